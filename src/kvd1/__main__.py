@@ -1,0 +1,3 @@
+from kvd1.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What is stored, where it belongs, and what moving it would cost."""

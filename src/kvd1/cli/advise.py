@@ -1,0 +1,146 @@
+"""The commands that come before a move: look, draft, measure, check."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from kvd1.cli.app import STORE_OPTIONS, Common, command
+
+if TYPE_CHECKING:
+    from kvd1.results import Result
+    from kvd1.survey import Survey
+
+Kv = Annotated[
+    str | None, Option("--kv", metavar="BINDING", help="A KV binding or id, or a .json dump.")
+]
+D1 = Annotated[
+    str | None, Option("--d1", metavar="BINDING", help="A D1 binding or id, or a .sqlite file.")
+]
+Budget = Annotated[
+    int, Option(metavar="N", min=10, help="About the most requests to spend on sampling.")
+]
+
+
+class To(StrEnum):
+    d1 = "d1"
+    kv = "kv"
+    cache = "cache"
+
+
+def _survey(common: Common, kv: str | None, d1: str | None, budget: int) -> "Survey":
+    from kvd1.survey import Survey
+
+    return Survey(kv, d1, common.access, spec=common.spec, budget=budget, observer=common.observer)
+
+
+@command("as_json", "yes")
+def demo(
+    common: Common,
+    live: Annotated[
+        bool, Option("--live", help="Run on `wrangler dev` under traffic; needs Node.")
+    ] = False,
+) -> "Result":
+    """Run a whole migration on sample data, with no account.
+
+    \b
+      kvd1 demo
+      kvd1 demo --live
+    """
+    from kvd1.demo.tour import tour
+
+    return tour(common.observer, live=live, to_stderr=common.as_json)
+
+
+@command(*STORE_OPTIONS)
+def inspect(common: Common, kv: Kv = None, d1: D1 = None, budget: Budget = 200) -> "Result":
+    """Find what is stored, and say where it belongs.
+
+    \b
+      kvd1 inspect --kv STATE --d1 DB
+      kvd1 inspect --kv dump.json
+    """
+    return _survey(common, kv, d1, budget).inspect()
+
+
+@command(*STORE_OPTIONS)
+def init(
+    common: Common,
+    kv: Kv = None,
+    d1: D1 = None,
+    to: Annotated[To, Option(help="Where the state is going.")] = To.d1,
+    only: Annotated[
+        list[str] | None,
+        Option(metavar="FAMILY", help="Move only this family or table. Repeatable."),
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace an existing spec.")] = False,
+    budget: Budget = 200,
+) -> "Result":
+    """Draft a spec from the data, or from existing tables.
+
+    \b
+      kvd1 init --kv STATE --d1 DB
+      kvd1 init --kv CACHE --d1 DB --to cache --only users
+    """
+    names = [name.strip() for names in only or [] for name in names.split(",")]
+    return _survey(common, kv, d1, budget).init(to=to.value, only=names, force=force)
+
+
+@command(*STORE_OPTIONS)
+def probe(
+    common: Common,
+    family: Annotated[
+        str | None, Option(metavar="NAME", help="The family to measure. Default: the first.")
+    ] = None,
+    column: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The column to filter on. Default: the first indexed."),
+    ] = None,
+    reads: Annotated[
+        int, Option(metavar="N", min=1, max=200, help="Reads by key, on each store.")
+    ] = 20,
+) -> "Result":
+    """Time a read by key and a filtered list, on both stores. Run it after a copy.
+
+    \b
+      kvd1 probe --family sessions --column status
+    """
+    return common.migration.probe(family=family, column=column, reads=reads)
+
+
+@command(*STORE_OPTIONS)
+def document(
+    common: Common,
+    readme: Annotated[Path, Option(metavar="FILE", help="The file that holds the section.")] = Path(
+        "README.md"
+    ),
+    check: Annotated[
+        bool, Option("--check", help="Write nothing; exit 1 if it is out of date.")
+    ] = False,
+) -> "Result":
+    """Record in the service's README which state lives where, and why.
+
+    \b
+      kvd1 document
+      kvd1 document --check
+    """
+    return common.migration.document(readme, check=check)
+
+
+@command(*STORE_OPTIONS)
+def doctor(
+    common: Common,
+    write: Annotated[
+        bool, Option("--write", help="Also try what kvd1 assumes, on scratch keys and tables.")
+    ] = False,
+) -> "Result":
+    """Check credentials, permissions and bindings.
+
+    \b
+      kvd1 doctor
+      kvd1 doctor --write
+    """
+    if write:
+        common.confirm("Create a few scratch keys and tables, and remove them again?")
+    return common.migration.doctor(write=write)

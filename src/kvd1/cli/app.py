@@ -1,0 +1,191 @@
+"""What all commands share: their common options, their output and their exit codes."""
+
+import functools
+import inspect
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from kvd1 import limits
+from kvd1.errors import Kvd1Error, UsageError
+
+if TYPE_CHECKING:
+    from kvd1.migration import Migration
+    from kvd1.reports.progress import TerminalObserver
+    from kvd1.results import Result
+    from kvd1.stores.connect import Access
+
+DONE, REMAINS, BAD_USAGE, FAILED, INTERRUPTED = 0, 1, 2, 3, 130
+STORE_OPTIONS = ("spec", "as_json", "yes", "env", "local", "local_url", "gateway", "api_requests")
+PASS_OPTIONS = (*STORE_OPTIONS, "rate", "exact")
+
+app = typer.Typer(
+    help="""Move an application's state between Cloudflare Workers KV and D1.
+
+\b
+  See it work:        kvd1 demo
+  Draft a spec:       kvd1 inspect, kvd1 init
+  Nothing is writing: kvd1 plan, kvd1 copy, kvd1 verify
+  Under traffic:      kvd1 worker, kvd1 start, kvd1 cutover, kvd1 finish
+  Interrupted:        kvd1 status, kvd1 resume
+
+Exit codes: 0 done; 1 differences, rejects or unmatched keys remain; 2 bad usage or spec;
+3 a store failed or a gate refused; 130 interrupted.""",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # it would print local variables, tokens among them
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"kvd1 {version('kvd1')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@dataclass
+class Common:
+    spec: Annotated[Path, Option("--spec", metavar="FILE", help="The spec.")] = Path("kvd1.toml")
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object on stdout.")] = False
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")] = False
+    env: Annotated[str | None, Option(metavar="NAME", help="The Wrangler environment.")] = None
+    local: Annotated[bool, Option("--local", help="Use a running `wrangler dev`.")] = False
+    local_url: Annotated[
+        str | None, Option(metavar="URL", help="Use the `wrangler dev` at this address.")
+    ] = None
+    gateway: Annotated[
+        str | None, Option(metavar="URL", help="Go through this gateway Worker, not the REST API.")
+    ] = None
+    api_requests: Annotated[
+        int,
+        Option(metavar="N", min=1, max=limits.API_REQUESTS, help="REST requests per five minutes."),
+    ] = limits.API_REQUESTS - limits.API_HEADROOM
+    rate: Annotated[
+        float | None, Option(metavar="N", min=0.1, help="Handle at most N entries a second.")
+    ] = None
+    exact: Annotated[
+        bool, Option("--exact", help="Read each whole value singly, to see a leading BOM.")
+    ] = False
+
+    @functools.cached_property
+    def observer(self) -> "TerminalObserver":
+        from kvd1.reports.progress import TerminalObserver
+
+        return TerminalObserver()
+
+    @property
+    def access(self) -> "Access":
+        from kvd1.stores.connect import Access
+
+        return Access(self.env, self.local, self.local_url, self.gateway, self.api_requests)
+
+    @functools.cached_property
+    def migration(self) -> "Migration":
+        from kvd1.migration import Migration
+
+        return Migration(
+            self.spec, self.access, observer=self.observer, rate=self.rate, exact=self.exact
+        )
+
+    def confirm(self, question: str, required: bool = False) -> None:
+        """A script is not asked, unless the step is `required` to be confirmed."""
+        if self.yes or not (required or sys.stdin.isatty()):
+            return
+        if not sys.stdin.isatty():
+            raise UsageError(
+                "This step needs a confirmation, and there is no terminal.", "Pass --yes."
+            )
+        self.migration.announce()
+        if not typer.confirm(question, err=True):
+            raise KeyboardInterrupt
+
+    def again(self) -> str:
+        """The flags that any suggested command needs to reach the same stores."""
+        from shlex import join
+
+        words = ["--spec", str(self.spec)] if self.spec != Common.spec else []
+        for name in ("env", "local_url", "gateway"):
+            words += (
+                [f"--{name.replace('_', '-')}", value] if (value := getattr(self, name)) else []
+            )
+        return join([*words, *["--local"] * (self.local and not self.local_url)])
+
+
+Command = Callable[..., "Result"]
+
+
+def command(*shared: str, resumable: bool = False) -> Callable[[Command], Command]:
+    """Registers a function whose first parameter takes the `shared` options as a Common."""
+
+    def register(function: Command) -> Command:
+        name = function.__name__.removesuffix("_")
+
+        @functools.wraps(function)
+        def run(**given: Any) -> None:
+            common = Common(**{option: given.pop(option) for option in shared})
+            raise typer.Exit(_run(name, common, lambda: function(common, **given), resumable))
+
+        own = list(inspect.signature(function).parameters.values())[1:]
+        added = [
+            inspect.Parameter(
+                f.name, inspect.Parameter.KEYWORD_ONLY, default=f.default, annotation=f.type
+            )
+            for f in fields(Common)
+            if f.name in shared
+        ]
+        vars(run)["__signature__"] = inspect.Signature([*own, *added])
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *added]}
+        app.command(name)(run)
+        return function
+
+    return register
+
+
+def _run(name: str, common: Common, work: Callable[[], "Result"], resumable: bool) -> int:
+    from kvd1.reports.terminal import show_error, show_result, with_flags
+
+    try:
+        with common.observer:
+            result = work()
+    except (KeyboardInterrupt, typer.Abort):
+        hint = "`kvd1 resume` carries on from the last checkpoint." if resumable else ""
+        code, failure = INTERRUPTED, Kvd1Error("Interrupted. Nothing was lost.", hint)
+    except Kvd1Error as error:
+        code, failure = BAD_USAGE if isinstance(error, UsageError) else FAILED, error
+    except OSError as error:
+        message = f"{error.filename or 'A file'}: {error.strerror}."
+        code, failure = (
+            BAD_USAGE,
+            UsageError(message, "Check the path, its permissions and the disk."),
+        )
+    else:
+        result.next = with_flags(result.next, common.again())
+        if common.as_json:
+            print(json.dumps(result.to_json()))
+        else:
+            show_result(result)
+        return DONE if result.ok else FAILED if result.refused else REMAINS
+    hint = with_flags(failure.hint, common.again())
+    show_error(failure.message, hint, label="" if code == INTERRUPTED else "Error: ")
+    if common.as_json:
+        print(json.dumps({"command": name, "ok": False, "error": failure.message, "next": hint}))
+    return code

@@ -1,0 +1,152 @@
+"""The commands of a migration under traffic, and the Workers that kvd1 generates."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from kvd1.cli.app import PASS_OPTIONS, STORE_OPTIONS, Common, command
+from kvd1.cli.move import AllowEmpty, Overwrite, Prune
+
+if TYPE_CHECKING:
+    from kvd1.results import Result
+
+Accept = Annotated[
+    list[str] | None,
+    Option(
+        metavar="WHAT", help="Go on despite `rejects`, `unmatched` keys or a `bypass`. Repeatable."
+    ),
+]
+
+
+def _words(accept: list[str] | None) -> list[str]:
+    return [word.strip() for words in accept or [] for word in words.split(",")]
+
+
+@command(*STORE_OPTIONS)
+def worker(
+    common: Common,
+    out: Annotated[Path, Option(metavar="FILE.js", help="Where to write the module.")] = Path(
+        "kvd1.js"
+    ),
+) -> "Result":
+    """Generate the Worker's wrapper and its types, from the spec alone.
+
+    \b
+      kvd1 worker --out src/kvd1.js
+    """
+    return common.migration.worker(out)
+
+
+@command(*PASS_OPTIONS, resumable=True)
+def start(
+    common: Common,
+    overwrite: Overwrite = False,
+    prune: Prune = False,
+    allow_empty: AllowEmpty = False,
+) -> "Result":
+    """Begin dual writes, backfill and verify. The old store still serves.
+
+    \b
+      kvd1 start
+    """
+    return common.migration.start(overwrite=overwrite, prune=prune, allow_empty=allow_empty)
+
+
+@command(*PASS_OPTIONS, resumable=True)
+def cutover(
+    common: Common,
+    accept: Accept = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List the checks and steps, and stop.")
+    ] = False,
+) -> "Result":
+    """Let the new store serve, and keep the old one current.
+
+    \b
+      kvd1 cutover --dry-run
+      kvd1 cutover --accept rejects
+    """
+    if dry_run:
+        return common.migration.cutover_plan(accept=_words(accept))
+    common.confirm("Move the application's reads to the new store?")
+    return common.migration.cutover(accept=_words(accept))
+
+
+@command(*PASS_OPTIONS, resumable=True)
+def rollback(common: Common, accept: Accept = None) -> "Result":
+    """Undo the cutover. Run again, it undoes the start.
+
+    \b
+      kvd1 rollback
+    """
+    common.confirm("Roll back one step?")
+    return common.migration.rollback(accept=_words(accept))
+
+
+@command(*STORE_OPTIONS, resumable=True)
+def finish(common: Common) -> "Result":
+    """Stop writing the old store. There is no rollback after this.
+
+    \b
+      kvd1 finish
+    """
+    common.confirm("Stop writing the old store, and give up rollback?")
+    return common.migration.finish()
+
+
+@command(*STORE_OPTIONS)
+def cleanup(
+    common: Common,
+    delete_old: Annotated[
+        bool, Option("--delete-old", help="Also delete the old store's entries.")
+    ] = False,
+    export: Annotated[
+        Path | None, Option(metavar="FILE", help="Where --delete-old saves them first.")
+    ] = None,
+) -> "Result":
+    """Remove the bookkeeping that is no longer needed.
+
+    \b
+      kvd1 cleanup
+      kvd1 cleanup --delete-old --export old.json
+    """
+    if delete_old and export:
+        common.confirm(f"Export the old entries to {export}, and then delete them?", required=True)
+    return common.migration.cleanup(export=export, delete_old=delete_old)
+
+
+@command(*STORE_OPTIONS)
+def sync(
+    common: Common,
+    follow: Annotated[bool, Option("--follow", help="Keep going until interrupted.")] = False,
+    interval: Annotated[
+        float, Option(metavar="SECONDS", min=0.05, help="Between rounds of --follow.")
+    ] = 5,
+) -> "Result":
+    """Push D1's changes to KV, in cache mode.
+
+    \b
+      kvd1 sync
+      kvd1 sync --follow
+    """
+    return common.migration.sync(follow_every=interval if follow else None)
+
+
+@command("spec", "as_json", "yes", "env", "local", "local_url")
+def gateway(
+    common: Common,
+    out: Annotated[Path, Option(metavar="FOLDER", help="Where to write it.")] = Path(
+        "kvd1-gateway"
+    ),
+    days: Annotated[
+        float, Option(metavar="N", min=0, max=90, help="Days until it stops serving.")
+    ] = 7,
+) -> "Result":
+    """Generate a Worker through which large jobs pass the API's rate limit.
+
+    \b
+      kvd1 gateway
+      kvd1 copy --gateway https://kvd1-gateway-app.example.workers.dev
+    """
+    return common.migration.gateway(out, days=days)

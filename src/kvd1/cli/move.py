@@ -1,0 +1,155 @@
+"""The commands of a move while nothing is writing, and those that report on any move."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from kvd1.cli.app import PASS_OPTIONS, STORE_OPTIONS, Common, command
+from kvd1.errors import UsageError
+
+if TYPE_CHECKING:
+    from kvd1.results import Report, Result
+
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace entries that differ in the target.")
+]
+Prune = Annotated[bool, Option("--prune", help="Delete from the target what the source lacks.")]
+AllowEmpty = Annotated[bool, Option("--allow-empty", help="Accept a source with nothing to move.")]
+Html = Annotated[
+    Path | None, Option(metavar="FILE", help="Also write the report as one HTML page.")
+]
+Markdown = Annotated[Path | None, Option(metavar="FILE", help="Also write the report as Markdown.")]
+
+
+def _written(
+    common: Common, report: "Report", html: Path | None, markdown: Path | None
+) -> "Report":
+    from kvd1.reports.pages import write_pages
+
+    write_pages(report, common.migration.mapping, html, markdown)
+    return report
+
+
+@command(*PASS_OPTIONS)
+def plan(
+    common: Common,
+    overwrite: Overwrite = False,
+    prune: Prune = False,
+    allow_empty: AllowEmpty = False,
+    sample: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Rehearse about N entries, spread over all keys."),
+    ] = None,
+    keep: Annotated[
+        Path | None, Option(metavar="FILE", help="Keep the rehearsal database, to try queries on.")
+    ] = None,
+    html: Html = None,
+    markdown: Markdown = None,
+) -> "Result":
+    """Show what a copy would do, and write to neither store.
+
+    \b
+      kvd1 plan
+      kvd1 plan --sample 500 --keep try.sqlite --html plan.html
+    """
+    report = common.migration.plan(
+        overwrite=overwrite, prune=prune, allow_empty=allow_empty, sample=sample, keep=keep
+    )
+    return _written(common, report, html, markdown)
+
+
+@command(*STORE_OPTIONS)
+def schema(
+    common: Common,
+    apply: Annotated[bool, Option("--apply", help="Run the DDL.")] = False,
+    wrangler: Annotated[
+        bool, Option("--wrangler", help="Write it as the next Wrangler migration.")
+    ] = False,
+) -> "Result":
+    """Print the DDL that the database lacks. It only ever adds.
+
+    \b
+      kvd1 schema
+      kvd1 schema --wrangler
+    """
+    if apply and wrangler:
+        raise UsageError("--apply and --wrangler would each create the tables.", "Choose one.")
+    return common.migration.schema(apply=apply, wrangler=wrangler)
+
+
+@command(*PASS_OPTIONS, resumable=True)
+def copy(
+    common: Common,
+    overwrite: Overwrite = False,
+    prune: Prune = False,
+    allow_empty: AllowEmpty = False,
+) -> "Result":
+    """Copy data that nothing is writing. It only adds, unless told otherwise.
+
+    \b
+      kvd1 copy
+      kvd1 copy --overwrite --prune
+    """
+    if prune:
+        common.confirm("Delete from the target whatever the source lacks?")
+    return common.migration.copy(overwrite=overwrite, prune=prune, allow_empty=allow_empty)
+
+
+@command(*PASS_OPTIONS, resumable=True)
+def verify(
+    common: Common, allow_empty: AllowEmpty = False, html: Html = None, markdown: Markdown = None
+) -> "Result":
+    """Compare every entry's value, metadata and expiration.
+
+    \b
+      kvd1 verify
+      kvd1 verify --json
+    """
+    return _written(common, common.migration.verify(allow_empty=allow_empty), html, markdown)
+
+
+@command(*PASS_OPTIONS, resumable=True)
+def resume(common: Common) -> "Result":
+    """Carry on whatever was interrupted, from any machine.
+
+    \b
+      kvd1 resume
+    """
+    return common.migration.resume()
+
+
+@command(*STORE_OPTIONS)
+def status(common: Common) -> "Result":
+    """Say where the migration stands, and what to run next.
+
+    \b
+      kvd1 status
+    """
+    return common.migration.status()
+
+
+@command(*STORE_OPTIONS)
+def log(common: Common) -> "Result":
+    """Show the migration's history, with its Time Travel bookmarks.
+
+    \b
+      kvd1 log
+    """
+    return common.migration.log()
+
+
+@command(*PASS_OPTIONS, resumable=True)
+def rejects(
+    common: Common,
+    retry: Annotated[
+        bool, Option("--retry", help="Copy these keys alone, with the spec as it is now.")
+    ] = False,
+) -> "Result":
+    """List what did not fit, and why.
+
+    \b
+      kvd1 rejects
+      kvd1 rejects --retry
+    """
+    return common.migration.rejects(retry=retry)

@@ -1,0 +1,1 @@
+"""`kvd1 demo`: a whole migration on sample data."""

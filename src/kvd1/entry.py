@@ -1,0 +1,79 @@
+"""An entry: a key, its bytes, its metadata and its expiration."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from kvd1 import limits
+
+INTERNAL_PREFIX = "_kvd1:"
+BOM = b"\xef\xbb\xbf"
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+@dataclass(slots=True)
+class Entry:
+    key: str
+    value: bytes
+    metadata: str | None = None  # JSON text
+    expiration: int | None = None  # seconds since the epoch
+    exact: bool = True  # False after a bulk read, which hides a leading BOM
+    from_ttl: bool = False  # a dump gave a TTL, so `expiration` moves with the clock
+
+    def expired(self, now: float) -> bool:
+        return self.expiration is not None and self.expiration <= now
+
+
+class Reason(NamedTuple):
+    """Why an entry is rejected. It never holds a value, so it is safe to print."""
+
+    field: str
+    cause: str
+
+
+def to_json(value: Any) -> str:
+    """Compact JSON, as JavaScript's JSON.stringify writes it."""
+    text = _encode(value)
+    return text if text.isascii() else _SURROGATE.sub(lambda m: f"\\u{ord(m[0]):04x}", text)
+
+
+def to_text(value: bytes) -> str | None:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def key_refusal(key: str) -> Reason | None:
+    """Why KV would refuse this key."""
+    if key in ("", ".", ".."):
+        return Reason("key", 'is empty, "." or "..", which KV refuses')
+    if len(key.encode()) > limits.KV_KEY_BYTES:
+        return Reason("key", f"is over KV's limit of {limits.KV_KEY_BYTES} bytes")
+    return None
+
+
+def kv_refusal(entry: Entry) -> Reason | None:
+    """Why KV would refuse this entry, or store it changed."""
+    if len(entry.value) > limits.KV_VALUE_BYTES:
+        return Reason("value", "is over KV's limit of 25 MiB")
+    if entry.expiration is not None and entry.expiration > limits.KV_MAX_EXPIRATION:
+        return Reason("expiration", "is after January 2038, the latest that KV takes")
+    if entry.metadata is not None:
+        if len(entry.metadata.encode()) > limits.KV_METADATA_BYTES:
+            return Reason("metadata", f"is over KV's limit of {limits.KV_METADATA_BYTES} bytes")
+        if _rounds_in_javascript(entry.metadata):
+            return Reason("metadata", "holds a number that KV would round")
+    return key_refusal(entry.key)
+
+
+def _rounds_in_javascript(text: str) -> bool:
+    rounded: list[bool] = []
+    json.loads(
+        text,
+        parse_int=lambda n: rounded.append(len(n) > 21 or f"{float(n):.0f}" != n),
+        parse_float=lambda n: rounded.append(abs(float(n)) == float("inf")),
+    )
+    return any(rounded)

@@ -1,0 +1,45 @@
+"""Cloudflare's limits and prices as documented in December 2026, and kvd1's own limits."""
+
+AS_OF = "December 2026"
+
+# fundamentals/api/reference/limits
+API_REQUESTS = 1200
+API_WINDOW_SECONDS = 300
+API_REQUESTS_PER_SECOND = 200
+
+# kv/platform/limits
+KV_KEY_BYTES = 512
+KV_VALUE_BYTES = 25 * 1024 * 1024
+KV_METADATA_BYTES = 1024
+KV_MIN_TTL_SECONDS = 60
+KV_MAX_EXPIRATION = 2**31 - 1
+KV_LIST_KEYS = 1000
+KV_BULK_GET_KEYS = 100
+
+# d1/platform/limits
+D1_ROW_BYTES = 2_000_000
+D1_STATEMENT_BYTES = 100_000
+D1_COLUMNS = 100
+D1_FUNCTION_ARGUMENTS = 32
+D1_FREE_DATABASE_BYTES = 500_000_000
+D1_DATABASE_BYTES = 10_000_000_000
+
+# kv/platform/pricing and d1/platform/pricing: (free plan per day, paid plan's dollars per million)
+PRICES = {
+    "kv_reads": (100_000, 0.50),
+    "kv_writes": (1_000, 5.00),
+    "kv_deletes": (1_000, 5.00),
+    "kv_lists": (1_000, 5.00),
+    "d1_rows_read": (5_000_000, 0.001),
+    "d1_rows_written": (100_000, 1.00),
+}
+
+# kvd1's own
+API_HEADROOM = 200  # requests per window left to Wrangler and the dashboard
+BATCH_ENTRIES = 1000
+BATCH_BYTES = 4_000_000  # of values in one batch of a pass
+ENTRY_BYTES = 1_900_000  # of one encoded entry: it travels as one SQL parameter
+DOCUMENT_DEPTH = 200
+PATH_STEPS = 16
+CONFIG_BYTES = 1_000_000  # a spec, Wrangler config or .env file
+DUMP_ENTRY_CHARS = 160_000_000  # a 25 MiB value with every byte escaped

@@ -1,0 +1,1 @@
+"""The ladder of modes that moves data under traffic."""

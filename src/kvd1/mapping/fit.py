@@ -1,0 +1,232 @@
+"""The SQL expression that says why an entry would not come back from its rows equal.
+
+It is NULL for an entry that fits, else `field<TAB>cause`. It runs before the write, because a
+comparison afterwards would share SQLite's blind spots: duplicate keys, JSON5, huge integers and
+lone surrogates.
+"""
+
+from kvd1 import limits
+from kvd1.entry import Reason
+from kvd1.mapping import sql, wire
+from kvd1.mapping.shape import Child, Document, Family, Field
+from kvd1.spec.paths import show_path
+
+Cases = list[tuple[str, str]]
+
+_JSON_TYPES = {
+    "text": "'text'",
+    "integer": "'integer'",
+    "real": "'integer', 'real'",
+    "boolean": "'true', 'false'",
+}
+_SQLITE_DEPTH = 1000
+
+
+def parse_reason(text: str) -> Reason:
+    field, _, cause = text.rpartition("\t")
+    return Reason(field, cause)
+
+
+def fit_query(family: Family) -> str:
+    """Gives `_i` and `_why` for each entry that does not fit."""
+    return (
+        f"{wire.entries_table(family)}, _w AS MATERIALIZED"
+        f" (SELECT _i, {_reason(family)} AS _why FROM _e) SELECT * FROM _w WHERE _why IS NOT NULL"
+    )
+
+
+def _say(field: str, cause: str) -> str:
+    return f"{sql.literal(field)} || char(9) || {sql.literal(cause)}"
+
+
+def _reason(family: Family) -> str:
+    cases: Cases = []
+    if any(part.integer for part in family.key.parts):
+        key = f"{sql.literal(family.key.prefix)} || {sql.key_tail(family, wire.parts_of(family))}"
+        cases.append((f"{key} != _k", _say("key", "has an integer part beyond 64 bits")))
+    if not family.expiration and "expiration" not in family.drops:
+        cause = 'has no column; add expiration = "expires_at" to the family, or drop it'
+        cases.append(("_x IS NOT NULL", _say("expiration", cause)))
+    cases.append(("_v IS NULL", _say("value", "is not UTF-8 text; a blob column can hold it")))
+    if family.whole == "integer":
+        canonical = "CAST(CAST(_v AS INTEGER) AS TEXT) = _v"
+        cases.append((f"NOT {canonical}", _say("value", "is not a plain 64-bit integer")))
+    if family.whole in (None, "json"):
+        # json_valid stops reading at a NUL.
+        cases.append(("NOT json_valid(_v) OR instr(_v, char(0))", _say("value", "is not JSON")))
+    if isinstance(family.value, Document):
+        too_deep = _say("value", f"is nested more than {limits.DOCUMENT_DEPTH} deep")
+        cases.append((_too_deep("_v"), too_deep))
+        cases += _document(family, family.value, "_e._v", wire.value_of(family), "$")
+    return sql.first(cases + _metadata(family))
+
+
+def _too_deep(text: str) -> str:
+    """Padded with brackets up to SQLite's own limit, a text that is too deep is invalid."""
+    pad = _SQLITE_DEPTH - limits.DOCUMENT_DEPTH
+    opened = f"octet_length({text}) - octet_length(replace(replace({text}, '[', ''), '{{', ''))"
+    padded = f"printf('%.{pad}c', '[') || {text} || printf('%.{pad}c', ']')"
+    limit = limits.DOCUMENT_DEPTH
+    return f"octet_length({text}) > {2 * limit} AND {opened} > {limit} AND NOT json_valid({padded})"
+
+
+def _metadata(family: Family) -> Cases:
+    document, source = family.metadata, wire.metadata_of(family)
+    if "metadata" in family.drops or (document.rest and not document.fields):
+        return []
+    if document == Document():
+        cause = 'has no column; add metadata = "kv_metadata" to the family, or drop it'
+        return [("_m IS NOT NULL", _say("metadata", cause))]
+    cases = _document(family, document, "_e._m", source, "metadata")
+    if not document.rest:
+        cause = 'is empty, which no column can record; add metadata = "kv_metadata"'
+        cases.append((f"{source} = '{{}}'", _say("metadata", cause)))
+    return cases
+
+
+def _document(family: Family, document: Document, raw: str, source: str, root: str) -> Cases:
+    """`raw` is the JSON as stored; `source`, the same after the declared changes."""
+    label = "value" if root == "$" else root
+    if document.is_array:
+        wrong = _wrong_type(f"json_type({raw})", "'array'", label, "an array")
+        return [wrong, *_child(family, document.children[0], source, root)]
+    cases = [_wrong_type(f"json_type({raw})", "'object'", label, "an object")]
+    fallbacks = [path.steps for f in document.fields for path in f.fallbacks if path.root != "key"]
+    edited = {steps[:n] for steps in (*fallbacks, *document.drops) for n in range(len(steps))}
+    for level in sorted({*document.levels, *edited}):
+        place, path = show_path(level, root) if level else label, sql.path(level)
+        if level and level in document.levels:
+            kind = f"json_type({raw}, {path})"
+            cases.append(_wrong_type(kind, "'object', 'null'", place, "an object"))
+        # SQLite reads the first of two equal names, JavaScript the last; a NUL ends a name early.
+        ambiguous = "count(key) > count(DISTINCT key) OR max(instr(key, char(0)))"
+        cases.append(
+            (
+                f"(SELECT {ambiguous} FROM json_each({raw}, {path}))",
+                _say(place, "has a field name twice, or one that holds NUL"),
+            )
+        )
+    for field in document.fields:
+        cases += _field(family, field, source, show_path(field.steps, root))
+    for child in document.children:
+        kind, place = f"json_type({source}, {sql.path(child.steps)})", show_path(child.steps, root)
+        cases.append(_wrong_type(kind, "'array', 'null'", place, "an array"))
+        cases += _child(family, child, source, root)
+    return cases if document.rest else cases + _leftovers(document, source, root)
+
+
+def _wrong_type(kind: str, allowed: str, place: str, expected: str) -> tuple[str, str]:
+    found = f"replace(replace({kind}, 'true', 'boolean'), 'false', 'boolean')"
+    said = f"{_say(place, 'is ')} || {found} || {sql.literal(f', not {expected}')}"
+    return f"{kind} NOT IN ({allowed})", said
+
+
+def _field(family: Family, field: Field, source: str, place: str) -> Cases:
+    path = sql.path(field.steps)
+    kind, value, text = (
+        f"json_type({source}, {path})",
+        f"({source} ->> {path})",
+        f"({source} -> {path})",
+    )
+    cases: Cases = []
+    if field.required:
+        cases.append((f"coalesce({kind}, 'null') = 'null'", _say(place, "is required")))
+    base = field.type
+    if base == "timestamp":
+        base = "text" if field.format == "iso" else "integer"
+    if base == "json":
+        return cases
+    expected = f'a timestamp with format = "{field.format}"' if base != field.type else base
+    cases.append(_wrong_type(kind, f"{_JSON_TYPES[base]}, 'null'", place, expected))
+    if base == "text":
+        cases.append((_lone_surrogate(text, value), _say(place, "holds half a surrogate pair")))
+    elif base == "integer":
+        cases.append((f"typeof({value}) = 'real'", _say(place, "is beyond 64 bits")))
+    elif base == "real":
+        cases.append(
+            (_inexact(kind, text, value), _say(place, "has more digits than a real keeps"))
+        )
+    if field.type == "timestamp":
+        cases += _timestamp(field, value, place)
+    if field.part is not None:
+        part = wire.parts_of(family)[field.part]
+        cases.append((f"'' || {value} != '' || {part}", _say(place, "disagrees with the key")))
+    return cases
+
+
+def _lone_surrogate(text: str, value: str) -> str:
+    # GLOB reads a surrogate as U+FFFD, as it does the three characters that are removed first.
+    cleaned = f"json_quote({value})"
+    for code in (0xFFFD, 0xFFFE, 0xFFFF):
+        cleaned = f"replace({cleaned}, char({code}), '')"
+    return f"{text} GLOB '*\\u[dD]*' AND {cleaned} GLOB '*' || char(65533) || '*'"
+
+
+def _inexact(kind: str, text: str, value: str) -> str:
+    mantissa = f"substr({text}, 1, instr(lower({text}) || 'e', 'e') - 1)"
+    digits = f"length(trim(replace({mantissa}, '.', ''), '-0'))"
+    beyond = f"NOT {value} BETWEEN -9007199254740992 AND 9007199254740992"
+    vanished = f"{value} = 0 AND {digits} > 0"
+    return (
+        f"iif({kind} = 'integer', {beyond},"
+        f" {kind} = 'real' AND ({digits} > 17 OR abs({value}) = 9e999 OR ({vanished})))"
+    )
+
+
+def _timestamp(field: Field, value: str, place: str) -> Cases:
+    cases = []
+    if field.format == "iso":
+        dated = f"{value} GLOB '[0-9][0-9][0-9][0-9]-*' AND unixepoch({value}) IS NOT NULL"
+        cases.append((f"{value} IS NOT NULL AND NOT ({dated})", _say(place, "is not an ISO date")))
+    if field.store != field.format:
+        stored = sql.convert_time(value, field.format, field.store)
+        back = sql.convert_time(stored, field.store, field.format)
+        cause = f'would not come back the same from store = "{field.store}"'
+        cases.append((f"{back} IS NOT {value} OR typeof({stored}) = 'real'", _say(place, cause)))
+    return cases
+
+
+def _child(family: Family, child: Child, source: str, root: str) -> Cases:
+    place = f"{show_path(child.steps, root)}[]"
+    raw = f"({source} -> _j.fullkey)"
+    if isinstance(child.element, Field):
+        element, cases = raw, _field(family, child.element, "_el", place)
+    else:
+        raw = "iif(_j.type = 'object', _j.value, json_quote(_j.value))"
+        element = wire.declared(family, child.element, raw)
+        cases = _document(family, child.element, "_raw", "_el", place)
+    elements = (
+        f"(SELECT {raw} AS _raw, {element} AS _el FROM json_each({source}, {sql.path(child.steps)})"
+        " AS _j WHERE _j.key IS NOT NULL LIMIT -1 OFFSET 0)"  # the OFFSET stops SQLite inlining it
+    )
+    # The text is the same twice, but the second runs only for an entry that is being rejected.
+    why = f"(SELECT min({sql.first(cases)}) FROM {elements})"
+    found = [(f"{why} IS NOT NULL", why)] if cases else []
+    if child.sorted_by:
+        order = ", ".join(f"_el ->> {sql.path(field.steps)}" for field in child.sorted_by)
+        tied = f"EXISTS (SELECT 1 FROM {elements} GROUP BY {order} HAVING count(*) > 1)"
+        found.append((tied, _say(place, "has two elements that `order` cannot tell apart")))
+    return found
+
+
+def _leftovers(document: Document, source: str, root: str) -> Cases:
+    """With no `rest`, whatever no column brings back would be lost."""
+    cases = []
+    for level in document.levels:
+        names = sorted({leaf.steps[len(level)] for leaf in document.under(level)})
+        known = ", ".join(map(sql.literal, names))
+        stray = f"(SELECT min(key) FROM json_each({source}, {sql.path(level)}) WHERE key NOT IN ({known}))"
+        cause = sql.literal("has no column; map it, drop it, or add `rest`")
+        place = f"{sql.literal(show_path(level, root) + '.')} || {stray}"
+        cases.append(
+            (
+                f"{stray} IS NOT NULL AND json_type({source}, {sql.path(level)}) = 'object'",
+                f"{place} || char(9) || {cause}",
+            )
+        )
+    for steps in [*(leaf.steps for leaf in document.leaves), *document.levels[1:]]:
+        kept = sql.either(wire.taken(document, leaf, source) for leaf in document.under(steps))
+        cause = "is null or empty, and would come back absent; add `rest`, `null` or `empty`"
+        present = f"json_type({source}, {sql.path(steps)}) IS NOT NULL"
+        cases.append((f"{present} AND NOT {kept}", _say(show_path(steps, root), cause)))
+    return cases

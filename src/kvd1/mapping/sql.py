@@ -1,0 +1,121 @@
+"""Spelling SQL safely, and the expressions that fit, write and read share."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from kvd1 import limits
+from kvd1.mapping.shape import Family
+from kvd1.spec.paths import Steps, show_path
+
+NOWHERE = "'$[0]'"  # no object has this path, so json_remove ignores it
+
+
+def name(identifier: str) -> str:
+    return '"' + identifier.replace('"', '""') + '"'
+
+
+def literal(value: str | int | None) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, int):
+        return str(int(value))
+    if re.search(r"[\x00-\x1f;]", value):  # D1 splits and joins statements on these
+        return f"('' || x'{value.encode().hex()}')"
+    return "'" + value.replace("'", "''") + "'"
+
+
+def path(steps: Steps) -> str:
+    return literal(show_path(steps))
+
+
+def users(expression: str) -> str:
+    """A user's SQL in brackets, which a trailing comment cannot swallow."""
+    return f"({expression}\n)" if "--" in expression else f"({expression})"
+
+
+def every(conditions: Iterable[str]) -> str:
+    return _balanced("AND", list(conditions) or ["1"])
+
+
+def either(conditions: Iterable[str]) -> str:
+    return _balanced("OR", list(conditions) or ["0"])
+
+
+def total(terms: Iterable[str]) -> str:
+    return _balanced("+", list(terms) or ["0"])
+
+
+def _balanced(operator: str, terms: list[str]) -> str:
+    # D1 limits an expression's depth to 100, and a chain is as deep as it is long.
+    if len(terms) > 16:
+        middle = len(terms) // 2
+        terms = [_balanced(operator, terms[:middle]), _balanced(operator, terms[middle:])]
+    return terms[0] if len(terms) == 1 else f"({f' {operator} '.join(terms)})"
+
+
+def first(cases: Iterable[tuple[str, str]]) -> str:
+    """The result of the first case whose condition holds, else NULL."""
+    whens = " ".join(f"WHEN {condition} THEN {result}" for condition, result in cases)
+    return f"CASE {whens} END" if whens else "NULL"
+
+
+def edit(function: str, document: str, arguments: Sequence[str]) -> str:
+    """json_set or json_remove, nested as D1's limit on arguments requires."""
+    step = limits.D1_FUNCTION_ARGUMENTS - 2
+    for start in range(0, len(arguments), step):
+        document = f"{function}({document}, {', '.join(arguments[start : start + step])})"
+    return document
+
+
+def abort(message: str) -> str:
+    """Fails the whole batch with `kvd1:<message>:` unless the expression `message` is NULL.
+
+    D1 has no RAISE outside triggers, but it quotes a bad JSON path back in its error.
+    """
+    return f"SELECT json_extract('{{}}', 'kvd1:' || ({message}) || ':')"
+
+
+def aborted(error: str) -> list[str] | None:
+    """The colon-separated words that `abort` put into an error, if it was `abort`."""
+    found = re.search(r"JSON path.{0,20}?kvd1:([\w:,.-]*):", error)
+    return found[1].split(":") if found else None
+
+
+def key_tail(family: Family, parts: Sequence[str]) -> str:
+    """The key after its literal prefix, from an expression for each part."""
+    terms = []
+    for part, expression in zip(family.key.parts, parts, strict=True):
+        terms += [expression, literal(part.after)] if part.after else [expression]
+    # Concatenation also sheds a column's type and collation, so keys compare as KV's do.
+    return " || ".join(["''", *terms])
+
+
+def key_of(family: Family, row: str) -> str:
+    """The key of the row that SQL knows as `row`."""
+    tail = key_tail(family, [f"{row}.{name(part)}" for part in family.key.names])
+    return f"({literal(family.key.prefix)}{tail[2:] or ' || ' + tail})"
+
+
+def owned(family: Family, row: str) -> list[str]:
+    """Conditions for a row to have the family's constants."""
+    return [f"{row}.{name(column)} = {literal(value)}" for column, value in family.constants]
+
+
+def visible(family: Family) -> list[str]:
+    """Conditions for a row of the family's table to be an entry."""
+    return owned(family, name(family.table)) + ([users(family.where)] if family.where else [])
+
+
+def convert_time(value: str, source: str, target: str) -> str:
+    if source == target:
+        return value
+    milliseconds = {
+        "iso": f"CAST(round(unixepoch({value}, 'subsec') * 1000) AS INTEGER)",
+        "seconds": f"({value} * 1000)",
+        "milliseconds": value,
+    }[source]
+    return {
+        "iso": f"strftime('%Y-%m-%dT%H:%M:%fZ', {milliseconds} / 1000.0, 'unixepoch')",
+        "seconds": f"({milliseconds} / 1000)",
+        "milliseconds": milliseconds,
+    }[target]

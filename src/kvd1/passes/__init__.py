@@ -1,0 +1,1 @@
+"""The one streaming comparison behind plan, copy, verify and the gates."""

@@ -1,0 +1,77 @@
+"""Words and numbers that every kind of report spells the same way."""
+
+import re
+from typing import Any
+
+from kvd1.advice.cost import LABELS
+from kvd1.passes.item import Outcome
+from kvd1.results import Grid, Report
+
+_INVISIBLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff]"
+)
+_WOULD = {
+    Outcome.ADDED: "would add",
+    Outcome.UPDATED: "would update",
+    Outcome.PRUNED: "would prune",
+}
+_LABELS = {Outcome.CHANGED: "changed by spec", Outcome.IN_FLIGHT: "in flight"}
+
+
+def plain(text: object, lines: bool = False) -> str:
+    """Users' text, with whatever could steer a terminal or hide in a page spelled out."""
+    return _INVISIBLE.sub(
+        lambda m: m[0] if lines and m[0] == "\n" else ascii(m[0])[1:-1], str(text)
+    )
+
+
+def label(outcome: Outcome, command: str) -> str:
+    return (_LABELS | (_WOULD if command == "plan" else {})).get(outcome, outcome.value)
+
+
+def size(count: float) -> str:
+    for unit in ("B", "KB", "MB"):
+        if count < 1000:
+            return f"{count:,.0f} {unit}" if unit == "B" or count >= 10 else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:,.1f} GB"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.2g} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def counts_grid(report: Report) -> Grid:
+    shown = [outcome for outcome in Outcome if report.counts[outcome]]
+    families = [(name or "(no family)", counts) for name, counts in report.families.items()]
+    families += [("total", report.counts)] * (len(families) > 1)
+    rows = [
+        [name, *(f"{counts[o]:,}" if counts.get(o) else "" for o in shown)]
+        for name, counts in families
+    ]
+    return ["family", *(label(outcome, report.command) for outcome in shown)], rows
+
+
+def cost_grid(cost: dict[str, Any]) -> Grid:
+    paths = (cost["copy"], cost["live"])
+    named = {"requests": "API requests", **LABELS}
+    rows = [
+        [title, *(f"{p[name]:,}" for p in paths)]
+        for name, title in named.items()
+        if any(p[name] for p in paths)
+    ]
+    rows.append(
+        ["rate-limit wait", *(duration(p["seconds"]) if p["seconds"] else "none" for p in paths)]
+    )
+    rows.append(
+        [
+            "at paid prices",
+            *(f"${p['dollars']:,.2f}" if p["dollars"] >= 0.005 else "< $0.01" for p in paths),
+        ]
+    )
+    if cost["database_bytes"]:
+        rows.append(["database size", size(cost["database_bytes"]), ""])
+        rows.append(["D1 rows per put", "", str(cost["live_write_rows"])])
+    return ["estimated cost", "copy", "live"], rows

@@ -1,0 +1,139 @@
+"""What commands return. `to_json` is the contract of `--json`; secret keys are already masked."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from kvd1.passes.item import DIFFERENCES, UNFINISHED, Outcome
+from kvd1.passes.tally import Counts, Finding, totals
+
+EXAMPLE_KEYS = 5
+Grid = tuple[list[str], list[list[str]]]  # a heading for each column, and rows
+
+
+@dataclass
+class Result:
+    command: str
+    summary: str = ""
+    next: str = ""
+    notes: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)  # further JSON fields
+    failed: bool = False
+    grids: list[tuple[str, Grid, int]] = field(default_factory=list)  # title, cells, text columns
+
+    @property
+    def refused(self) -> bool:
+        """Whether it is a check that failed, rather than data that remains."""
+        return False
+
+    @property
+    def ok(self) -> bool:
+        """False if differences, rejects or unmatched keys remain."""
+        return not self.failed
+
+    def to_json(self) -> dict[str, Any]:
+        head = {"command": self.command, "ok": self.ok, "summary": self.summary}
+        return head | self._body() | self.details | {"notes": self.notes, "next": self.next}
+
+    def _body(self) -> dict[str, Any]:
+        return {}
+
+
+@dataclass(frozen=True)
+class RejectGroup:
+    family: str
+    field: str
+    cause: str
+    keys: list[str]
+
+
+@dataclass
+class Report(Result):
+    """The result of a pass. Every key is in exactly one count."""
+
+    families: Counts = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def counts(self) -> Counter[str]:
+        return totals(self.families)
+
+    @property
+    def ok(self) -> bool:
+        return not self.failed and not any(self.counts[outcome] for outcome in UNFINISHED)
+
+    @property
+    def differences(self) -> int:
+        return sum(self.counts[outcome] for outcome in DIFFERENCES)
+
+    def found(self, *outcomes: Outcome) -> list[Finding]:
+        return [finding for finding in self.findings if finding.outcome in outcomes]
+
+    @property
+    def reject_groups(self) -> list[RejectGroup]:
+        groups: dict[tuple[str, str, str], list[str]] = {}
+        for finding in self.found(Outcome.REJECTED):
+            groups.setdefault((finding.family, finding.field, finding.cause), []).append(
+                finding.key
+            )
+        found = [RejectGroup(*cause, keys) for cause, keys in groups.items()]
+        return sorted(found, key=lambda group: -len(group.keys))
+
+    def _body(self) -> dict[str, Any]:
+        def counted(counts: dict[str, int]) -> dict[str, int]:
+            return {outcome.value: counts.get(outcome, 0) for outcome in Outcome}
+
+        return {
+            "counts": counted(self.counts),
+            "families": {name: counted(counts) for name, counts in self.families.items() if name},
+            "findings": [_finding(finding) for finding in self.findings],
+            "rejects": [
+                vars(group) | {"count": len(group.keys), "keys": group.keys[:EXAMPLE_KEYS]}
+                for group in self.reject_groups
+            ],
+        }
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    differences = [difference._asdict() for difference in finding.differences]
+    return finding._asdict() | {"outcome": finding.outcome.value, "differences": differences}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    detail: str
+    remedy: str = ""
+
+
+@dataclass
+class Checklist(Result):
+    """Checks that were made, and the steps that follow if they pass."""
+
+    checks: list[Check] = field(default_factory=list)
+    steps: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+    @property
+    def refused(self) -> bool:
+        return not self.ok
+
+    def _body(self) -> dict[str, Any]:
+        return {"checks": [vars(check) for check in self.checks], "steps": self.steps}
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def entries(count: int) -> str:
+    return plural(count, "entry", "entries")
+
+
+def listed(counts: Counter[str], outcomes: Iterable[Outcome]) -> str:
+    return ", ".join(f"{counts[o]:,} {o.replace('_', ' ')}" for o in outcomes if counts[o])

@@ -1,0 +1,1 @@
+"""The database's real schema, and what the spec needs added to it."""

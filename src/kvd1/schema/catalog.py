@@ -1,0 +1,172 @@
+"""The database's real schema, read once and then examined in a local SQLite copy."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import apsw
+
+from kvd1.errors import StoreError
+from kvd1.mapping import sql
+from kvd1.stores.retry import Database
+
+_OBJECTS = (
+    "SELECT type, name, tbl_name, sql FROM sqlite_master WHERE sql IS NOT NULL"
+    " AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_cf_*' ORDER BY rowid"
+)
+_ORDER = ("table", "view", "index", "trigger")
+
+
+class SchemaObject(NamedTuple):
+    type: str
+    name: str
+    table: str
+    sql: str
+
+    @property
+    def is_own(self) -> bool:
+        return self.name.startswith("_kvd1_")
+
+
+class TableColumn(NamedTuple):
+    name: str
+    declared: str
+    required: bool
+    has_default: bool
+    generated: bool
+
+    @property
+    def affinity(self) -> str:
+        """By SQLite's rules for declared types."""
+        rules = {"INT": "INTEGER", "CHAR|CLOB|TEXT": "TEXT", "BLOB|^$|^ANY$": "BLOB"}
+        rules |= {"REAL|FLOA|DOUB": "REAL", "": "NUMERIC"}
+        return next(kind for rule, kind in rules.items() if re.search(rule, self.declared.upper()))
+
+
+class ForeignKey(NamedTuple):
+    table: str
+    columns: tuple[str, ...]
+    parent: str  # lowercase
+    parent_columns: tuple[str, ...]
+
+
+class Index(NamedTuple):
+    columns: tuple[str, ...]  # lowercase
+    unique: bool
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    sql: str
+    columns: dict[str, TableColumn]  # by lowercase name
+    primary_key: tuple[str, ...]
+    has_rowid: bool
+    indexes: tuple[Index, ...]  # those on plain columns and all rows, the primary key included
+    foreign_keys: tuple[ForeignKey, ...]
+
+    @property
+    def row_order(self) -> tuple[str, ...]:
+        """The columns by which the table pages cheaply."""
+        return ("_rowid_",) if self.has_rowid else self.primary_key
+
+
+@dataclass(frozen=True)
+class Catalog:
+    objects: tuple[SchemaObject, ...]
+
+    @staticmethod
+    def read(database: Database) -> "Catalog":
+        return _shared(tuple(SchemaObject(*row) for row in database.rows(_OBJECTS)))
+
+    @staticmethod
+    def of(connection: apsw.Connection) -> "Catalog":
+        return _shared(tuple(SchemaObject(*row) for row in connection.execute(_OBJECTS)))
+
+    def has(self, name: str) -> bool:
+        return any(item.name == name for item in self.objects)
+
+    def table(self, name: str) -> Table | None:
+        return self.tables.get(name.lower())
+
+    def users_triggers(self, table: str) -> list[SchemaObject]:
+        triggers = (item for item in self.objects if item.type == "trigger" and not item.is_own)
+        return [trigger for trigger in triggers if trigger.table.lower() == table.lower()]
+
+    def create(self, connection: apsw.Connection, *types: str) -> None:
+        """Create the user's objects of these types, or of all, in a local database."""
+        existing = "SELECT 1 FROM sqlite_master WHERE name = ?"
+        for kind in types or _ORDER:
+            for item in self.objects:
+                # A virtual table has already made its shadow tables.
+                if (
+                    item.type != kind
+                    or item.is_own
+                    or connection.execute(existing, (item.name,)).get
+                ):
+                    continue
+                try:
+                    connection.execute(item.sql)
+                except apsw.Error as error:
+                    raise StoreError(
+                        f'The {kind} "{item.name}" cannot be rehearsed locally: {error}.',
+                        "Upgrade apsw, whose SQLite may be older than D1's.",
+                    ) from error
+
+    def local_copy(self) -> apsw.Connection:
+        connection = apsw.Connection(":memory:")
+        self.create(connection)
+        return connection
+
+    @cached_property
+    def tables(self) -> dict[str, Table]:
+        """The user's tables, by lowercase name."""
+        local = self.local_copy()
+        kinds = {row[1]: row for row in local.execute("PRAGMA main.table_list")}
+        return {
+            item.name.lower(): _describe(local, item, has_rowid=not kinds[item.name][4])
+            for item in self.objects
+            if item.type == "table" and not item.is_own and kinds[item.name][2] != "shadow"
+        }
+
+
+@lru_cache(maxsize=32)
+def _shared(objects: tuple[SchemaObject, ...]) -> Catalog:
+    return Catalog(objects)
+
+
+def _describe(local: apsw.Connection, item: SchemaObject, has_rowid: bool) -> Table:
+    info = list(local.execute(f"PRAGMA table_xinfo({sql.name(item.name)})"))
+    columns = {
+        name.lower(): TableColumn(name, declared, bool(required), default is not None, hidden > 0)
+        for _, name, declared, required, default, _, hidden in info
+    }
+    primary_key = _primary_key(local, item.name)
+    indexes = [Index(tuple(map(str.lower, primary_key)), True)] if primary_key else []
+    for _, name, unique, _, partial in list(
+        local.execute(f"PRAGMA index_list({sql.name(item.name)})")
+    ):
+        names = [row[2] for row in local.execute(f"PRAGMA index_info({sql.name(name)})")]
+        if not partial and all(names):
+            indexes.append(Index(tuple(map(str.lower, names)), bool(unique)))
+    references: dict[int, list[tuple[str, str, str]]] = {}
+    for number, _, parent, own, theirs, *_ in list(
+        local.execute(f"PRAGMA foreign_key_list({sql.name(item.name)})")
+    ):
+        references.setdefault(number, []).append((parent, own, theirs))
+    foreign_keys = tuple(
+        ForeignKey(
+            item.name,
+            tuple(own for _, own, _ in links),
+            links[0][0].lower(),
+            tuple(theirs for *_, theirs in links if theirs) or _primary_key(local, links[0][0]),
+        )
+        for links in references.values()
+    )
+    return Table(item.name, item.sql, columns, primary_key, has_rowid, tuple(indexes), foreign_keys)
+
+
+def _primary_key(local: apsw.Connection, table: str) -> tuple[str, ...]:
+    rows = local.execute("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", (table,))
+    return tuple(name for (name,) in rows)

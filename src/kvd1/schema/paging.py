@@ -1,0 +1,45 @@
+"""Pages through a table by its rowid or primary key, so that no row is read twice."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from kvd1 import limits
+from kvd1.mapping import sql
+from kvd1.schema.catalog import Table
+from kvd1.stores.base import Row
+from kvd1.stores.retry import Database
+
+PAGE_ROWS = 10_000
+
+
+@dataclass
+class RowPages:
+    database: Database
+    table: Table
+    expressions: Sequence[str]
+    conditions: Sequence[str] = ()
+    size: int = 100  # of the next page; it follows the size of the rows
+
+    def after(self, position: str | None) -> Iterator[list[tuple[str, Row]]]:
+        """Pages of (position, row). A position is the row's key as SQL literals."""
+        name = sql.name(self.table.name)
+        order = [f"{name}.{sql.name(column)}" for column in self.table.row_order]
+        located = " || ', ' || ".join(
+            f"iif(typeof({c}) = 'text', '('''' || x''' || hex({c}) || ''')', quote({c}))"
+            for c in order
+        )
+        named = ", ".join(f"{text} AS _c{n}" for n, text in enumerate(self.expressions))
+        while True:
+            beyond = [f"({', '.join(order)}) > ({position})"] if position else []
+            rows = self.database.rows(
+                f"SELECT {located} AS _at, {named} FROM {name}"
+                f" WHERE {sql.every([*beyond, *self.conditions])}"
+                f" ORDER BY {', '.join(order)} LIMIT {self.size}"
+            )
+            if rows:
+                yield [(row[0], row[1:]) for row in rows]
+            if len(rows) < self.size:
+                return
+            position = rows[-1][0]
+            held = sum(len(value) for row in rows for value in row if isinstance(value, str))
+            self.size = max(1, min(PAGE_ROWS, self.size * limits.BATCH_BYTES // held))

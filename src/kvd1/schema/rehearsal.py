@@ -1,0 +1,59 @@
+"""A local copy of the real database, on which a dry run can really write."""
+
+from collections.abc import Iterator
+
+import apsw
+
+from kvd1.clock import Observer
+from kvd1.mapping import sql
+from kvd1.schema.catalog import Table
+from kvd1.schema.layout import Layout
+from kvd1.schema.paging import RowPages
+from kvd1.stores.base import Row
+from kvd1.stores.retry import Database
+
+
+def rehearse(
+    database: Database, layout: Layout, local: apsw.Connection, observer: Observer
+) -> None:
+    """Give `local` the real schema, the rows that can affect the mapping, and the missing DDL."""
+    existing = layout.existing
+    local.execute("PRAGMA foreign_keys = OFF")
+    existing.create(local, "table", "view", "index")
+    done = 0
+    for name in sorted(layout.involved & existing.tables.keys()):
+        table = existing.tables[name]
+        if table.sql.upper().startswith("CREATE VIRTUAL"):
+            continue
+        columns = [sql.name(c.name) for c in table.columns.values() if not c.generated]
+        marks = ", ".join("?" * len(columns))
+        insert = f"INSERT INTO {sql.name(table.name)} ({', '.join(columns)}) VALUES ({marks})"
+        for rows in _rows(database, table, columns):
+            with local:
+                local.executemany(insert, ([_decoded(value) for value in row] for row in rows))
+            done += len(rows)
+            observer.progress("Reading the rows already in D1", done, None)
+    existing.create(local, "trigger")
+    for statement in layout.ddl:
+        local.execute(statement)
+    local.execute("PRAGMA foreign_keys = ON")
+
+
+def _rows(database: Database, table: Table, columns: list[str]) -> Iterator[list[Row]]:
+    # Numbers travel as text, because D1 rounds big integers; the first letter is the type.
+    tagged = [
+        f"substr(typeof({c}), 1, 1) || iif(typeof({c}) = 'text', {c},"
+        f" iif(typeof({c}) = 'blob', hex({c}), quote({c})))"
+        for c in columns
+    ]
+    for page in RowPages(database, table, tagged).after(None):
+        yield [row for _, row in page]
+
+
+def _decoded(tagged: str) -> str | bytes | int | float | None:
+    kind, text = tagged[0], tagged[1:]
+    if kind == "t":
+        return text
+    if kind == "b":
+        return bytes.fromhex(text)
+    return None if kind == "n" else int(text) if kind == "i" else float(text)

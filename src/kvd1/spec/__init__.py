@@ -1,0 +1,1 @@
+"""The spec: what users write in kvd1.toml, checked."""

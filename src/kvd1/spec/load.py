@@ -1,0 +1,99 @@
+"""Reads kvd1.toml, and turns each mistake into its place, its cause and the likely word."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from kvd1.errors import UsageError
+from kvd1.files import read_config
+from kvd1.spec.model import Spec
+from kvd1.spec.words import suggest
+
+_HINT = "The keys are described in docs/spec.md."
+_USUAL_NAMES = {
+    "string": "text",
+    "str": "text",
+    "float": "real",
+    "number": "real",
+    "int": "integer",
+}
+
+
+def load_spec(path: Path) -> Spec:
+    if not path.exists():
+        raise UsageError(
+            f"There is no spec at {path}.",
+            "Draft one with `kvd1 init`, or name yours with --spec FILE.",
+        )
+    return parse_spec(read_config(path), str(path))
+
+
+def parse_spec(text: str, name: str = "the spec") -> Spec:
+    try:
+        return Spec.model_validate(parse_toml(text, name))
+    except ValidationError as error:
+        problems = _most_specific(error.errors())
+        lines = dict.fromkeys(f"{name}: {_explain(problem)}" for problem in problems[:10])
+        raise UsageError("\n".join(lines), _HINT) from error
+
+
+def parse_toml(text: str, name: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except ValueError as error:
+        curly = re.search("[\u2018\u2019\u201c\u201d\u00a0]", text)
+        hint = "Retype its curly quotes and no-break spaces." if curly else "Fix that line."
+        raise UsageError(f"{name} is not valid TOML: {error}.", hint) from error
+    except RecursionError as error:
+        raise UsageError(f"{name} is nested too deeply.", "Check the file.") from error
+
+
+def _place(problem: ErrorDetails) -> list[str]:
+    # pydantic also puts the member of a union that it tried into the location.
+    member = re.compile(r"[A-Z]\w+Spec|(constrained-)?str|int|(literal|list)\[.*|\[key\]")
+    return [str(step) for step in problem["loc"] if not member.fullmatch(str(step))]
+
+
+def _most_specific(problems: list[ErrorDetails]) -> list[ErrorDetails]:
+    """Of a union's complaints, keep those of the member that the user was aiming at."""
+    places = [_place(problem) for problem in problems]
+    kept: dict[tuple[str, ...], ErrorDetails] = {}
+    for problem, place in zip(problems, places, strict=True):
+        if not any(len(other) > len(place) and other[: len(place)] == place for other in places):
+            kept.setdefault(tuple(place), problem)
+    return sorted(kept.values(), key=lambda problem: problem["type"] != "extra_forbidden")
+
+
+def _explain(problem: ErrorDetails) -> str:
+    place = _place(problem)
+    where = ".".join(place)
+    if problem["type"] == "extra_forbidden":
+        return f"{where} is not a key here. {suggest(place[-1], _keys_at(place[:-1]))}"
+    if problem["type"] == "missing":
+        return f"{where} is missing."
+    if problem["type"] == "literal_error":
+        given = str(problem["input"])
+        choices = re.findall(r"'(\w+)'", problem["ctx"]["expected"])
+        return f'{where} cannot be "{given}". {suggest(_USUAL_NAMES.get(given, given), choices)}'
+    return f"{where}: {problem['msg'].removeprefix('Value error, ')}."
+
+
+def _keys_at(place: list[str]) -> list[str]:
+    root = Spec.model_json_schema()
+
+    def section(node: dict[str, Any]) -> dict[str, Any]:
+        for option in node.get("anyOf", [node]):
+            if "$ref" in option:
+                return dict(root["$defs"][option["$ref"].rsplit("/", 1)[1]])
+        return node
+
+    node = root
+    for step in place:
+        named = node.get("properties") or {}
+        patterned = next(iter(node.get("patternProperties", {}).values()), None)
+        node = section(named.get(step) or patterned or node["additionalProperties"])
+    return list(node["properties"])

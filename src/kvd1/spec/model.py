@@ -1,0 +1,161 @@
+"""The keys of kvd1.toml. Descriptions here become the JSON Schema that editors show."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Target = Literal["d1", "kv", "cache"]
+ColumnType = Literal["text", "integer", "real", "boolean", "json", "timestamp"]
+TimeUnit = Literal["seconds", "milliseconds", "iso"]
+Name = Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[^\x00-\x1f]+$")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", strict=True, frozen=True, use_attribute_docstrings=True
+    )
+
+
+class StoreSpec(Section):
+    binding: str | None = None
+    """A binding in the Wrangler config."""
+    id: str | None = None
+    """The namespace's or database's id."""
+    file: str | None = None
+    """A `wrangler kv bulk` JSON file or a SQLite file, relative to the spec."""
+
+    @model_validator(mode="after")
+    def _located(self) -> "StoreSpec":
+        if not (self.binding or self.id or self.file) or (self.id and self.file):
+            raise ValueError("give `binding`, or one of `id` and `file`")
+        return self
+
+
+class ColumnSpec(Section):
+    type: ColumnType
+    """What the field must be. Another type is rejected, never converted."""
+    source: str | list[str] | None = Field(default=None, alias="from")
+    """The field's path. In a list, later paths are fallbacks for older records."""
+    sql: str | None = None
+    """A SQL expression over key, value, metadata and expiration. It is not read back."""
+    const: str | int | None = None
+    """A fixed value. The family owns only the rows that have it."""
+    default: Any = None
+    """Stands in for an absent or null field."""
+    required: bool = False
+    """Reject an entry in which the field is absent or null."""
+    secret: bool = False
+    """Never show the value."""
+    null: Literal["absent", "null"] | None = None
+    """How NULL reads back. Declaring it accepts the other form as a change."""
+    format: TimeUnit | None = None
+    """A timestamp's form in KV. Default: iso."""
+    store: TimeUnit | None = None
+    """A timestamp's form in the column. Default: the same as `format`."""
+
+
+class ValueSpec(Section):
+    column: Name
+    """The column that holds the whole value."""
+    type: Literal["text", "integer", "json", "blob"]
+    """What the value must be."""
+    secret: bool = False
+    """Never show the value."""
+
+
+class ElementSpec(Section):
+    column: Name
+    """The column that holds the whole element."""
+    type: Literal["text", "integer", "real", "boolean", "json"]
+    """What the element must be."""
+    secret: bool = False
+    """Never show the element."""
+
+
+class ExpirationSpec(Section):
+    column: Name
+    """The column that holds the expiration."""
+    store: TimeUnit = "seconds"
+    """Its form in the column."""
+
+
+class TableSpec(Section):
+    table: Name | None = None
+    """The table's name. Default: the section's name."""
+    columns: dict[Name, ColumnType | ColumnSpec] = {}
+    """Column name to a type, or to a table of options."""
+    rest: Name | None = None
+    """A JSON column for whatever no other column takes."""
+    drop: list[str] = []
+    """Paths to leave behind; for a family also "metadata" and "expiration"."""
+    secrets: list[str] = []
+    """Paths outside any column whose values are never shown."""
+    indexes: list[Annotated[list[Name], Field(min_length=1)]] = []
+    """Lists of columns to index."""
+
+
+class ChildSpec(TableSpec):
+    source: str | None = Field(default=None, alias="from")
+    """The array's path; "$" if the value itself is the array. Default: the section's name."""
+    position: Name | None = None
+    """The column for the element's index. Default: "position"."""
+    order: list[Name] = []
+    """For a table with no position column: the columns that order the array."""
+    value: ElementSpec | None = None
+    """Keep each element whole in one column."""
+    parent_key: dict[Name, Name] | None = None
+    """This table's column to the parent's column. Default: the parent's key, same names."""
+    empty: Literal["absent", "array"] | None = None
+    """How no rows read back. Declaring it accepts the other form as a change."""
+
+
+class FamilySpec(TableSpec):
+    key: str
+    """The key template, such as "session:{user_id}:{id}"."""
+    keep: bool = False
+    """Leave these keys where they are."""
+    query: str | None = None
+    """Answer these keys from a SELECT that gives each key part and `value`."""
+    value: ValueSpec | None = None
+    """Keep the whole value in one column."""
+    children: dict[Name, ChildSpec] = {}
+    """Arrays that become the rows of other tables."""
+    metadata: Name | None = None
+    """A JSON column for the metadata that no other column takes."""
+    expiration: Name | ExpirationSpec | None = None
+    """The column for the expiration."""
+    where: str | None = None
+    """A SQL condition: the family owns only the rows that meet it."""
+    secret_key: bool = False
+    """Never show the parts of the key."""
+    why: str | None = None
+    """Why this state lives where it does, for `kvd1 document`."""
+
+
+class Timing(Section):
+    kv_staleness: float = Field(default=90, ge=0, le=86400)
+    """W: the most that a KV read or listing lags a write, in seconds."""
+    mode_cache: float = Field(default=15, ge=0, le=86400)
+    """L: how long the wrapper trusts the mode, in seconds."""
+    call_deadline: float = Field(default=15, gt=0, le=86400)
+    """R: the longest that a wrapper's write may take, in seconds."""
+
+    @property
+    def settle(self) -> float:
+        """Until every call that began in the previous mode has ended and its writes have landed."""
+        return max(self.mode_cache + self.kv_staleness, self.call_deadline) + 2 * self.call_deadline
+
+
+class Spec(Section):
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)
+    """Names the migration; several can share a database."""
+    to: Target
+    """Where the state is going."""
+    kv: StoreSpec
+    """The KV namespace."""
+    d1: StoreSpec
+    """The D1 database."""
+    families: dict[Name, FamilySpec] = Field(min_length=1, max_length=200)
+    """The kinds of key. The first that matches takes a key."""
+    timing: Timing = Timing()
+    """Bounds that a live migration relies on."""

@@ -1,0 +1,155 @@
+"""One HTTP client for Cloudflare's REST API, `wrangler dev` and the gateway."""
+
+import json
+import ssl
+import threading
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+
+from kvd1 import limits
+from kvd1.entry import to_json
+from kvd1.errors import StoreError, TransientError, UsageError
+from kvd1.stores.base import Usage
+from kvd1.stores.failures import TooLargeError, failure
+from kvd1.stores.rate import RateLimit
+
+Headers = dict[str, str]
+_TIMEOUT = httpx.Timeout(60, connect=10)  # D1 ends a batch after 30 s
+
+
+def is_loopback(url: str) -> bool:
+    return urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
+
+
+def check_url(url: str, subject: str) -> None:
+    """Credentials travel only over HTTPS or loopback."""
+    try:
+        parts = urlsplit(url)
+        httpx.URL(url)
+        safe = bool(parts.hostname) and parts.port != 0 and not parts.username
+    except (ValueError, httpx.InvalidURL):
+        safe = False
+    if not safe or not (parts.scheme == "https" or (parts.scheme == "http" and is_loopback(url))):
+        raise UsageError(
+            f"{subject} is not an https:// address or an http:// one on this machine.",
+            "Write it like https://example.com or http://127.0.0.1:8787.",
+        )
+
+
+class Api:
+    def __init__(
+        self,
+        base_url: str,
+        usage: Usage,
+        credentials: Callable[[], Headers] = dict,
+        rate: RateLimit | None = None,
+    ) -> None:
+        self.base_url = base_url.rstrip("/")
+        self.usage = usage
+        self._credentials, self._rate = credentials, rate
+        self._headers = credentials()
+        self._lock = threading.Lock()
+        local = is_loopback(base_url)
+        # Loading the system's certificates is slow, and plain HTTP never uses them.
+        verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if base_url.startswith("http:") else True
+        self._client = httpx.Client(timeout=_TIMEOUT, trust_env=not local, verify=verify)
+
+    def call(self, store: str, method: str, path: str, body: Any = None, **options: Any) -> Any:
+        """One attempt; returns the parsed envelope."""
+        content = self.send(store, method, path, body, **options)
+        try:
+            envelope = json.loads(content)
+            if envelope["success"]:
+                return envelope
+        except (ValueError, KeyError, TypeError) as error:
+            raise TransientError(f"{store} sent a reply that is not the API's JSON.") from error
+        raise _failure(store, 400, content)
+
+    def send(
+        self,
+        store: str,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        params: dict[str, Any] | None = None,
+        most_bytes: int | None = None,
+        at_once: bool = False,
+    ) -> bytes:
+        """One attempt. `at_once` is for a write that must closely follow its ownership check."""
+        if self._rate:
+            self._rate.record() if at_once else self._rate.acquire()
+        with self._lock:
+            self.usage.counts["requests"] += 1
+        headers = self._headers
+        try:
+            with self._client.stream(
+                method,
+                self.base_url + path,
+                params=params,
+                content=None if body is None else to_json(body).encode(),
+                headers={"Content-Type": "application/json", **headers},
+            ) as response:
+                content = _read(response, most_bytes)
+        except httpx.HTTPError as error:
+            cause = type(error).__name__  # its text can hold the URL, and so a key
+            raise TransientError(f"{store} could not be reached ({cause}).") from None
+        if self._rate:
+            self._rate.heed(response.headers.get("Ratelimit", ""))
+        if response.is_success:
+            return content
+        if response.status_code == 401 and self._refreshed(headers):
+            raise TransientError("The login expired and was refreshed.")
+        failed = _failure(store, response.status_code, content)
+        if response.status_code == 429 and type(failed) is TransientError:
+            self._wait_out(failed, response.headers.get("Retry-After", ""))
+        raise failed
+
+    def _wait_out(self, error: TransientError, retry_after: str) -> None:
+        if retry_after.isdecimal():
+            error.wait = min(int(retry_after), 2 * limits.API_WINDOW_SECONDS)
+            if self._rate:
+                self._rate.pause(error.wait)  # a lock-out holds for every thread
+
+    def _refreshed(self, refused: Headers) -> bool:
+        with self._lock:
+            if self._headers == refused:
+                self._headers = self._credentials()
+            return self._headers != refused
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _read(response: httpx.Response, most_bytes: int | None) -> bytes:
+    chunks, size = [], 0
+    for chunk in response.iter_bytes():
+        chunks.append(chunk)
+        size += len(chunk)
+        if most_bytes and size > most_bytes:
+            raise TooLargeError("The reply is too large to hold.")
+    return b"".join(chunks)
+
+
+class PartlyWrittenError(TransientError):
+    def __init__(self, keys: list[str]) -> None:
+        super().__init__("KV took only part of a bulk write.")
+        self.keys = keys
+
+
+def _failure(store: str, status: int, content: bytes) -> StoreError:
+    try:
+        envelope = json.loads(content)
+        errors = envelope["errors"]
+        codes = [error.get("code") for error in errors]
+        message = "; ".join(str(error.get("message")) for error in errors)
+        unsuccessful = (envelope.get("result") or {}).get("unsuccessful_keys")
+    except (ValueError, KeyError, TypeError, AttributeError):
+        codes, message, unsuccessful = [], "", None
+    error = failure(store, status, codes, message)
+    if unsuccessful and type(error) in (StoreError, TransientError):
+        return PartlyWrittenError(unsuccessful)
+    return error

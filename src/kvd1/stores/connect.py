@@ -1,0 +1,205 @@
+"""From a spec's [kv] and [d1] sections to open stores."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from kvd1 import limits
+from kvd1.errors import StoreError, UsageError
+from kvd1.spec.model import StoreSpec
+from kvd1.stores.api import Api, check_url
+from kvd1.stores.base import D1, KV, Usage
+from kvd1.stores.credentials import bearer, credentials, variable
+from kvd1.stores.file_kv import FileKV
+from kvd1.stores.gateway import GatewayKV
+from kvd1.stores.rate import RateLimit
+from kvd1.stores.rest_d1 import RestD1
+from kvd1.stores.rest_kv import RestKV
+from kvd1.stores.retry import Retry
+from kvd1.stores.sqlite_d1 import SqliteD1, scratch
+from kvd1.stores.wrangler import WranglerConfig, environment
+
+DEFAULT_API = "https://api.cloudflare.com/client/v4"
+GATEWAY_SECRET = "KVD1_GATEWAY_SECRET"
+_LOCAL_API = "/cdn-cgi/local/explorer/api"
+_PATHS = {"kv": "/storage/kv/namespaces", "d1": "/d1/database"}
+_NOUNS = {"kv": "namespace", "d1": "database"}
+
+
+@dataclass(frozen=True)
+class Access:
+    """How to reach the stores. The default is the Cloudflare account."""
+
+    env: str | None = None
+    local: bool = False
+    local_url: str | None = None
+    gateway: str | None = None
+    api_requests: int = limits.API_REQUESTS - limits.API_HEADROOM  # per five minutes
+
+
+@dataclass
+class Connector:
+    folder: Path
+    access: Access
+    retry: Retry
+    usage: Usage = field(default_factory=Usage)
+
+    @property
+    def is_local(self) -> bool:
+        return self.access.local or self.access.local_url is not None
+
+    def kv(self, spec: StoreSpec, *, source: bool, writable: bool) -> KV:
+        if spec.file:
+            return FileKV(
+                self._file(spec.file, source), self.retry.clock, self.usage, writable=writable
+            )
+        if self.access.gateway:
+            return GatewayKV(self.gateway, *self._behind_gateway("kv", spec), self.retry)
+        return RestKV(self.api, *self._locate("kv", spec), self.retry)
+
+    def d1(self, spec: StoreSpec, *, source: bool, writable: bool) -> D1:
+        if spec.file:
+            path = self._file(spec.file, source)
+            if writable or path.exists():
+                return SqliteD1.open(path)
+            return SqliteD1(scratch(), f"file {path} (not created yet)")
+        if self.access.gateway:
+            return RestD1(self.gateway, *self._behind_gateway("d1", spec))
+        return RestD1(self.api, *self._locate("d1", spec))
+
+    def migrations_folder(self, spec: StoreSpec) -> Path:
+        config = self.config
+        binding = config.bindings("d1").get(spec.binding or "", {}) if config else {}
+        root = config.path.parent if config else self.folder
+        return root / str(binding.get("migrations_dir") or "migrations")
+
+    def _file(self, name: str, source: bool) -> Path:
+        path = self.folder / name
+        if source and not path.exists():
+            raise UsageError(f"The source {path} does not exist.", "Check `file` in the spec.")
+        return path
+
+    @cached_property
+    def environment(self) -> dict[str, str]:
+        return environment(self.folder, self.access.env)
+
+    @cached_property
+    def config(self) -> WranglerConfig | None:
+        env = self.access.env or self.environment.get("CLOUDFLARE_ENV")
+        return WranglerConfig.find(self.folder, env)
+
+    def required_config(self) -> WranglerConfig:
+        if self.config is None:
+            raise UsageError(
+                f"There is no wrangler.toml, .json or .jsonc in or above {self.folder.resolve()}.",
+                "Keep the spec in the Worker's project, or give each store's `id` in it.",
+            )
+        return self.config
+
+    @cached_property
+    def api(self) -> Api:
+        if self.is_local:
+            dev = self.config.top.get("dev") if self.config else None
+            port = dev.get("port") if isinstance(dev, dict) else None
+            url = self.access.local_url or f"http://127.0.0.1:{port or 8787}"
+            check_url(url, "--local-url")
+            return Api(url.rstrip("/").removesuffix(_LOCAL_API) + _LOCAL_API, self.usage)
+        url = variable(self.environment, "API_BASE_URL") or DEFAULT_API
+        check_url(url, "CLOUDFLARE_API_BASE_URL")
+        rate = RateLimit(self.retry.clock, self.retry.observer, self.access.api_requests)
+        return Api(url, self.usage, lambda: credentials(self.environment, self.folder), rate)
+
+    @cached_property
+    def gateway(self) -> Api:
+        url = self.access.gateway or ""
+        check_url(url, "--gateway")
+        secret = self.environment.get(GATEWAY_SECRET)
+        if not secret:
+            raise UsageError(
+                f"{GATEWAY_SECRET} is not set.",
+                "Set it, or put it in .env, with the value that `kvd1 gateway` generated.",
+            )
+        return Api(url, self.usage, lambda: bearer(secret, GATEWAY_SECRET))
+
+    @cached_property
+    def account(self) -> str:
+        configured = self.config.setting("account_id") if self.config else None
+        if account := configured or variable(self.environment, "ACCOUNT_ID"):
+            return str(account)
+        accounts = self._get("/accounts")["result"]
+        if len(accounts) != 1:
+            raise UsageError(
+                f"These credentials reach {len(accounts)} accounts.", "Set CLOUDFLARE_ACCOUNT_ID."
+            )
+        return str(accounts[0]["id"])
+
+    def _get(self, path: str, **params: Any) -> Any:
+        return self.retry(lambda: self.api.call("The API", "GET", path, params=params))
+
+    def _behind_gateway(self, store: str, spec: StoreSpec) -> tuple[str, str]:
+        """The gateway refuses a name that it was not generated for."""
+        name = self.gateway_name(store, spec)
+        return f"/{store}/{quote(name, safe='')}", f"{name} through {self.gateway.base_url}"
+
+    def gateway_name(self, store: str, spec: StoreSpec) -> str:
+        if spec.id or not spec.binding:
+            return str(spec.id)
+        binding = self.required_config().binding(store, spec.binding)
+        return str(binding.get("id") or binding.get("database_id") or spec.binding)
+
+    def _locate(self, store: str, spec: StoreSpec) -> tuple[str, str]:
+        """A store's path in the API, and its label."""
+        found = spec.id or self._bound_id(store, spec.binding or "")
+        name = f"{spec.binding} ({found})" if spec.binding not in (None, found) else found
+        path = f"{_PATHS[store]}/{quote(found, safe='')}"
+        if self.is_local:
+            self._check_served(store, found)
+            return path, f"{name} on wrangler dev at {self.api.base_url.removesuffix(_LOCAL_API)}"
+        return self._in_account(path), f"{name} in Cloudflare account {self.account}"
+
+    def _in_account(self, path: str) -> str:
+        return f"/accounts/{quote(self.account, safe='')}{path}"
+
+    def _bound_id(self, store: str, name: str) -> str:
+        config = self.required_config()
+        binding = config.binding(store, name)
+        key = "id" if store == "kv" else "database_id"
+        if self.is_local:
+            return str(binding.get(f"preview_{key}") or binding.get(key) or name)
+        if binding.get(key):
+            return str(binding[key])
+        title = binding.get("database_name") or config.provisioned_name(name)
+        for item in self._everything(self._in_account(_PATHS[store])):
+            if title == (item.get("title") or item.get("name")):
+                return str(item.get("id") or item["uuid"])
+        raise UsageError(
+            f'The binding "{name}" has no {key}, and the account has no {_NOUNS[store]} "{title}".',
+            f"Add its {key} to {config.path.name}.",
+        )
+
+    def _everything(self, path: str) -> Iterator[dict[str, Any]]:
+        for page in range(1, 501):
+            items = self._get(path, page=page, per_page=100)["result"]
+            yield from items
+            if len(items) < 100:
+                return
+
+    def _check_served(self, store: str, found: str) -> None:
+        """`wrangler dev` lists an unknown namespace as an empty one."""
+        try:
+            items = self.api.call("wrangler dev", "GET", _PATHS[store])["result"]
+        except StoreError as error:
+            if "ConnectError" not in error.message and "404" not in error.message:
+                return  # a passing fault; the calls that follow are retried
+            raise StoreError(
+                f"No `wrangler dev` answers at {self.api.base_url.removesuffix(_LOCAL_API)}.",
+                "Start `npx wrangler@latest dev`, or name its port with --local-url.",
+            ) from error
+        if found not in [item.get("id") or item.get("uuid") for item in items]:
+            raise UsageError(
+                f'This `wrangler dev` has no {_NOUNS[store]} "{found}".',
+                "Start it with the same config and --env as kvd1.",
+            )

@@ -1,0 +1,149 @@
+"""The `wrangler kv bulk put` format: a JSON array of records, or one record to a line."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+from kvd1 import limits
+from kvd1.entry import Entry, key_refusal, to_json, to_text
+from kvd1.errors import UsageError
+from kvd1.files import open_text, replacing
+from kvd1.spec.words import suggest
+
+_FIELDS = ("key", "value", "base64", "metadata", "expiration", "expiration_ttl")
+_HINT = 'A dump is a JSON array of records like {"key": "a", "value": "text"}.'
+_CHUNK = 1 << 20
+_SPACE = re.compile(r"\s*")
+_decode = json.JSONDecoder().raw_decode
+
+
+def to_record(entry: Entry) -> dict[str, Any]:
+    record: dict[str, Any] = {"key": entry.key, "value": to_text(entry.value)}
+    if record["value"] is None or (len(entry.value) > _CHUNK and _escapes_badly(entry.value)):
+        record |= {"value": base64.b64encode(entry.value).decode(), "base64": True}
+    if entry.metadata is not None:
+        record["metadata"] = json.loads(entry.metadata)
+    if entry.expiration is not None:
+        record["expiration"] = entry.expiration
+    return record
+
+
+def _escapes_badly(value: bytes) -> bool:
+    return re.search(rb"[\x00-\x08\x0e-\x1f]", value) is not None
+
+
+def write_dump(path: Path, entries: Iterable[Entry]) -> None:
+    with replacing(path, secret=True) as file:
+        file.write("[")
+        for index, entry in enumerate(entries):
+            file.write(f"{',' if index else ''}\n{to_json(to_record(entry))}")
+        file.write("\n]\n")
+
+
+def read_dump(path: Path, now: float) -> Iterator[Entry]:
+    number = 1
+    with open_text(path) as file:
+        try:
+            for record in _Records(file):
+                yield from_record(record, now)
+                number += 1
+        except (ValueError, RecursionError) as error:
+            cause = error.msg if isinstance(error, json.JSONDecodeError) else error
+            raise UsageError(f"{path}, record {number}: {cause}.", _HINT) from error
+
+
+def from_record(record: Any, now: float) -> Entry:
+    """Raises ValueError with the cause."""
+    if not isinstance(record, dict):
+        raise ValueError("it is not an object")
+    if "name" in record and "key" not in record:
+        raise ValueError("this is a listing of keys, which has no values")
+    if unknown := record.keys() - _FIELDS:
+        field = min(unknown)
+        raise ValueError(f'"{field}" is not a field of a record. {suggest(field, _FIELDS)[:-1]}')
+    key, text = record.get("key"), record.get("value")
+    if not isinstance(key, str) or not isinstance(text, str):
+        raise ValueError('"key" and "value" must both be strings')
+    if reason := key_refusal(key):
+        raise ValueError(f"its key {reason.cause}")
+    if not isinstance(record.get("base64") or False, bool):
+        raise ValueError('"base64" must be true or false')
+    if record.get("base64"):
+        packed = "".join(text.split())
+        value = base64.b64decode(packed + "=" * (-len(packed) % 4), validate=True)
+    else:
+        value = text.encode(errors="surrogatepass")  # as KV stores half a pair
+    if len(value) > limits.KV_VALUE_BYTES:
+        raise ValueError("its value is over KV's limit of 25 MiB")
+    ttl, expiration = _seconds(record, "expiration_ttl"), _seconds(record, "expiration")
+    metadata = record.get("metadata")
+    return Entry(
+        key,
+        value,
+        None if metadata is None else to_json(metadata),
+        expiration if ttl is None else int(now) + ttl,
+        from_ttl=ttl is not None,
+    )
+
+
+def _seconds(record: dict[str, Any], field: str) -> int | None:
+    value = record.get(field)
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e11:
+        raise ValueError(f'"{field}" must be a positive number of seconds')
+    return int(value)
+
+
+class _Records:
+    """Parses one record at a time, so that a dump need not fit in memory."""
+
+    def __init__(self, file: TextIO) -> None:
+        self.file, self.text, self.at = file, "", 0
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._peek() != "[":
+            while self._peek():
+                yield self._record()
+            return
+        self.at += 1
+        while self._peek() not in ("]", ""):
+            yield self._record()
+            if self._peek() == ",":
+                self.at += 1
+            elif self._peek() not in ("]", ""):
+                raise ValueError("a comma is missing before it")
+        if not self._peek():
+            raise ValueError("the file ends before its closing ], so it was cut short")
+        self.at += 1
+        if self._peek():
+            raise ValueError("there is more text after the closing ]")
+
+    def _more(self) -> bool:
+        self.text, self.at = self.text[self.at :], 0
+        if len(self.text) > limits.DUMP_ENTRY_CHARS:
+            raise ValueError("it is larger than any entry that KV can hold")
+        chunk = self.file.read(max(_CHUNK, len(self.text) // 2))
+        self.text += chunk
+        return bool(chunk)
+
+    def _peek(self) -> str:
+        while True:
+            space = _SPACE.match(self.text, self.at)
+            self.at = space.end() if space else self.at
+            if self.at < len(self.text) or not self._more():
+                return self.text[self.at : self.at + 1]
+
+    def _record(self) -> Any:
+        while True:
+            try:
+                record, self.at = _decode(self.text, self.at)
+            except json.JSONDecodeError as error:
+                cut = error.msg.startswith("Unterminated") or error.pos > len(self.text) - 16
+                if not (cut and self._more()):
+                    raise
+            else:
+                return record

@@ -1,0 +1,48 @@
+"""Keeps inside the account's shared request limit, without slowing a short job."""
+
+import re
+import threading
+from collections import deque
+
+from kvd1 import limits
+from kvd1.clock import Clock, Observer
+
+
+class RateLimit:
+    """A sliding window over this process's requests, corrected by what the API says is left."""
+
+    def __init__(self, clock: Clock, observer: Observer, requests: int) -> None:
+        self.clock, self.observer = clock, observer
+        self._windows = [
+            (requests, float(limits.API_WINDOW_SECONDS)),
+            (limits.API_REQUESTS_PER_SECOND * 3 // 4, 1.0),
+        ]
+        self._reserve = min(limits.API_HEADROOM, limits.API_REQUESTS - requests) // 2
+        self._sent: deque[float] = deque(maxlen=limits.API_REQUESTS)
+        self._paused_until = 0.0
+        self._lock = threading.Lock()
+
+    def acquire(self) -> None:
+        with self._lock:
+            while (seconds := self._free_at() - self.clock.now()) > 0:
+                if seconds >= 4:
+                    self.observer.waiting("Keeping inside the API's rate limit", seconds)
+                self.clock.sleep(seconds)
+            self.record()
+
+    def record(self) -> None:
+        """Count a request that could not wait."""
+        self._sent.append(self.clock.now())
+
+    def pause(self, seconds: float) -> None:
+        self._paused_until = max(self._paused_until, self.clock.now() + seconds)
+
+    def heed(self, header: str) -> None:
+        """The `Ratelimit` header also counts what other programs have spent."""
+        found = re.search(r"\br=(\d+);\s*t=(\d+)", header)
+        if found and int(found[1]) <= self._reserve:
+            self.pause(min(int(found[2]), limits.API_WINDOW_SECONDS))
+
+    def _free_at(self) -> float:
+        full = (self._sent[-n] + seconds for n, seconds in self._windows if len(self._sent) >= n)
+        return max([self._paused_until, *full])

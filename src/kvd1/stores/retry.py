@@ -1,0 +1,51 @@
+"""Repeats what failed for a passing reason, a bounded number of times."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import tenacity
+
+from kvd1.clock import Clock, Observer
+from kvd1.errors import TransientError
+from kvd1.stores.base import D1, Row, Statement
+
+T = TypeVar("T")
+ATTEMPTS = 8  # about a minute of waiting in all
+_backoff = tenacity.wait_exponential(multiplier=0.5, max=20)
+
+
+class Retry:
+    def __init__(self, clock: Clock, observer: Observer) -> None:
+        self.clock = clock
+        self.observer = observer
+
+    def __call__(self, attempt: Callable[[], T]) -> T:
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(TransientError),
+            stop=tenacity.stop_after_attempt(ATTEMPTS),
+            wait=self._wait,
+            sleep=self.clock.sleep,
+            reraise=True,
+        )(attempt)
+
+    def _wait(self, state: tenacity.RetryCallState) -> float:
+        error = state.outcome and state.outcome.exception()
+        assert isinstance(error, TransientError)
+        seconds = max(error.wait, _backoff(state))
+        if seconds >= 4 and state.attempt_number < ATTEMPTS:
+            self.observer.waiting(f"{error.message} Trying again", seconds)
+        return seconds
+
+
+class Database:
+    """D1 with retries, for statements that are safe to repeat."""
+
+    def __init__(self, store: D1, retry: Retry) -> None:
+        self.store = store
+        self.retry = retry
+
+    def batch(self, statements: Sequence[Statement]) -> list[list[Row]]:
+        return self.retry(lambda: self.store.batch(statements)) if statements else []
+
+    def rows(self, sql: str, *params: str) -> list[Row]:
+        return self.batch([Statement(sql, params)])[0]

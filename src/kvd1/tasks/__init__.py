@@ -1,0 +1,1 @@
+"""What each command does, between the library's parts and its public API."""

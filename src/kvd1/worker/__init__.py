@@ -1,0 +1,1 @@
+"""The JavaScript that runs in users' Workers, and its generators."""

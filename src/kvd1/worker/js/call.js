@@ -1,0 +1,64 @@
+import { PLAN } from "./plan.js";
+
+/**
+ * @typedef {[sql: string, ...params: string[]]} Statement
+ * @typedef {{ waitUntil(promise: Promise<unknown>): void }} Context
+ * @typedef {{ kv: KVNamespace, d1: D1Database, ctx?: Context }} Stores
+ */
+
+/**
+ * @param {Record<string, any>} env
+ * @param {Context} [ctx]
+ * @param {KVNamespace} [kv]
+ * @returns {Stores}
+ */
+export function storesOf(env, ctx, kv = env[PLAN.kv]) {
+  const missing = !kv ? PLAN.kv : !env[PLAN.d1] ? PLAN.d1 : null;
+  if (missing)
+    throw new Error(`kvd1: env has no binding ${missing}. Add it to the Wrangler config.`);
+  return { kv, d1: env[PLAN.d1], ctx };
+}
+
+/**
+ * Runs statements as one transaction, and gives the rows of each as arrays.
+ * @param {D1Database} d1
+ * @param {Statement[]} statements
+ * @returns {Promise<any[][][]>}
+ */
+export async function batch(d1, statements) {
+  const prepared = statements.map(([sql, ...params]) => d1.prepare(sql).bind(...params));
+  const results = await d1.batch(prepared);
+  return results.map((result) => result.results.map((row) => Object.values(row ?? {})));
+}
+
+/**
+ * Starts `work` only before `deadline`, and stops waiting for it then. The CLI's waits assume
+ * that a write which is acknowledged, or even begun, belongs to a call younger than this.
+ * @template T
+ * @param {number} deadline
+ * @param {() => Promise<T>} work
+ * @returns {Promise<T>}
+ */
+export async function before(deadline, work) {
+  const late = () => new Error("kvd1: the call passed its deadline (timing.call_deadline).");
+  const left = deadline - Date.now();
+  if (left <= 0) throw late();
+  let timer = null;
+  try {
+    const timeout = new Promise((_, reject) => {
+      timer = setTimeout(() => reject(late()), left);
+    });
+    return await Promise.race([work(), timeout]);
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/**
+ * Logs a failure that the caller does not see. It names no key, since a key can be a secret.
+ * @param {string} what
+ * @param {unknown} error
+ */
+export function report(what, error) {
+  console.error(`kvd1 (${PLAN.name}): ${what}: ${error}`);
+}

@@ -1,0 +1,167 @@
+import { batch, before, report } from "./call.js";
+import { decode, isAlive, joinBytes, toBase64, toBytes, toHex, toText } from "./entries.js";
+import { PLAN } from "./plan.js";
+
+/**
+ * @typedef {import("./entries.js").Route} Route
+ * @typedef {import("./entries.js").Entry} Entry
+ * @typedef {import("./call.js").Statement} Statement
+ * @typedef {{ began: number, dirty: boolean }} Write
+ */
+
+const ABOUT_THE_ENTRY =
+  /CONSTRAINT|constraint failed|TOOBIG|too big|datatype mismatch|malformed JSON|JSON path|JSON cannot|integer overflow/;
+
+/**
+ * Each key's live entry, or an Error if its rows make none. A misfit comes before rows.
+ * @param {D1Database} d1
+ * @param {Route[]} routes
+ * @param {boolean} [kept] Read a query family's kept answers, as a relay must.
+ */
+export async function readEntries(d1, routes, kept = false) {
+  const keys = JSON.stringify(routes.map(({ key }) => key));
+  /** @type {[Route[], Statement][]} */
+  const lookups = [];
+  for (const family of new Set(routes.map((found) => found.family))) {
+    const members = routes.filter((found) => found.family === family);
+    if (family.kind === "table") lookups.push([members, [family.sql.read, packKeys(members)]]);
+    else if (kept) lookups.push([members, [PLAN.sql.answer_read, keys]]);
+    else for (const one of members) lookups.push([[one], [family.sql.read, packKeys([one])]]);
+  }
+  const statements = lookups.map(([, statement]) => statement);
+  const [chunks, ...results] = await batch(d1, [[PLAN.sql.misfit_read, keys], ...statements]);
+  /** @type {Map<string, Entry | Error>} */
+  const entries = new Map();
+  for (const [index, rows] of results.entries()) {
+    const { family } = lookups[index][0][0];
+    for (const [key, value, metadata, expiration, problem] of rows) {
+      const cause = entries.has(key) ? "key belongs to more than one row" : problem;
+      if (cause) entries.set(key, new Error(`kvd1: ${cause.replace("\t", " ")}.`));
+      else
+        entries.set(key, {
+          bytes: decode(value, family.blob ? "hex" : "text"),
+          metadata,
+          expiration,
+        });
+    }
+  }
+  for (const key of new Set(chunks.map((chunk) => chunk[0]))) {
+    const own = chunks.filter((chunk) => chunk[0] === key);
+    const [, , encoding, metadata, expiration] = own[0];
+    const bytes = joinBytes(own.map((chunk) => decode(chunk[1], encoding)));
+    entries.set(key, { bytes, metadata, expiration });
+  }
+  for (const [key, entry] of entries) {
+    if (!(entry instanceof Error || isAlive(entry.expiration))) entries.delete(key);
+  }
+  return entries;
+}
+
+/** @param {Route[]} routes */
+export function packKeys(routes) {
+  return JSON.stringify(routes.map(({ key, parts }) => [0, key, parts]));
+}
+
+/**
+ * Writes the entry as rows, or as a misfit if the tables cannot take it. Null deletes the key.
+ * @param {D1Database} d1
+ * @param {Route} found
+ * @param {Entry | null} entry
+ * @param {Write} write
+ */
+export async function writeEntry(d1, found, entry, write) {
+  const { key, family, parts } = found;
+  const keys = packKeys([found]);
+  /** @type {Statement} */
+  const forgetMisfit = [PLAN.sql.misfit_delete, JSON.stringify([key])];
+  if (entry === null)
+    return commit(d1, key, [...each(family.sql.delete, keys), forgetMisfit], write);
+
+  let reason = `value\tis over ${PLAN.entryBytes.toLocaleString("en")} bytes encoded, too large for a D1 row`;
+  if (entry.bytes.length <= PLAN.entryBytes) {
+    const value = family.blob ? toHex(entry.bytes) : toText(entry.bytes);
+    const packed = JSON.stringify([[0, key, parts, value, entry.metadata, entry.expiration]]);
+    try {
+      if (toBytes(packed).length <= PLAN.entryBytes) {
+        return await commit(d1, key, [forgetMisfit, ...each(family.sql.write, packed)], write);
+      }
+    } catch (error) {
+      if (!ABOUT_THE_ENTRY.test(String(error))) throw error;
+      reason = reasonFor(String(error));
+    }
+  }
+  // `kvd1 cleanup` drops these triggers where there is no misfit for plain SQL to replace.
+  await before(write.began + PLAN.deadlineMs, () =>
+    batch(d1, each(family.sql.misfitTriggers)),
+  ).catch((error) => report("could not create the misfit triggers", error));
+  const statements = [...each(family.sql.evict, keys), forgetMisfit, ...misfit(key, entry, reason)];
+  return commit(d1, key, statements, write);
+}
+
+/**
+ * @param {string[]} statements
+ * @param {string[]} params
+ * @returns {Statement[]}
+ */
+export function each(statements, ...params) {
+  return statements.map((sql) => [sql, ...params]);
+}
+
+/** @param {string} error */
+function reasonFor(error) {
+  const said = /kvd1:misfit:([0-9A-F]+):/.exec(error);
+  if (said) return toText(decode(said[1], "hex")) ?? "value\tdoes not fit";
+  if (error.includes("JSON path")) return "row\twould be altered or hidden by its table";
+  return `row\twas refused by D1: ${error.replace(/^.*D1_ERROR: |:? SQLITE_.*$/gs, "")}`;
+}
+
+/**
+ * @param {string} key
+ * @param {Entry} entry
+ * @param {string} reason
+ * @returns {Statement[]}
+ */
+function misfit(key, { bytes, metadata, expiration }, reason) {
+  const text = bytes.length <= PLAN.chunkBytes ? toText(bytes) : null;
+  const chunks = text === null ? [] : [text];
+  for (let at = 0; text === null && at < bytes.length; at += PLAN.chunkBytes) {
+    chunks.push(toBase64(bytes.subarray(at, at + PLAN.chunkBytes)));
+  }
+  const described = [text === null ? "base64" : "text", metadata, expiration, reason];
+  return chunks.map((chunk, n) => [
+    PLAN.sql.misfit_add,
+    JSON.stringify([key, n, ...described]),
+    chunk,
+  ]);
+}
+
+/**
+ * Runs the statements together with the key's journal row. D1 refuses a stamp older than the
+ * row's, so a write that timed out cannot land on a later one; a caller still waiting retries.
+ * @param {D1Database} d1
+ * @param {string} key
+ * @param {Statement[]} statements
+ * @param {Write} write
+ */
+async function commit(d1, key, statements, { began, dirty }) {
+  let stamp = began;
+  for (let attempt = 1; ; attempt++) {
+    const stamped = JSON.stringify([key, stamp, Number(dirty)]);
+    try {
+      await before(began + PLAN.deadlineMs, () =>
+        batch(d1, [
+          [PLAN.sql.stamp_guard, stamped],
+          [PLAN.sql.own, JSON.stringify([key])],
+          ...statements,
+          ...each(PLAN.journal, stamped),
+        ]),
+      );
+      return;
+    } catch (error) {
+      const newer = /kvd1:stamp:(\d+)/.exec(String(error));
+      if (!newer) throw error;
+      if (attempt === 40) throw new Error("kvd1: too many writes are racing for one key.");
+      stamp = Math.max(Date.now(), Number(newer[1]));
+    }
+  }
+}

@@ -1,0 +1,129 @@
+import { batch, before, report, storesOf } from "./call.js";
+import { route } from "./entries.js";
+import { currentMode, KV } from "./mode.js";
+import { PLAN } from "./plan.js";
+import { each, packKeys, readEntries } from "./rows.js";
+import { SHORTEST_TTL } from "./validate.js";
+
+const RELAY_KEYS = 50; // per renewal of the lease
+const SHORTEST_LIFE = SHORTEST_TTL + 15; // leaves time for the request
+const NEVER_ACCEPTED = /KV (PUT|DELETE) failed: (400|413|414)|TypeError/;
+
+/**
+ * Deletes expired rows, which reads already ignore. Call it from a cron trigger.
+ * @param {Record<string, any>} env
+ * @param {{ limit?: number }} [options] The most keys per family.
+ * @returns {Promise<{ purged: number }>}
+ */
+export async function purge(env, { limit = 1000 } = {}) {
+  const stores = storesOf(env);
+  let purged = 0;
+  if ((await currentMode(stores)) === KV) return { purged };
+  for (const family of PLAN.families) {
+    if (!family.sql.expired) continue;
+    const [rows] = await batch(stores.d1, [[family.sql.expired, String(limit)]]);
+    const routes = rows
+      .flatMap(([key]) => route(String(key)) ?? [])
+      .filter((r) => r.family === family);
+    if (routes.length === 0) continue;
+    await batch(stores.d1, [
+      [PLAN.sql.own, JSON.stringify(routes.map(({ key }) => key))],
+      ...each(family.sql.purge, packKeys(routes)), // checks the expiration again
+      [PLAN.sql.disown],
+    ]);
+    purged += routes.length;
+  }
+  const [misfits] = await batch(stores.d1, [[PLAN.sql.misfit_purge]]);
+  return { purged: purged + new Set(misfits.flat()).size };
+}
+
+/**
+ * In cache mode, pushes D1's changes to KV, as `kvd1 sync` does. Call it from a cron trigger.
+ * It holds a lease, so relays may overlap; `busy` says that this one did not get it.
+ * @param {Record<string, any>} env
+ * @param {{ limit?: number }} [options] The most keys to push, each of which is a KV call.
+ * @returns {Promise<{ pushed: number, failed: number, busy: boolean }>}
+ */
+export async function relay(env, { limit = 500 } = {}) {
+  const { kv, d1 } = storesOf(env);
+  const token = crypto.randomUUID();
+  const done = { pushed: 0, failed: 0, busy: false };
+  const [[lease]] = await batch(d1, [[PLAN.sql.relay_acquire, token]]).catch((error) => {
+    if (String(error).includes("no such table: _kvd1_modes")) return [[]];
+    throw error;
+  });
+  if (!lease) return { ...done, busy: true };
+  if (lease[0] && PLAN.refreshAnswers.length > 0) await batch(d1, each(PLAN.refreshAnswers));
+  let after = "";
+  for (let left = limit; left > 0; left -= RELAY_KEYS) {
+    const size = Math.min(left, RELAY_KEYS);
+    const [dirty] = await batch(d1, [[PLAN.sql.dirty, after, String(size)]]);
+    if (dirty.length === 0) break;
+    const entries = await readDirty(
+      d1,
+      dirty.flatMap(([key]) => route(key) ?? []),
+    );
+    const deadline = Date.now() + PLAN.deadlineMs;
+    const [[held]] = await batch(d1, [[PLAN.sql.relay_renew, token]]);
+    if (!held) return { ...done, busy: true };
+    const outcomes = await Promise.all(
+      dirty.map(([key]) => push(kv, key, entries.get(key), deadline)),
+    );
+    const having = (/** @type {string} */ outcome) =>
+      dirty.filter((_, n) => outcomes[n] === outcome);
+    await batch(d1, [
+      [PLAN.sql.relay_clear, JSON.stringify(having("pushed")), "0"],
+      [PLAN.sql.relay_clear, JSON.stringify(having("stuck")), "2"],
+    ]);
+    done.pushed += having("pushed").length;
+    done.failed += dirty.length - having("pushed").length;
+    // A write that failed may still land, so the lease must run out before anyone pushes again.
+    if (outcomes.includes("failed")) return done;
+    if (dirty.length < size) break;
+    after = dirty[size - 1][0];
+  }
+  await batch(d1, [[PLAN.sql.relay_prune], [PLAN.sql.relay_release, token]]);
+  return done;
+}
+
+/**
+ * One entry too large for D1 to rebuild must not hold up the others.
+ * @param {D1Database} d1
+ * @param {import("./entries.js").Route[]} routes
+ * @returns {ReturnType<typeof readEntries>}
+ */
+async function readDirty(d1, routes) {
+  try {
+    return await readEntries(d1, routes, true);
+  } catch (error) {
+    if (!/TOOBIG|too big/.test(String(error))) throw error;
+    if (routes.length === 1) return new Map([[routes[0].key, new Error("too large to rebuild")]]);
+    const halves = [routes.slice(0, routes.length >> 1), routes.slice(routes.length >> 1)];
+    return new Map([...(await readDirty(d1, halves[0])), ...(await readDirty(d1, halves[1]))]);
+  }
+}
+
+/**
+ * @param {KVNamespace} kv
+ * @param {string} key
+ * @param {import("./entries.js").Entry | Error | undefined} entry
+ * @param {number} deadline
+ */
+async function push(kv, key, entry, deadline) {
+  if (!route(key)) return "pushed"; // a row whose key belongs to no moved family
+  try {
+    if (entry instanceof Error) throw entry;
+    await before(deadline, async () => {
+      if (!entry) return kv.delete(key);
+      const earliest = Math.floor(Date.now() / 1000) + SHORTEST_LIFE;
+      return kv.put(key, entry.bytes, {
+        ...(entry.metadata === null ? {} : { metadata: JSON.parse(entry.metadata) }),
+        ...(entry.expiration === null ? {} : { expiration: Math.max(entry.expiration, earliest) }),
+      });
+    });
+    return "pushed";
+  } catch (error) {
+    report("the relay could not push a key", error);
+    return entry instanceof Error || NEVER_ACCEPTED.test(String(error)) ? "stuck" : "failed";
+  }
+}

@@ -1,0 +1,55 @@
+import json
+from itertools import count
+
+import pytest
+
+from tests.support.project import Project
+from tests.support.runtime import IDLE_WORKER, serve, wrangler_config
+
+STORES = 120  # of each kind, so that no test shares one
+
+
+@pytest.fixture(autouse=True)
+def _no_account(monkeypatch):
+    """Whatever a test forgets to say, it cannot reach a real account."""
+    for name in ("API_KEY", "API_TOKEN", "EMAIL", "ACCOUNT_ID", "ENV"):
+        monkeypatch.delenv(f"CLOUDFLARE_{name}", raising=False)
+        monkeypatch.delenv(f"CF_{name}", raising=False)
+    monkeypatch.setenv("CLOUDFLARE_API_BASE_URL", "ftp://unset")
+    monkeypatch.setenv("COLUMNS", "200")
+
+
+class SharedRuntime:
+    def __init__(self, runtime):
+        self.url, self._runtime, self._numbers = runtime.url, runtime, count()
+
+    def new_stores(self):
+        """An empty namespace and an empty database."""
+        number = next(self._numbers)
+        assert number < STORES
+        return self._runtime.kv(f"kv{number}"), self._runtime.d1(f"db{number}")
+
+
+@pytest.fixture(scope="session")
+def runtime(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runtime")
+    kv, d1 = ({f"{kind.upper()}{n}": f"{kind}{n}" for n in range(STORES)} for kind in ("kv", "db"))
+    (folder / "wrangler.json").write_text(json.dumps(wrangler_config(kv, d1)))
+    (folder / "worker.js").write_text(IDLE_WORKER)
+    with serve(folder) as running:
+        yield SharedRuntime(running)
+
+
+@pytest.fixture
+def project(tmp_path):
+    """On embedded stores."""
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def real(tmp_path, runtime):
+    """On empty stores of `wrangler dev`, which `.kv` and `.d1` reach without kvd1."""
+    project = Project(tmp_path)
+    project.kv, project.d1 = runtime.new_stores()
+    project.bind(project.kv.id, project.d1.id, runtime.url)
+    return project
