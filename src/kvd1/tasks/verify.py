@@ -17,7 +17,9 @@ from kvd1.tasks.copy import remedy
 def verify(context: Context, allow_empty: bool = False) -> Report:
     state = context.ledger.state()
     live = state.live
-    if any(not text.startswith("CREATE INDEX") for text in context.layout.ddl):
+    # `start` has made the tables of its mapping, perhaps since the layout was read.
+    started = live is not None and live.mapping == context.mapping.hash
+    if not started and any(not text.startswith("CREATE INDEX") for text in context.layout.ddl):
         raise GateError(
             "D1 lacks tables or columns that the spec maps, so nothing can have been copied there.",
             "Run `kvd1 copy`, or `kvd1 start` under traffic.",
