@@ -6,7 +6,7 @@ import { each, packKeys, readEntries } from "./rows.js";
 import { SHORTEST_TTL } from "./validate.js";
 
 const RELAY_KEYS = 50; // per renewal of the lease
-const SHORTEST_LIFE = SHORTEST_TTL + 15; // leaves time for the request
+const REQUEST_SECONDS = 15; // so that an expiration is still far enough off when it reaches KV
 const NEVER_ACCEPTED = /KV (PUT|DELETE) failed: (400|413|414)|TypeError/;
 
 /**
@@ -115,7 +115,7 @@ async function push(kv, key, entry, deadline) {
     if (entry instanceof Error) throw entry;
     await before(deadline, async () => {
       if (!entry) return kv.delete(key);
-      const earliest = Math.floor(Date.now() / 1000) + SHORTEST_LIFE;
+      const earliest = Math.floor(Date.now() / 1000) + SHORTEST_TTL + REQUEST_SECONDS;
       return kv.put(key, entry.bytes, {
         ...(entry.metadata === null ? {} : { metadata: JSON.parse(entry.metadata) }),
         ...(entry.expiration === null ? {} : { expiration: Math.max(entry.expiration, earliest) }),

@@ -103,6 +103,11 @@ export async function valueBytes(value) {
  * @returns {import("./entries.js").Entry}
  */
 export function toEntry(bytes, options) {
+  if (typeof options !== "object") {
+    throw new TypeError(
+      "Failed to execute 'put' on 'KvNamespace': parameter 3 is not of type 'PutOptions'.",
+    );
+  }
   const expiration = expirationOf(options);
   const metadata = options.metadata == null ? null : (JSON.stringify(options.metadata) ?? null);
   const size = toBytes(metadata ?? "").length;
