@@ -271,10 +271,10 @@ def _check_family(place: str, family: Family, spec: FamilySpec) -> None:
         _refuse(f"{place}.drop", "the metadata is both dropped and mapped")
     if "expiration" in family.drops and family.expiration:
         _refuse(f"{place}.drop", "the expiration is both dropped and mapped")
-    _check_table(place, family.table, parent_columns(family))
+    _check_table(place, family, family.table, parent_columns(family))
     for name, child in zip(spec.children, family.children, strict=True):
         columns = child_columns(family, child)
-        _check_table(f"{place}.children.{name}", child.table, columns)
+        _check_table(f"{place}.children.{name}", family, child.table, columns)
     if repeated := _repeated(family.tables):
         _refuse(place, f'it names table "{repeated}" twice', "Give each its own `table`.")
     elements = [child.element for child in family.children]
@@ -291,13 +291,14 @@ def _check_fallbacks(place: str, document: Document) -> None:
         taken.append(path.steps)
 
 
-def _check_table(place: str, table: str, columns: list[Column]) -> None:
+def _check_table(place: str, family: Family, table: str, columns: list[Column]) -> None:
     if table.lower().startswith(("_kvd1", "_cf_", "sqlite_")) or table.lower() in ("_e", "_w"):
         _refuse(place, f'the table name "{table}" is reserved', "Set another `table`.")
     if repeated := _repeated(column.name for column in columns):
         _refuse(place, f'column "{repeated}" is used twice', "Rename one, or set `parent_key`.")
-    if len(columns) > limits.D1_COLUMNS:
-        _refuse(place, f"D1 allows {limits.D1_COLUMNS} columns", "Leave some to `rest`.")
+    most = limits.D1_COLUMNS - 2 - len(family.key.parts)  # the SQL also carries the key
+    if len(columns) > most:
+        _refuse(place, f"D1 leaves room for {most} mapped columns", "Leave some to `rest`.")
 
 
 def _repeated(names: Iterable[str]) -> str | None:

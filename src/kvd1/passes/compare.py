@@ -21,7 +21,7 @@ from kvd1.passes.d1_side import D1Side
 from kvd1.passes.item import DIFFERENCES, Item, Outcome, batches
 from kvd1.passes.judge import Judge
 from kvd1.passes.kv_side import KVSide
-from kvd1.passes.tally import Tally, read_findings, totals
+from kvd1.passes.tally import Tally, read_findings, recorded_rejects, totals
 from kvd1.stores.listing import pages
 
 Action = Callable[[list[Item], Tally], None]
@@ -179,7 +179,18 @@ class Pass:
         for item, reason in self.judge.misfits(checked, "kv"):
             if item.pending or not job.live:  # live, even a misfit must be in D1
                 item.reject(reason)
+        if not job.repairs and not job.live:
+            self._recall_rejects([item for item in checked if item.outcome is Outcome.MISSING])
         return batch
+
+    def _recall_rejects(self, missing: list[Item]) -> None:
+        """Only a write shows that a constraint refuses an entry, so ask what the copy found."""
+        if missing:
+            keys = [item.key for item in missing]
+            reasons = recorded_rejects(self.context.ledger, keys)
+            for item in missing:
+                if item.key in reasons:
+                    item.reject(reasons[item.key])
 
     def _extra_rows(self, family: Family | None, position: Any) -> Iterator[list[Item]]:
         rows = (

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from kvd1.control.ledger import Lane, Ledger
 from kvd1.control.run import Run
-from kvd1.entry import to_json
+from kvd1.entry import Reason, to_json
 from kvd1.errors import GateError
 from kvd1.mapping.diff import Difference
 from kvd1.passes.item import Item, Outcome
@@ -39,6 +39,16 @@ def read_findings(
         yield Finding(
             key, Outcome(outcome), family, place, cause, [Difference(*d) for d in differences]
         )
+
+
+def recorded_rejects(ledger: Ledger, keys: Sequence[str]) -> dict[str, Reason]:
+    """Why the last move rejected any of these keys."""
+    rows = ledger.database.rows(
+        f"SELECT key, detail ->> 1, detail ->> 2 FROM _kvd1_findings WHERE {ledger.sql.mine}"
+        " AND lane = 'move' AND outcome = 'rejected' AND key IN (SELECT value FROM json_each(?1))",
+        to_json(keys),
+    )
+    return {key: Reason(place, cause) for key, place, cause in rows}
 
 
 def totals(counts: Counts) -> Counter[str]:

@@ -60,6 +60,10 @@ def write_wrangler_migration(folder: Path, name: str, ddl: Iterable[str]) -> Pat
     return path
 
 
+def _folded(column: sa.Column[Any]) -> str:
+    return str.lower(column.name)  # a quoted name's own `lower` changes nothing
+
+
 def _render(element: Any) -> str:
     text = str(element.compile(dialect=_DIALECT)).strip()
     return re.sub(r" *\n+ ?WITHOUT", " WITHOUT", text.replace(" \n", "\n").replace("\t", "  "))
@@ -127,7 +131,7 @@ class _Tables:
             table = sa.Table(name, self.metadata, sqlite_with_rowid=rowid, quote=True)
             for column in existing.columns.values() if existing else ():
                 table.append_column(sa.Column(column.name, sa.TEXT, quote=True))
-        known = {column.name.lower() for column in table.columns}
+        known = {_folded(column) for column in table.columns}
         for wanted in columns:
             if wanted.name.lower() not in known:
                 nullable = wanted.name not in key and (shared or not wanted.required)
@@ -139,7 +143,7 @@ class _Tables:
 
     def _column(self, table: sa.Table, name: str) -> Any:
         for column in table.columns:
-            if column.name.lower() == name.lower():
+            if _folded(column) == name.lower():
                 return column
         raise UsageError(
             f'The spec names column "{name}" of table "{table.name}", which has none.',
@@ -151,11 +155,11 @@ class _Tables:
     ) -> None:
         """A `lookup` index finds rows by equality, so any order of its columns will do."""
         columns = [self._column(table, name) for name in names]
-        wanted = [column.name.lower() for column in columns]
-        existing = self.catalog.table(table.name)
+        wanted = [_folded(column) for column in columns]
+        existing = self.catalog.table(str.lower(table.name))
         present = [(list(i.columns), i.unique) for i in existing.indexes] if existing else []
-        present += [([c.name.lower() for c in i.columns], bool(i.unique)) for i in table.indexes]
-        present += [([c.name.lower() for c in table.primary_key.columns], True)]
+        present += [([_folded(c) for c in i.columns], bool(i.unique)) for i in table.indexes]
+        present += [([_folded(c) for c in table.primary_key.columns], True)]
         for have, is_unique in present:
             narrows = bool(have) and is_unique and set(have) <= set(wanted)
             leads = have[: len(wanted)] == wanted or (

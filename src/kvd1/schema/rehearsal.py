@@ -1,9 +1,11 @@
 """A local copy of the real database, on which a dry run can really write."""
 
+import json
 from collections.abc import Iterator
 
 import apsw
 
+from kvd1 import limits
 from kvd1.clock import Observer
 from kvd1.mapping import sql
 from kvd1.schema.catalog import Table
@@ -46,8 +48,12 @@ def _rows(database: Database, table: Table, columns: list[str]) -> Iterator[list
         f" iif(typeof({c}) = 'blob', hex({c}), quote({c})))"
         for c in columns
     ]
-    for page in RowPages(database, table, tagged).after(None):
-        yield [row for _, row in page]
+    step = limits.D1_FUNCTION_ARGUMENTS  # packed, because a result has at most 100 columns too
+    packed = [
+        f"json_array({', '.join(tagged[at : at + step])})" for at in range(0, len(tagged), step)
+    ]
+    for page in RowPages(database, table, packed).after(None):
+        yield [[value for text in row for value in json.loads(text)] for _, row in page]
 
 
 def _decoded(tagged: str) -> str | bytes | int | float | None:
