@@ -17,6 +17,7 @@ def _no_account(monkeypatch):
         monkeypatch.delenv(f"CF_{name}", raising=False)
     monkeypatch.setenv("CLOUDFLARE_API_BASE_URL", "ftp://unset")
     monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.setenv("KVD1_TRACEBACK", "1")
 
 
 class SharedRuntime:

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from kvd1.migration import Migration
     from kvd1.results import Checklist, Report, Result
     from kvd1.stores.connect import Access
+    from kvd1.survey import Survey
 
 __all__ = [
     "Access",
@@ -20,9 +21,10 @@ __all__ = [
     "Report",
     "Result",
     "StoreError",
+    "Survey",
     "UsageError",
 ]
-_MODULES = ("errors", "clock", "stores.connect", "results", "migration")
+_MODULES = ("errors", "clock", "stores.connect", "results", "migration", "survey")
 
 
 def __getattr__(name: str) -> Any:

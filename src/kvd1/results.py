@@ -1,7 +1,7 @@
 """What commands return. `to_json` is the contract of `--json`; secret keys are already masked."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,16 @@ EXAMPLE_KEYS = 5
 Grid = tuple[list[str], list[list[str]]]  # a heading for each column, and rows
 
 
+@dataclass(frozen=True)
+class Block:
+    """Something to show people, which `details` also holds for programs."""
+
+    title: str = ""
+    lines: Sequence[str] = ()
+    grid: Grid | None = None
+    text_columns: int = 1  # the others are figures
+
+
 @dataclass
 class Result:
     command: str
@@ -20,7 +30,7 @@ class Result:
     notes: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)  # further JSON fields
     failed: bool = False
-    grids: list[tuple[str, Grid, int]] = field(default_factory=list)  # title, cells, text columns
+    blocks: list[Block] = field(default_factory=list)
 
     @property
     def refused(self) -> bool:

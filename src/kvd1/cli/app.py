@@ -3,6 +3,7 @@
 import functools
 import inspect
 import json
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -177,6 +178,11 @@ def _run(name: str, common: Common, work: Callable[[], "Result"], resumable: boo
             BAD_USAGE,
             UsageError(message, "Check the path, its permissions and the disk."),
         )
+    except Exception as error:  # left alone it would exit 1, which means that data remains
+        if os.environ.get("KVD1_TRACEBACK"):
+            raise
+        hint = "Please report it; KVD1_TRACEBACK=1 shows where. `kvd1 status` shows what was done."
+        code, failure = FAILED, Kvd1Error(f"kvd1 has a bug ({type(error).__name__}).", hint)
     else:
         result.next = with_flags(result.next, common.again())
         if common.as_json:

@@ -19,6 +19,7 @@ from kvd1.passes.item import Item, Outcome, by_family
 TOO_LARGE = Reason("value", f"is over {limits.ENTRY_BYTES:,} bytes encoded, too large for a D1 row")
 # KV refuses an expiration under 60 s away; the rest covers the request and the clocks.
 SHORTEST_LIFE = limits.KV_MIN_TTL_SECONDS + 15
+_KEY_AND_METADATA_BYTES = 10_000
 
 
 def encoded(family: Family, items: Iterable[tuple[int, Item]], side: str) -> list[list[Any]]:
@@ -88,7 +89,7 @@ class Judge:
                 continue
             small = []
             for number, item in enumerate(members):
-                if side == "kv" and _too_large(family, item):
+                if side == "kv" and item.kv and too_large(item.kv, family.whole == "blob"):
                     yield item, TOO_LARGE
                 else:
                     small.append((number, item))
@@ -99,14 +100,12 @@ class Judge:
                 yield members[number], parse_reason(why)
 
 
-def _too_large(family: Family, item: Item) -> bool:
-    assert item.kv
-    size = len(item.kv.value)
-    if size * 6 < limits.ENTRY_BYTES - 10_000:  # no encoding grows it more
-        return False
-    return size > limits.ENTRY_BYTES or (
-        len(to_json(wire.encode(0, family, item.parts, item.kv)).encode()) > limits.ENTRY_BYTES
-    )
+def too_large(entry: Entry, blob: bool) -> bool:
+    """Whether the entry, with its key and metadata, is more than one SQL parameter can carry."""
+    size, most = len(entry.value), limits.ENTRY_BYTES - _KEY_AND_METADATA_BYTES
+    if blob or size * 6 < most or size > most:  # no escape takes more than six bytes
+        return size * (2 if blob else 1) > most
+    return len(to_json(entry.value.decode(errors="replace")).encode()) > most
 
 
 def _alive(entry: Entry | None, now: float) -> Entry | None:

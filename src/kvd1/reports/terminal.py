@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from rich import box
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -49,7 +50,7 @@ class Screen:
         line.highlight_regex(r"`[^`]+`", "cyan")
         self.console.print(line, soft_wrap=True)
 
-    def grid(self, grid: Grid, left: int = 1) -> None:
+    def grid(self, grid: Grid, left: int = 1, indent: int = 0) -> None:
         """The first `left` columns are text; the others are figures."""
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for index, heading in enumerate(grid[0]):
@@ -59,7 +60,7 @@ class Screen:
         for row in grid[1]:
             table.add_row(*(Text(plain(cell)) for cell in row))
         self.line()
-        self.console.print(table)
+        self.console.print(Padding.indent(table, indent))
 
     def section(self, title: str, lines: Iterable[str], style: str = "bold") -> None:
         self.line()
@@ -87,10 +88,11 @@ def show_result(result: Result, stderr: bool = False, brief: bool = False) -> No
         _checklist(screen, result)
     elif body := _BODIES.get(result.command):
         body(screen, result)
-    for title, grid, left in result.grids:
-        if title:
-            screen.section(title, [])
-        screen.grid(grid, left)
+    for block in result.blocks:
+        if block.title:
+            screen.section(block.title, block.lines)
+        if block.grid:
+            screen.grid(block.grid, block.text_columns, indent=2 * bool(block.title))
     screen.line()
     for note in result.notes:
         screen.line(note, head="Note: ", head_style="yellow")

@@ -18,7 +18,7 @@ from kvd1.mapping import read, sql
 from kvd1.mapping.columns import parent_columns
 from kvd1.mapping.shape import Document, Family
 from kvd1.passes.d1_side import D1Side
-from kvd1.results import Grid, Result
+from kvd1.results import Block, Grid, Result
 from kvd1.spec.words import suggest
 from kvd1.stores.base import Listed
 from kvd1.stores.gateway import GatewayKV
@@ -95,7 +95,7 @@ def probe(
     result = Result(
         "probe", f"Measured {family.name} from {figures['measured_from']}.", details=figures
     )
-    result.grids = [("", figures_grid(figures), 2)]
+    result.blocks = [Block(grid=figures_grid(figures), text_columns=2)]
     cut = " first" if len(keys) == _LIST_KEYS else ""
     result.notes.append(
         f"KV cannot filter, so its list reads every value: here the family's{cut} {len(keys):,}. "

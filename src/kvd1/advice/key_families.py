@@ -1,0 +1,168 @@
+"""Finds key templates: which pieces of the keys are literal, and which vary."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from kvd1.stores.base import Listed
+
+Pieces = tuple[str | None, ...]  # literals, with None for each part
+Values = Mapping[str, tuple[str, Any]]  # key to the kind and the data of its value
+
+_STRONG = ":/|@#="
+_UNIT = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\d{4}-\d\d-\d\d(?:T[\d:.]+Z?)?|[\w.+-]+@[\w-]+\.[a-z.]+(?![\w@])|https?://.*"
+_WORD = re.compile(
+    r"[_~$.]*(?:[a-z]{2,}(?:[A-Z][a-z]{2,})*|[A-Z]{3,}|(?:[A-Z][a-z]{2,})+|v\d)(?:[_.-](?:[a-z]{2,}|[A-Z]{2,}|v\d))*"
+)
+_WEAK_PREFIX = re.compile(r"((?:[A-Za-z]{2,}[_.-])+)(?=.)")
+_MOST_LITERALS = 40
+_MOST_LITERAL_KEYS = 12
+_MOST_PARTS = 4
+
+
+@dataclass(frozen=True)
+class _Rest:
+    key: str
+    text: str  # what no piece has taken yet
+    metadata: str | None = None
+
+
+def find_templates(keys: list[Listed], values: Values) -> list[Pieces]:
+    """Narrower templates come first."""
+    return list(_Finder(values).top([_Rest(k.key, k.key, k.metadata) for k in keys]))
+
+
+def _split(text: str, separators: str) -> tuple[str, str]:
+    """The first token and the separator after it. A UUID, date, email or URL is one token."""
+    marks = re.escape(separators)
+    found = re.match(rf"((?:{_UNIT})(?=[{marks}]|$)|[^{marks}]*)(([{marks}])\3?)?", text, re.S)
+    assert found
+    return found[1], found[2] or ""
+
+
+def _is_word(token: str) -> bool:
+    return _WORD.fullmatch(token) is not None and not re.fullmatch("[a-f]{8,}", token)
+
+
+class _Finder:
+    def __init__(self, values: Values) -> None:
+        self.values = values
+
+    def top(self, rests: list[_Rest]) -> Iterator[Pieces]:
+        weak = Counter(
+            found[0] for rest in rests if (found := re.match(r"[A-Za-z]{2,}[_.-]", rest.text))
+        )
+        groups: dict[str, list[_Rest]] = {}
+        for rest in rests:
+            groups.setdefault(self._prefix(rest.text, weak), []).append(rest)
+        bare = groups.pop("", [])
+        if len(groups) > _MOST_LITERALS or (
+            len(groups) > 4 and self._all_alike(list(groups.values()))
+        ):
+            # So many prefixes are values of a first part, such as user names.
+            common = {p for p, group in groups.items() if len(group) > max(3, len(rests) // 5)}
+            bare += [rest for prefix in groups.keys() - common for rest in groups[prefix]]
+            groups = {prefix: groups[prefix] for prefix in sorted(common)}
+        # Among many bare names, one that only happens to hold a separator or a word is no family.
+        described = set[str]().union(*map(_described, bare[:50])) if len(bare) > 4 else set()
+        for prefix in [
+            p for p, g in groups.items() if len(g) == 1 and _described(g[0]) & described
+        ]:
+            bare += groups.pop(prefix)
+        whole = [r for r in bare if _is_word(r.text) and not _described(r) & described]
+        if len(whole) <= _MOST_LITERAL_KEYS and (len(bare) - len(whole) < 2 or len(whole) < 4):
+            others = [rest for rest in bare if rest not in whole]
+            whole = [rest for rest in whole if not others or not self._alike([rest], others)]
+            bare = [rest for rest in bare if rest not in whole]
+            yield from ((rest.text,) for rest in whole)
+        for prefix in sorted(groups, key=lambda text: text + "\U0010ffff"):
+            separators = _STRONG + prefix[-1] * (prefix[-1] not in _STRONG)
+            yield from self._after((prefix,), _skip(groups[prefix], len(prefix)), separators)
+        if bare:
+            yield from self._part((), bare, _STRONG)
+
+    def _prefix(self, key: str, weak: Counter[str]) -> str:
+        token, separator = _split(key, _STRONG)
+        if _is_word(token) and separator:
+            return token + separator
+        found = _WEAK_PREFIX.match(token)
+        if not found or re.fullmatch(_UNIT, token):
+            return ""
+        first = re.split(r"(?<=[_.-])", found[1])[0]
+        if not _is_word(token):
+            return found[1] if _is_word(found[1][:-1]) and weak[first] > 1 else ""
+        return first if weak[first] > 3 else ""
+
+    def _after(self, pieces: Pieces, rests: list[_Rest], separators: str) -> Iterator[Pieces]:
+        """The templates of keys that all begin as `pieces` says, which ends in a literal."""
+        words: dict[str, list[_Rest]] = {}
+        for rest in rests:
+            token, separator = _split(rest.text, separators)
+            words.setdefault(token + separator if _is_word(token) else "", []).append(rest)
+        ids = words.pop("", [])
+        varying = list(ids)
+        for word, group in sorted(words.items()):
+            more = word[-1] in separators
+            if len(words) > _MOST_LITERAL_KEYS:
+                literal = False
+            elif others := ids or [
+                r for other in words.values() if other is not group for r in other
+            ]:
+                stands_out = len(group) > 1 or (bool(ids) and len(words) == 1)
+                among_ids = more and len(group) > 1 and bool(ids)
+                literal = among_ids or (stands_out and not self._alike(group, others))
+            else:
+                literal = more or None in pieces
+            if literal and more:
+                yield from self._after((*pieces, word), _skip(group, len(word)), separators)
+            elif literal:
+                yield (*pieces, word)
+            else:
+                varying += group
+        if varying:
+            yield from self._part(pieces, varying, separators)
+
+    def _part(self, pieces: Pieces, rests: list[_Rest], separators: str) -> Iterator[Pieces]:
+        """The templates of keys whose next piece varies."""
+        following: dict[str, list[_Rest]] = {}
+        for rest in rests:
+            token, separator = _split(rest.text, separators)
+            following.setdefault(separator, []).append(
+                _Rest(rest.key, rest.text[len(token + separator) :])
+            )
+        ended, last = following.get("", []), False
+        for separator, group in following.items():
+            distinct = len(following) == 1 or (
+                ended and len(group) > 1 and not self._alike(group, ended)
+            )
+            if separator and distinct and pieces.count(None) + 1 < _MOST_PARTS:
+                yield from self._after((*pieces, None, separator), group, separators)
+            else:
+                last = True
+        if last:
+            yield (*pieces, None)  # the last part takes the remainder, whatever its shape
+
+    def _shape(self, rests: list[_Rest]) -> tuple[set[str], set[str]]:
+        kinds, names = set(), set()
+        for kind, data in [self.values[rest.key] for rest in rests if rest.key in self.values][:50]:
+            kinds.add(kind if kind in ("object", "array") else "plain")
+            names |= set(data) if kind == "object" else set()
+        return kinds, names
+
+    def _alike(self, a: list[_Rest], b: list[_Rest]) -> bool:
+        (a_kinds, a_names), (b_kinds, b_names) = self._shape(a), self._shape(b)
+        shared = len(a_names & b_names) * 2 >= min(len(a_names), len(b_names))
+        return not a_kinds or not b_kinds or (bool(a_kinds & b_kinds) and shared)
+
+    def _all_alike(self, groups: list[list[_Rest]]) -> bool:
+        return all(self._alike(groups[0], group) for group in groups[1:])
+
+
+def _skip(rests: list[_Rest], length: int) -> list[_Rest]:
+    return [_Rest(rest.key, rest.text[length:]) for rest in rests]
+
+
+def _described(rest: _Rest) -> set[str]:
+    return set(re.findall(r'"(\w+)":', rest.metadata or ""))

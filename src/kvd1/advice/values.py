@@ -1,0 +1,101 @@
+"""What sampled values are: their kinds, and each field's types and presence."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from kvd1.entry import BOM, to_text
+
+_ISO = re.compile(
+    r"\d{4}-(0[1-9]|1[0-2])-([0-2]\d|3[01])T([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
+)
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_MOST_FIELDS = 500
+_DEEPEST = 3
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(constant)
+
+
+def parse(value: bytes) -> tuple[str, Any]:
+    """A value's kind (object, array, integer, json, text or binary), and its JSON or its text."""
+    text = to_text(value)
+    if text is None or value.startswith(BOM) or "\0" in text:
+        return "binary", None
+    if _INTEGER.fullmatch(text):
+        return "integer", int(text)
+    try:
+        data = json.loads(text, parse_constant=_refuse)
+    except (ValueError, RecursionError):
+        return "text", text
+    return "object" if isinstance(data, dict) else "array" if isinstance(
+        data, list
+    ) else "json", data
+
+
+def type_of(data: Any) -> str:
+    """The narrowest column type that keeps it, or null, object or array."""
+    if isinstance(data, str):
+        return (
+            "json"
+            if re.search("[\ud800-\udfff]", data)
+            else "timestamp"
+            if _ISO.fullmatch(data)
+            else "text"
+        )
+    if isinstance(data, bool):
+        return "boolean"
+    if isinstance(data, int):
+        return "integer" if abs(data) < 2**63 else "json"
+    if isinstance(data, float):
+        return "real" if abs(data) != float("inf") else "json"
+    return "null" if data is None else "object" if isinstance(data, dict) else "array"
+
+
+@dataclass
+class Node:
+    """Everything that was seen at one path."""
+
+    types: Counter[str] = field(default_factory=Counter)
+    fields: dict[str, "Node"] = field(default_factory=dict)
+    elements: "Node | None" = None
+    largest: float = 0
+
+    @classmethod
+    def of(cls, documents: Iterable[Any]) -> "Node":
+        node = cls()
+        for document in documents:
+            node.add(document, 0)
+        return node
+
+    def add(self, data: Any, depth: int) -> None:
+        kind = type_of(data)
+        self.types[kind] += 1
+        if kind == "integer":
+            self.largest = max(self.largest, abs(data))
+        elif kind == "object" and depth < _DEEPEST:
+            for name, item in data.items():
+                if name in self.fields or len(self.fields) < _MOST_FIELDS:
+                    self.fields.setdefault(name, Node()).add(item, depth + 1)
+        elif kind == "array" and depth < _DEEPEST:
+            for item in data:
+                self.elements = self.elements or Node()
+                self.elements.add(item, depth + 1)
+
+    @property
+    def type(self) -> str:
+        """The one type that holds all that was seen, nulls aside."""
+        kinds = set(self.types) - {"null"}
+        if kinds == {"text", "timestamp"}:
+            return "text"
+        if kinds == {"integer", "real"} and self.largest <= 2**53:
+            return "real"
+        return kinds.pop() if len(kinds) == 1 else "json" if kinds else "null"
+
+    def share(self, name: str) -> float:
+        """The share of this node's objects that have the field."""
+        return self.fields[name].types.total() / self.types["object"]
