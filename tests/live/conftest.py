@@ -1,0 +1,50 @@
+import json
+import shutil
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from kvd1.clock import Clock
+from tests.live.app import App
+from tests.live.specs import SPECS
+from tests.support.project import Project
+from tests.support.runtime import serve, wrangler_config
+
+STORES = 110  # of each kind, so that no test shares one
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One `wrangler dev` with every spec's wrapper, and the numbers of its unused stores."""
+    project = Project(tmp_path_factory.mktemp("live"))
+    folder = project.folder
+    project.bind("kv0", "db0")
+    for name, spec in SPECS.items():
+        spec.write(project).run("worker", "--out", f"{name}.js")
+    exports = (f'export * as {name} from "./{name}.js";\n' for name in SPECS)
+    (folder / "modules.js").write_text("".join(exports))
+    shutil.copy(Path(__file__).with_name("worker.js"), folder)
+    kv, d1 = ({f"{kind.upper()}{n}": f"{kind}{n}" for n in range(STORES)} for kind in ("kv", "db"))
+    (folder / "wrangler.json").write_text(json.dumps(wrangler_config(kv, d1)))
+    with serve(folder) as runtime:
+        yield runtime, count()
+
+
+@pytest.fixture(scope="session")
+def new_app(server, tmp_path_factory):
+    runtime, numbers = server
+
+    def new():
+        number = next(numbers)
+        assert number < STORES
+        return App(tmp_path_factory.mktemp("app"), runtime, number)
+
+    return new
+
+
+@pytest.fixture
+def app(new_app, monkeypatch):
+    """No call is in flight while a command runs, so there is nothing for it to wait for."""
+    monkeypatch.setattr(Clock, "sleep", lambda self, seconds: None)
+    return new_app()

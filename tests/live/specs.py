@@ -1,0 +1,115 @@
+"""Every spec that the test Worker has a wrapper for. They are bundled once, before it starts."""
+
+from dataclasses import dataclass, replace
+
+from tests.support.project import SESSIONS
+
+MODE_CACHE = 0.1  # seconds, under traffic
+
+
+@dataclass(frozen=True)
+class Spec:
+    families: str
+    to: str = "d1"
+    name: str = "test"
+    mode_cache: float = 0  # so that a module carries nothing from one test to the next
+
+    def write(self, project):
+        timing = f"[timing]\nkv_staleness = 0\nmode_cache = {self.mode_cache}\ncall_deadline = 60\n"
+        return project.spec(self.families + timing, self.to, self.name)
+
+
+MIXED = """
+[families.flags]
+key = "doc:flag:{name}"
+keep = true
+
+[families.docs]
+key = "doc:{owner}:{id}"
+rest = "extra"
+metadata = "kv_metadata"
+expiration = "expires_at"
+columns = { status = "text", n = "integer", score = "real", done = "boolean" }
+children.messages = { rest = "extra", columns = { role = "text", content = "json" } }
+
+[families.plans]
+key = "plan:{id:integer}"
+value = { column = "body", type = "text" }
+metadata = "kv_metadata"
+expiration = { column = "expires_at", store = "iso" }
+
+[families.files]
+key = "file:{name}"
+value = { column = "body", type = "blob" }
+metadata = "kv_metadata"
+expiration = "expires_at"
+
+[families.counters]
+key = "count:{name}"
+value = { column = "total", type = "integer" }
+
+[families.numbered]
+key = "{id:integer}"
+value = { column = "body", type = "json" }
+"""
+
+NOTES_TABLES = (
+    "CREATE TABLE notes (owner TEXT NOT NULL, id TEXT NOT NULL, n INTEGER,"
+    " PRIMARY KEY (owner, id))",
+    "CREATE TABLE lines (owner TEXT NOT NULL, id TEXT NOT NULL, position INTEGER NOT NULL,"
+    " body TEXT, PRIMARY KEY (owner, id, position), FOREIGN KEY (owner, id)"
+    " REFERENCES notes (owner, id) ON DELETE CASCADE ON UPDATE CASCADE)",
+)
+NOTES = """
+[families.notes]
+key = "note:{owner}:{id}"
+columns = { n = "integer" }
+children.lines = { value = { column = "body", type = "text" }, empty = "array" }
+"""
+
+USERS = """
+[families.users]
+key = "user:{id}"
+columns = { email = "text", age = "integer" }
+"""
+ALERTS = """
+[families.alerts]
+key = "alert:{user_id}:{id}"
+columns = { level = "integer" }
+"""
+EMAILS = """
+[families.emails]
+key = "email:{address}"
+query = "SELECT email AS address, min(id) AS value FROM users GROUP BY email"
+"""
+
+# Each piece would end a string, a comment or a template, or be expanded by a replacement.
+AWKWARD = "*/ `${1}` </script> '\"); -- \\1 $& \u2028 JSON.parse(\"PLAN\") import(\"x\")."
+AWKWARD_PREFIX = AWKWARD.replace("{1}", "") + " (a|b)+ [^/] %_:"
+
+
+def _toml(text):
+    return '"' + "".join(f"\\u{ord(character):04x}" for character in text) + '"'
+
+
+SPECS = {
+    "sessions": Spec(SESSIONS),
+    "sessions_retimed": Spec(SESSIONS, mode_cache=0.001),
+    "sessions_remapped": Spec(SESSIONS.replace(', n = "integer"', "")),
+    "sessions_to_kv": Spec(SESSIONS, "kv"),
+    "mixed": Spec(MIXED),
+    # Each of these only ever meets stores in its own mode, so it may cache that for good.
+    **{f"warm{mode}": Spec(MIXED, mode_cache=3600) for mode in range(1, 8)},
+    **{f"busy_{to}": Spec(NOTES, to, mode_cache=MODE_CACHE) for to in ("d1", "kv", "cache")},
+    "users": Spec(USERS, name="users"),
+    "users_to_kv": Spec(USERS, "kv", name="users"),
+    "users_cached": Spec(USERS, "cache", name="users"),
+    "alerts": Spec(ALERTS, name="alerts"),
+    "linked": Spec(ALERTS + USERS),
+    "indexed": Spec(USERS + EMAILS),
+    "awkward": Spec(
+        f"[families.{_toml(AWKWARD)}]\nkey = {_toml(AWKWARD_PREFIX + '{id}')}\n"
+        f"columns.{_toml(AWKWARD + '!')} = {{ from = '$.a', type = 'text' }}\n"
+    ),
+}
+SPECS["indexed_cached"] = replace(SPECS["indexed"], to="cache")

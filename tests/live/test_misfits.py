@@ -1,0 +1,80 @@
+"""A value that the tables cannot take never fails a put, and reads back exactly."""
+
+import random
+
+import pytest
+
+from tests.support.project import record
+
+STRICT_USERS = "CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT UNIQUE, age INT CHECK (age > 0))"
+MISFITS = {
+    "user:not-json": b"{oops",
+    "user:wrong-type": b'{ "age" : "7" }',
+    "user:unmapped-field": b'{"age": 7, "pet": "cat"}',
+    "user:check": b'{"age":  -1}',
+    "user:unique": b'{"email":  "taken"}',
+    "user:binary": bytes(range(256)),
+    "user:empty": b"",
+    "user:large-text": b'{"email": "%s"}' % ("é".encode() * 1_300_000),
+    "user:large-binary": random.Random(0).randbytes(3_000_000),
+}
+
+
+@pytest.fixture
+def worker(app):
+    app.d1.sql(STRICT_USERS)
+    app.kv.put([record("user:1", {"email": "taken"})])
+    return app.use("users")
+
+
+def test_misfits_read_back_exactly_and_return_to_kv(app, worker):
+    app.cut_over()
+    for key, value in MISFITS.items():
+        worker.without("kv").put(key, value, metadata={"of": key}, expiration=2_100_000_000)
+    assert app.d1.sql("SELECT id FROM users") == [("1",)]
+    assert [key for key, value in MISFITS.items() if worker.bytes(key) != value] == []
+    assert worker.keys() == sorted(["user:1", *MISFITS])
+    assert app.json("rejects", expect=1).found("rejected").keys() == MISFITS.keys()
+    assert list(app.kv.keys()) == ["user:1"]
+
+    app.run("rollback")
+    returned = app.kv.entries()
+    for key, value in MISFITS.items():
+        assert (returned[key] == (value, {"of": key}, 2_100_000_000)) is True, key
+
+
+def test_backfill_keeps_misfits_that_outlive_cleanup(app, worker):
+    app.kv.put([record(key, value) for key, value in MISFITS.items()])
+    assert app.start(expect=1).counts["rejected"] == len(MISFITS)
+    app.run("cutover", "--accept", "rejects")
+    app.run("finish")
+    app.run("cleanup", "--delete-old", "--export", "old.json", "--yes")
+    assert app.kv.keys() == {}
+    assert [key for key, value in MISFITS.items() if worker.bytes(key) != value] == []
+
+
+def test_key_has_rows_or_a_misfit_and_never_both(app, worker):
+    app.cut_over()
+    held = "SELECT (SELECT count(*) FROM users), (SELECT count(*) FROM _kvd1_misfits)"
+    worker.put("user:1", "[]")
+    assert (worker.get("user:1"), app.d1.sql(held)) == ([], [(0, 1)])
+    worker.put("user:1", {"age": 5})
+    assert (worker.get("user:1"), app.d1.sql(held)) == ({"age": 5}, [(1, 0)])
+    worker.put("user:1", "[]")
+    worker.delete("user:1")
+    assert (worker.get("user:1"), app.d1.sql(held)) == (None, [(0, 0)])
+
+
+def test_sql_insert_replaces_a_misfit_before_and_after_cleanup(app, worker):
+    def replace(name):
+        worker.put(f"user:{name}", "[]")
+        app.d1.sql(f"INSERT INTO users VALUES ('{name}', NULL, 30)")
+        assert worker.get(f"user:{name}") == {"age": 30}
+        app.d1.sql(f"DELETE FROM users WHERE id = '{name}'")
+        assert worker.get(f"user:{name}") is None
+
+    app.cut_over()
+    replace("early")
+    app.run("finish")
+    app.run("cleanup")
+    replace("late")

@@ -1,0 +1,91 @@
+// Makes the calls that a test describes, on a plain binding or through generated wrappers.
+import * as modules from "./modules.js";
+
+/** Arguments that JSON cannot carry come as `{ $: form, base64 }`. */
+function argument(given) {
+  if (!given?.$) return given;
+  if (given.$ === "undefined") return undefined;
+  const bytes = Uint8Array.fromBase64(given.base64);
+  if (given.$ === "buffer") return bytes.buffer;
+  if (given.$ === "stream") return streamOf(bytes);
+  const padded = new Uint8Array(bytes.length + 8).fill(33); // a view must not leak its buffer
+  padded.set(bytes, 4);
+  return new (given.$ === "view" ? Uint8Array : DataView)(padded.buffer, 4, bytes.length);
+}
+
+function streamOf(bytes) {
+  const { readable, writable } = new IdentityTransformStream();
+  const writer = writable.getWriter();
+  const half = bytes.length >> 1;
+  for (const piece of [bytes.slice(0, half), bytes.slice(half)]) writer.write(piece).catch(() => {});
+  writer.close().catch(() => {});
+  return readable;
+}
+
+async function answer(value) {
+  if (value === undefined) return { $: "undefined" };
+  if (value instanceof Map) return { $: "map", entries: [...value] };
+  if (value instanceof ArrayBuffer) return { $: "buffer", base64: new Uint8Array(value).toBase64() };
+  if (value instanceof ReadableStream) {
+    return { ...(await answer(await new Response(value).arrayBuffer())), $: "stream" };
+  }
+  return value?.cacheStatus === null && "value" in value
+    ? { ...value, value: await answer(value.value) }
+    : value;
+}
+
+/** The binding, noting each call that reaches the store, or failing it if the store is down. */
+function watched(binding, store, { down }, reached) {
+  const member = (_, name) => {
+    if (typeof binding[name] !== "function") return binding[name];
+    if (name === "prepare") return (sql) => binding.prepare(sql);
+    return async (...args) => {
+      reached.push(`${store}.${name}`);
+      if (down === store) throw new Error(`${store} is down`);
+      return binding[name](...args);
+    };
+  };
+  return new Proxy({}, { get: member });
+}
+
+async function pages(state, options) {
+  const found = [await state.list(options)];
+  while (!found.at(-1).list_complete) {
+    found.push(await state.list({ ...options, cursor: found.at(-1).cursor }));
+  }
+  return found;
+}
+
+const logged = [];
+console.error = (line) => logged.push(String(line));
+
+export default {
+  async fetch(request, bindings) {
+    const job = await request.json();
+    const [reached, background] = [[], []];
+    const env = {
+      STATE: watched(bindings[job.kv], "kv", job, reached),
+      DB: watched(bindings[job.d1], "d1", job, reached),
+    };
+    const ctx = { waitUntil: (promise) => background.push(promise) };
+    let state = env.STATE;
+    for (const [n, name] of job.modules.entries()) {
+      state = n ? modules[name].wrap(env, ctx, { kv: state }) : modules[name].wrap(env, ctx);
+    }
+    const make = (method, args) => {
+      if (method === "pages") return pages(state, ...args);
+      if (!["relay", "purge"].includes(method)) return state[method](...args);
+      return modules[job.modules.at(-1)][method](env, ...args);
+    };
+    const outcomes = [];
+    for (const [method, ...args] of job.calls) {
+      try {
+        outcomes.push({ value: await answer(await make(method, args.map(argument))) });
+      } catch (error) {
+        outcomes.push({ error: `${error.name}: ${error.message}` });
+      }
+    }
+    await Promise.all(background);
+    return Response.json({ outcomes, reached, logged: logged.splice(0) });
+  },
+};
