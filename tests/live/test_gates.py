@@ -116,3 +116,13 @@ def test_finish_and_cleanup_refuse_before_their_turn(app, worker):
     assert "not finished" in app.run("cleanup", expect=3).err
     app.run("finish")
     assert "is finished" in app.run("rollback", expect=3).err
+
+
+def test_verify_excuses_a_difference_only_while_its_write_may_be_in_flight(app, worker):
+    app.start()
+    worker.put(KEY, {"n": 1})
+    worker.without("d1").put(KEY, {"n": 2})
+    assert app.json("verify").counts == {"same": 3, "in_flight": 1}
+    app.d1.sql("UPDATE _kvd1_journal SET stamp = stamp - 3600000")
+    assert app.json("verify", expect=1).counts == {"same": 3, "differs": 1}
+    refuses(app, "verify")

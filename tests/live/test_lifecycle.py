@@ -144,3 +144,14 @@ def test_two_migrations_move_one_namespace_a_family_at_a_time(app):
     step("alerts", "cutover", "--accept", "unmatched")
     step("alerts", "rollback")
     assert app.d1.one("SELECT count(*) FROM users") == app.d1.one("SELECT count(*) FROM alerts") == 8
+
+
+def test_cleanup_before_a_demotion_keeps_what_the_misfits_need(app):
+    app.d1.sql(USERS, "INSERT INTO users VALUES ('1', 'a', 1)")
+    worker = app.use("users_to_kv")
+    worker.put("user:2", "[]")
+    app.run("copy")
+    app.run("cleanup")
+    assert worker.get("user:2") == []
+    app.d1.sql("INSERT INTO users VALUES ('2', NULL, 2)")
+    assert worker.get("user:2") == {"age": 2}

@@ -1,5 +1,7 @@
 """Which stores a call reaches in each mode, and what it does when one of them is down."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.live.app import CallFailedError
@@ -56,3 +58,22 @@ def test_wrapper_fails_rather_than_guess_the_mode(app):
     app.kv.delete(["_kvd1:mode:test"])
     with pytest.raises(CallFailedError, match="neither store could give the migration's mode"):
         worker.without("d1").get("session:u1:s1")
+
+
+@pytest.mark.parametrize("mode", [3, 5])
+def test_writes_that_race_for_one_key_all_succeed_and_leave_one_whole_value(app, mode):
+    worker = app.warmed(mode)
+    notes = [{"n": n, "messages": [{"content": n}] * (1 + n % 4)} for n in range(40)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda note: worker.put("doc:a:hot", note), notes))
+    assert worker.get("doc:a:hot") in notes
+    n = app.d1.one("SELECT n FROM docs")
+    assert app.d1.sql("SELECT content FROM messages") == [(str(n),)] * (1 + n % 4)
+
+
+def test_write_succeeds_after_one_stamped_by_a_clock_that_runs_ahead(app):
+    worker = app.warmed(6)
+    worker.put("file:a", "first")
+    app.d1.sql("UPDATE _kvd1_journal SET stamp = stamp + 3600000")
+    worker.put("file:a", "second")
+    assert worker.bytes("file:a") == b"second"

@@ -85,3 +85,27 @@ def test_sql_writes_are_refused_exactly_while_status_says_so(app):
             with pytest.raises(SqlFailedError, match="plain SQL cannot write this table"):
                 app.d1.sql("UPDATE OR IGNORE users SET age = 3")
     assert app.plain.get("user:1") == {"age": 2}
+
+
+def test_sql_insert_replaces_a_dependent_that_became_a_misfit_after_cleanup(app):
+    app.d1.sql(USERS.format(""), ALERTS.format(""))
+    app.kv.put([record(*entry) for entry in ENTRIES.items()])
+    worker = app.use("linked")
+    app.finish()
+    app.run("cleanup")
+    worker.delete("user:1")
+    app.d1.sql("INSERT INTO users (id) VALUES ('1')", "INSERT INTO alerts VALUES ('1', 'x', 9)")
+    assert worker.get("alert:1:x") == {"level": 9}
+
+
+def test_keys_that_a_collation_confuses_stay_apart(app):
+    app.d1.sql("CREATE TABLE users (id TEXT PRIMARY KEY COLLATE NOCASE, email TEXT, age INTEGER)")
+    app.kv.put([record("user:a", {"age": 1})])
+    worker = app.use("users")
+    app.cut_over()
+    assert worker.get("user:A") is None
+    worker.delete("user:A")
+    worker.put("user:A", {"age": 2})
+    worker.put("user:B", {"age": 3})
+    assert worker.keys(limit=1) == ["user:A", "user:B", "user:a"]
+    assert worker.everything() == {"user:A": {"age": 2}, "user:B": {"age": 3}, "user:a": {"age": 1}}
