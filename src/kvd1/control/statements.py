@@ -79,7 +79,8 @@ def control_sql(mapping: Mapping, timing: Timing) -> ControlSql:
             f"UPDATE _kvd1_modes SET own = NULL, seq = seq + 1 {flagged} AND ?1 IS NOT NULL",
             "INSERT INTO _kvd1_journal SELECT migration, ?1 ->> 0, seq, ?1 ->> 1, ?1 ->> 2"
             f" FROM _kvd1_modes WHERE {mine} AND active ON CONFLICT DO UPDATE"
-            " SET seq = excluded.seq, stamp = excluded.stamp, dirty = iif(excluded.dirty, 1, dirty)",
+            " SET seq = excluded.seq, stamp = excluded.stamp,"
+            " dirty = iif(excluded.dirty, 1, dirty)",
         ],
         mark_dirty=(
             f"INSERT INTO _kvd1_journal SELECT {name}, value, 0, 0, 1 FROM json_each(?1) WHERE true"

@@ -100,14 +100,18 @@ def _journal(migration: str, family: Family, child: Child | None, event: str) ->
     keys = [_key(family, child, row) for row in _ROWS[event]]
     # kvd1's batches name their own keys. Any other key is plain SQL's, or a cascade's.
     foreign = sql.either(
-        f"({key} IS NOT NULL AND NOT instr(coalesce(own, ''), char(10) || json_quote({key}) || char(10)))"
+        f"({key} IS NOT NULL"
+        f" AND NOT instr(coalesce(own, ''), char(10) || json_quote({key}) || char(10)))"
         for key in keys
     )
     when = f"EXISTS (SELECT 1 FROM _kvd1_modes WHERE {mine} AND {foreign})"
     if event == "DELETE":  # rows that were just moved to a misfit
         moved = f"SELECT 1 FROM _kvd1_misfits WHERE {mine} AND key = {keys[0]}"
         when += f" AND NOT EXISTS ({moved})"
-    refusal = f"kvd1: KV is the record for {migration}, so plain SQL cannot write this table. See kvd1 status"
+    refusal = (
+        f"kvd1: KV is the record for {migration}, so plain SQL cannot write this table."
+        " See kvd1 status"
+    )
     body = [
         f"SELECT RAISE(ABORT, {sql.literal(refusal)}) FROM _kvd1_modes"
         f" WHERE {mine} AND mode < {SQL_WRITES_FROM_MODE}",

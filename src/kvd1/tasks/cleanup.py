@@ -14,7 +14,7 @@ from kvd1.control.run import Run
 from kvd1.entry import Entry, kv_refusal, to_json
 from kvd1.errors import GateError, UsageError
 from kvd1.live.install import uninstall
-from kvd1.live.ladder import ROUTES, Mode
+from kvd1.live.ladder import ROUTES, Mode, mode_of
 from kvd1.live.walk import record_bookmark
 from kvd1.passes.d1_side import D1Side
 from kvd1.passes.item import Item, batches, by_family
@@ -44,9 +44,11 @@ def cleanup(context: Context, export: Path | None = None) -> Result:
     result = Result("cleanup", "Nothing to clean up.", "Nothing: the migration is over.")
     if not export and state.move is None and state.verify is None:
         return result
-    mode = Mode(state.record.mode) if state.record else None
+    mode = mode_of(state, context.spec.to)
     run = context.claim("move", "cleanup")
-    has_misfits = context.ledger.number("count(*)", "misfits") > 0
+    # The wrapper restores the misfit triggers with its next misfit; a foreign key's trigger cannot.
+    linked = context.ledger.number("linked", "modes")
+    has_misfits = linked or context.ledger.number("count(*)", "misfits")
 
     def needed(item: SchemaObject) -> bool:
         unused = "/journal_" in item.name or ("/misfit_" in item.name and not has_misfits)

@@ -58,7 +58,10 @@ def sql_safety(mode: Mode) -> tuple[bool, bool, str]:
 
 
 def unfinished(state: State) -> RunRecord | None:
-    return next((run for run in (state.move, state.verify) if run and not run.finished), None)
+    # A verify of a live migration has nothing to carry on once that migration has ended.
+    outlived = state.verify and "mode" in state.verify.options and not state.live
+    runs = (state.move, None if outlived else state.verify)
+    return next((run for run in runs if run and not run.finished), None)
 
 
 def next_step(context: Context, state: State) -> str:
@@ -83,7 +86,10 @@ def next_step(context: Context, state: State) -> str:
         clean = verified and not listed(_counts(state.verify), UNFINISHED)
         return "Nothing: the copy is verified." if clean else "`kvd1 verify` compares every entry."
     if mode is Mode.CACHE:
-        return "Keep a relay running: the wrapper's `relay` in a cron trigger, or `kvd1 sync --follow`."
+        return (
+            "Keep a relay running: the wrapper's `relay` in a cron trigger, "
+            "or `kvd1 sync --follow`."
+        )
     if mode == route.cutover:
         return "`kvd1 finish` stops writing the old store; until then `kvd1 rollback` goes back."
     failed = [check for check in cutover_checks(context, state, ()) if not check.passed]
@@ -106,7 +112,8 @@ def _run(run: RunRecord | None) -> dict[str, object] | None:
 def _summary(state: State, mode: Mode) -> str:
     where = f"Mode {mode.label}: {mode.reads} serves reads." if state.record else ""
     if run := unfinished(state):
-        return f"{where} The {run.command} has not finished, after {entries(_counts(run).total())}.".strip()
+        done = entries(_counts(run).total())
+        return f"{where} The {run.command} has not finished, after {done}.".strip()
     if state.record:
         return where
     if state.move and (counts := listed(_counts(state.move), Outcome)):

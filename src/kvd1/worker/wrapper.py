@@ -88,7 +88,8 @@ def wrapper_source(spec: Spec, mapping: Mapping) -> str:
     code, _, end = joined.rpartition('JSON.parse("PLAN")')
     header = (
         f'{MARK} for "{spec.name}", mapping {mapping.hash}.\n'
-        "// Regenerate it with `kvd1 worker` whenever the spec changes. The spec's SQL is at the end.\n\n"
+        "// Regenerate it with `kvd1 worker` whenever the spec changes."
+        " The spec's SQL is at the end.\n\n"
     )
     return header + code + json.dumps(_plan(spec, mapping), indent=2) + end
 
