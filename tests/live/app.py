@@ -2,7 +2,7 @@
 
 import base64
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from tests.live.specs import SPECS
 from tests.support.project import Project
@@ -27,7 +27,7 @@ class Worker:
     kv: str
     d1: str
     modules: tuple = ()
-    down: str | None = field(default=None, kw_only=True)
+    down: str | None = None
 
     def through(self, *modules):
         return replace(self, modules=modules)

@@ -11,7 +11,7 @@ from tests.live.specs import SPECS
 from tests.support.project import Project
 from tests.support.runtime import serve, wrangler_config
 
-STORES = 110  # of each kind, so that no test shares one
+STORES = 120  # of each kind, so that no test shares one
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,6 @@
 """Every spec that the test Worker has a wrapper for. They are bundled once, before it starts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tests.support.project import SESSIONS
 
@@ -15,6 +15,7 @@ class Spec:
     mode_cache: float = 0  # so that a module carries nothing from one test to the next
 
     def write(self, project):
+        # No test sits out a wait, so the deadline can be one that a slow machine never passes.
         timing = f"[timing]\nkv_staleness = 0\nmode_cache = {self.mode_cache}\ncall_deadline = 60\n"
         return project.spec(self.families + timing, self.to, self.name)
 
@@ -67,6 +68,7 @@ columns = { n = "integer" }
 children.lines = { value = { column = "body", type = "text" }, empty = "array" }
 """
 
+USERS_TABLE = "CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT, age INTEGER)"
 USERS = """
 [families.users]
 key = "user:{id}"
@@ -84,7 +86,7 @@ query = "SELECT email AS address, min(id) AS value FROM users GROUP BY email"
 """
 
 # Each piece would end a string, a comment or a template, or be expanded by a replacement.
-AWKWARD = "*/ `${1}` </script> '\"); -- \\1 $& \u2028 JSON.parse(\"PLAN\") import(\"x\")."
+AWKWARD = '*/ `${1}` </script> \'"); -- \\1 $& \u2028 JSON.parse("PLAN") import("x").'
 AWKWARD_PREFIX = AWKWARD.replace("{1}", "") + " (a|b)+ [^/] %_:"
 
 
@@ -107,9 +109,9 @@ SPECS = {
     "alerts": Spec(ALERTS, name="alerts"),
     "linked": Spec(ALERTS + USERS),
     "indexed": Spec(USERS + EMAILS),
+    "indexed_cached": Spec(USERS + EMAILS, "cache"),
     "awkward": Spec(
         f"[families.{_toml(AWKWARD)}]\nkey = {_toml(AWKWARD_PREFIX + '{id}')}\n"
         f"columns.{_toml(AWKWARD + '!')} = {{ from = '$.a', type = 'text' }}\n"
     ),
 }
-SPECS["indexed_cached"] = replace(SPECS["indexed"], to="cache")

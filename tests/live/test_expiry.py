@@ -22,7 +22,9 @@ def test_expired_entries_are_invisible_until_purge_removes_them(app):
 
     assert worker.call("purge") == {"purged": 3}
     assert worker.call("purge") == {"purged": 0}
-    counts = ", ".join(f"(SELECT count(*) FROM {t})" for t in ("docs", "messages", "plans", "files"))
+    counts = ", ".join(
+        f"(SELECT count(*) FROM {t})" for t in ("docs", "messages", "plans", "files")
+    )
     assert app.d1.sql(f"SELECT {counts}, count(*) FROM _kvd1_misfits") == [(1, 1, 0, 1, 0)]
 
     app.run("rollback")

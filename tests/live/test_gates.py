@@ -16,7 +16,9 @@ def worker(app):
 def refuses(app, *checks):
     """The dry run names exactly these checks, and the real run gives their reasons."""
     before = app.status["mode"]
-    failed = [c for c in app.json("cutover", "--dry-run", expect=3).json["checks"] if not c["passed"]]
+    failed = [
+        c for c in app.json("cutover", "--dry-run", expect=3).json["checks"] if not c["passed"]
+    ]
     assert [check["name"] for check in failed] == list(checks)
     error = app.json("cutover", expect=3).json["error"]
     assert all(check["detail"] in error and check["remedy"] in error for check in failed)
@@ -79,7 +81,11 @@ def test_sweep_finds_a_writer_that_bypassed_the_wrapper_after_the_verify(app, wo
     app.run("verify")
     app.plain.put("session:u9:new", {})
     app.run("cutover", "--accept", "bypass")
-    assert [worker.get(k) for k in (KEY, "session:u2:s2", "session:u9:new")] == [{"n": -1}, None, {}]
+    assert [worker.get(k) for k in (KEY, "session:u2:s2", "session:u9:new")] == [
+        {"n": -1},
+        None,
+        {},
+    ]
 
 
 def test_rejects_and_unmatched_keys_must_each_be_accepted(app, worker):

@@ -2,9 +2,9 @@
 
 import json
 
+from tests.live.specs import USERS_TABLE
 from tests.support.project import as_json, entries_of, record, sessions
 
-USERS = "CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT, age INTEGER)"
 KEY = "session:u1:s1"
 DELETE_OLD = ("cleanup", "--delete-old", "--export", "old.json")
 
@@ -22,7 +22,7 @@ def test_before_a_promotion_the_wrapper_leaves_d1_alone(app):
 
 
 def test_before_a_demotion_the_wrapper_serves_the_tables(app):
-    app.d1.sql(USERS, "INSERT INTO users VALUES ('1', 'a', 1), ('2', 'b', 2)")
+    app.d1.sql(USERS_TABLE, "INSERT INTO users VALUES ('1', 'a', 1), ('2', 'b', 2)")
     worker = app.use("users_to_kv")
     worker.put("user:3", {"age": 3})
     worker.put("user:4", "[]")
@@ -143,11 +143,13 @@ def test_two_migrations_move_one_namespace_a_family_at_a_time(app):
     step("users", *DELETE_OLD, "--yes")
     step("alerts", "cutover", "--accept", "unmatched")
     step("alerts", "rollback")
-    assert app.d1.one("SELECT count(*) FROM users") == app.d1.one("SELECT count(*) FROM alerts") == 8
+    assert (
+        app.d1.one("SELECT count(*) FROM users") == app.d1.one("SELECT count(*) FROM alerts") == 8
+    )
 
 
 def test_cleanup_before_a_demotion_keeps_what_the_misfits_need(app):
-    app.d1.sql(USERS, "INSERT INTO users VALUES ('1', 'a', 1)")
+    app.d1.sql(USERS_TABLE, "INSERT INTO users VALUES ('1', 'a', 1)")
     worker = app.use("users_to_kv")
     worker.put("user:2", "[]")
     app.run("copy")
@@ -155,3 +157,11 @@ def test_cleanup_before_a_demotion_keeps_what_the_misfits_need(app):
     assert worker.get("user:2") == []
     app.d1.sql("INSERT INTO users VALUES ('2', NULL, 2)")
     assert worker.get("user:2") == {"age": 2}
+
+
+def test_rollback_of_a_start_that_died_in_its_verify_leaves_nothing_to_resume(app):
+    app.use("sessions")
+    app.start("--allow-empty")
+    app.d1.sql("UPDATE _kvd1_runs SET finished = 0")
+    app.run("rollback")
+    assert "Nothing was interrupted" in app.run("resume").out

@@ -2,9 +2,8 @@
 
 import pytest
 
+from tests.live.specs import USERS_TABLE
 from tests.support.project import record
-
-USERS = "CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT, age INTEGER)"
 
 
 def index(worker):
@@ -34,7 +33,7 @@ def test_index_keys_are_answered_from_tables_and_rebuilt_by_rollback(app):
 
 @pytest.mark.parametrize("relay", ["sync", "relay"])
 def test_relay_rebuilds_index_keys(app, relay):
-    app.d1.sql(USERS, "INSERT INTO users VALUES ('a', 'a@x', 1), ('b', 'b@x', 2)")
+    app.d1.sql(USERS_TABLE, "INSERT INTO users VALUES ('a', 'a@x', 1), ('b', 'b@x', 2)")
     worker = app.use("indexed_cached")
     app.cut_over()
     assert index(app.plain) == {"email:a@x": "a", "email:b@x": "b"}

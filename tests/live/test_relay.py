@@ -2,7 +2,8 @@
 
 import pytest
 
-USERS = "CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT, age INTEGER)"
+from tests.live.specs import USERS_TABLE
+
 AN_HOUR_PASSES = (
     "UPDATE _kvd1_journal SET stamp = stamp - 3600000",
     "UPDATE _kvd1_modes SET relay_until = relay_until - 3600000",
@@ -11,7 +12,7 @@ AN_HOUR_PASSES = (
 
 @pytest.fixture
 def worker(app):
-    app.d1.sql(USERS, "INSERT INTO users VALUES ('0', NULL, 0)")
+    app.d1.sql(USERS_TABLE, "INSERT INTO users VALUES ('0', NULL, 0)")
     worker = app.use("users_cached")
     app.cut_over()
     return worker
@@ -70,7 +71,7 @@ def test_failed_push_keeps_other_relays_out_until_it_cannot_land(app, worker):
 
 
 def test_relay_pushes_nothing_outside_cache_mode(app):
-    app.d1.sql(USERS, "INSERT INTO users VALUES ('0', NULL, 0)")
+    app.d1.sql(USERS_TABLE, "INSERT INTO users VALUES ('0', NULL, 0)")
     worker = app.use("users_cached")
     assert worker.call("relay")["pushed"] == 0
     app.start()

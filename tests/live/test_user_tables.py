@@ -54,7 +54,9 @@ def test_row_that_sql_replaced_without_a_trigger_leaves_kv_on_rollback(app):
 
 
 def test_unmapped_columns_survive_puts_and_misfits(app):
-    app.d1.sql(USERS.format(", plan TEXT NOT NULL"), "INSERT INTO users VALUES ('1', 'a', 1, 'pro')")
+    app.d1.sql(
+        USERS.format(", plan TEXT NOT NULL"), "INSERT INTO users VALUES ('1', 'a', 1, 'pro')"
+    )
     worker = app.use("users_to_kv")
     for step in (lambda: None, app.start):
         step()

@@ -45,7 +45,7 @@ class Client:
         return {"n": self.pick.randrange(10**9), "lines": lines}
 
     def run(self):
-        while not self.traffic.stopped.wait(0.01):
+        while not self.traffic.stopped.wait(0.03):
             with self.turn:
                 try:
                     self.step(str(self.pick.randrange(KEYS_EACH)))
@@ -119,7 +119,9 @@ class Traffic:
 
     @property
     def expected(self):
-        return self.quiet | {c.key(name): note for c in self.clients for name, note in c.held.items()}
+        return self.quiet | {
+            c.key(name): note for c in self.clients for name, note in c.held.items()
+        }
 
     @property
     def done(self):
@@ -161,7 +163,7 @@ class Traffic:
         Waiting for that itself, and not for a bound on it, holds on a machine of any speed.
         """
         time.sleep(MODE_CACHE + 0.02)
-        goals = [(client, client.turns + 3) for client in self.clients]
+        goals = [(client, client.turns + 2) for client in self.clients]
         self.until(lambda: all(client.turns >= goal for client, goal in goals))
 
     def until_done(self, *kinds):

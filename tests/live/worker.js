@@ -1,5 +1,7 @@
 // Makes the calls that a test describes, on a plain binding or through generated wrappers.
-import * as modules from "./modules.js";
+import * as generated from "./modules.js";
+
+const modules = { ...generated };
 
 /** Arguments that JSON cannot carry come as `{ $: form, base64 }`. */
 function argument(given) {
@@ -17,7 +19,8 @@ function streamOf(bytes) {
   const { readable, writable } = new IdentityTransformStream();
   const writer = writable.getWriter();
   const half = bytes.length >> 1;
-  for (const piece of [bytes.slice(0, half), bytes.slice(half)]) writer.write(piece).catch(() => {});
+  for (const piece of [bytes.slice(0, half), bytes.slice(half)])
+    writer.write(piece).catch(() => {});
   writer.close().catch(() => {});
   return readable;
 }
@@ -25,7 +28,8 @@ function streamOf(bytes) {
 async function answer(value) {
   if (value === undefined) return { $: "undefined" };
   if (value instanceof Map) return { $: "map", entries: [...value] };
-  if (value instanceof ArrayBuffer) return { $: "buffer", base64: new Uint8Array(value).toBase64() };
+  if (value instanceof ArrayBuffer)
+    return { $: "buffer", base64: new Uint8Array(value).toBase64() };
   if (value instanceof ReadableStream) {
     return { ...(await answer(await new Response(value).arrayBuffer())), $: "stream" };
   }
