@@ -1,0 +1,1 @@
+"""A seeded simulation of live migrations: the real state machine and wrapper on faulty stores."""

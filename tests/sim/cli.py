@@ -1,0 +1,164 @@
+"""A kvd1 process: one real task, on a clock and stores that can kill it, stall it or fail it."""
+
+from kvd1.clock import Clock, Observer
+from kvd1.context import Context
+from kvd1.errors import GateError, TransientError
+from kvd1.live import relay
+from kvd1.stores.base import Listed, Page
+from kvd1.stores.failures import failure
+from kvd1.tasks import cleanup, moves, resume, start, verify
+from kvd1.tasks.copy import CopyOptions
+from tests.sim.loop import EPOCH_MS, Signal, Violation
+from tests.sim.network import LOST
+
+_ACCEPTED = ("bypass", "rejects")  # failed mirror writes look like a bypass
+_TASKS = {
+    "start": lambda context: start.start(context, CopyOptions(True, True, True)),
+    "cutover": lambda context: moves.cutover(context, _ACCEPTED),
+    "wary cutover": lambda context: moves.cutover(context, ["rejects"]),
+    "rollback": lambda context: moves.rollback(context, _ACCEPTED),
+    "finish": moves.finish,
+    "cleanup": cleanup.cleanup,
+    "resume": resume.resume,
+    "verify": verify.verify,
+    "sync": relay.sync,
+}
+
+
+class Killed(BaseException):
+    pass
+
+
+class Cli(Clock, Observer):
+    def __init__(self, world, number, command):
+        self.world, self.loop, self.command = world, world.loop, command
+        self.who, self.random = f"cli {number}", world.scenario.random(f"cli {number}")
+        self.result = self.error = None
+        self.ended = Signal()
+        self.left = Signal()  # the operator has stopped watching it
+
+    def run(self):
+        world, began = self.world, self.loop.now
+        self.loop.log(self.who, f"kvd1 {self.command}")
+        context = Context(world.spec, world.mapping, _KV(self), _D1(self), self, self)
+        try:
+            self.result = _TASKS[self.command](context)
+            self.note(self.result.summary)
+            if self.command == "sync":
+                world.oracle.relayed(began, self.loop.now)
+        except (GateError, TransientError) as error:
+            self.error = error
+            self.note(f"error: {error.message}")
+        except Killed:
+            self.note("killed")
+        except Exception as error:
+            raise Violation(f"P5: {self.who} crashed: {error!r}") from error
+        self.loop.fire(self.ended)
+        self.loop.fire(self.left)
+
+    def now(self):
+        return (EPOCH_MS + self.loop.now) / 1000
+
+    def token(self):
+        return f"{self.random.getrandbits(64):016x}"
+
+    def sleep(self, seconds):
+        part = self.random.randint(0, round(1000 * seconds))
+        self.loop.sleep(part)
+        self.maybe_upset(0.06)
+        self.loop.sleep(round(1000 * seconds) - part)
+
+    def note(self, text):
+        self.loop.log(self.who, text)
+
+    def waiting(self, reason, seconds):
+        self.note(f"{reason} ({seconds:g} s)")
+        self.world.clients.stir(1000 * seconds)
+        self.world.clients.watch(1000 * seconds)
+
+    def maybe_upset(self, chance):
+        world, random = self.world, self.random
+        if random.random() >= chance or not world.upsets or world.network.calm:
+            return
+        world.upsets -= 1
+        upset = random.choice(["kill", "kill", "stall", "stall", "double"])
+        if upset == "kill":
+            raise Killed
+        self.loop.fire(self.left)
+        if upset == "stall":
+            length = world.settle * random.choice([0.3, 1, 2, 4, 8, 16]) * random.uniform(1, 2)
+            self.note(f"stalls for {length:.0f} ms")
+            self.loop.sleep(length)
+
+    def request(self, store, action, chance=0.003):
+        """No upset comes before the sending: a KV write must land within R of its owner check."""
+        world, replied, outcome = self.world, Signal(), []
+
+        def reply(*given):
+            outcome.extend(given)
+            self.loop.fire(replied)
+
+        fate = world.network.fate(self.random, store, world.scenario.cli_faults, world.deadline)
+        world.network.send(fate, action, reply)
+        self.maybe_upset(chance)
+        self.loop.wait(replied)
+        result, error = outcome
+        if error:
+            raise failure(store, 503 if error == LOST else 429 if store == "KV" else 400, (), error)
+        return result
+
+
+class _D1:
+    label = "simulated D1"
+
+    def __init__(self, cli):
+        self.cli, self.d1 = cli, cli.world.d1
+
+    def batch(self, statements):
+        def land():
+            before, results = self.d1.record, self.d1.batch(statements)
+            if crucial:
+                self.d1.refresh_record()
+            if self.d1.record != before:
+                self.cli.note(f"D1 {self.d1.record}")
+            return results
+
+        crucial = any("_kvd1_modes " in text and text[0] in "UI" for text, _ in statements)
+        self.cli.maybe_upset(0.03 if crucial else 0.002)
+        return self.cli.request("D1", land, 0.04 if crucial else 0.003)
+
+    def bookmark(self):
+        return None
+
+
+class _KV:
+    label, remote, write_keys = "simulated KV", False, 1000
+
+    def __init__(self, cli):
+        self.cli, self.kv = cli, cli.world.kv
+
+    def _read(self, action):
+        self.cli.world.clients.stir(40)
+        while True:
+            try:
+                return self.cli.request("KV", action, 0.02)
+            except TransientError:
+                self.cli.sleep(1)
+
+    def list(self, prefix, cursor):
+        return Page([Listed(key) for key in self._read(lambda: self.kv.list(prefix))], None)
+
+    def get(self, keys, exact):
+        for listed in keys:
+            text = self._read(lambda key=listed.key: self.kv.get(key))
+            yield None if text is None else listed.entry(text.encode())
+
+    def put(self, entries):
+        return self._write({entry.key: entry.value.decode() for entry in entries})
+
+    def delete(self, keys):
+        return self._write(dict.fromkeys(keys))
+
+    def _write(self, changes):
+        self.cli.world.clients.stir(self.cli.world.deadline)
+        return self.cli.request("KV", lambda: self.kv.write_many(changes, self.cli.who), 0.05)

@@ -1,0 +1,163 @@
+"""The application: it writes and reads at the moments when the protocol's waits run out."""
+
+import json
+from itertools import count
+
+from kvd1.control.triggers import SQL_WRITES_FROM_MODE
+from tests.sim.oracle import Write
+from tests.sim.stores import WRITE_INTERVAL, Refused
+
+_MOST_BURSTS = 30
+_LONG_AGO = -1_000_000
+
+
+class Clients:
+    def __init__(self, world):
+        self.world, self.loop, self.oracle = world, world.loop, world.oracle
+        self.scenario, self.random = world.scenario, world.scenario.random("clients")
+        self.stopped = False
+        self._numbers, self._bursts = count(1), 0
+
+    def begin(self):
+        for key in self.scenario.keys:
+            if self.random.random() < 0.7:
+                self._preload(key, next(self._numbers))
+        if self.scenario.hot_period:
+            self.loop.spawn(0, self._keep_hot)
+
+    def _preload(self, key, n):
+        if self.scenario.to == "d1":
+            self.world.kv.versions[key] = [(_LONG_AGO, json.dumps({"n": n}))]
+        else:
+            self.world.d1.batch([("INSERT INTO items VALUES (?, ?, NULL)", (_id(key), n))])
+        self.oracle.writes[key].append(Write(n, _LONG_AGO, _LONG_AGO))
+
+    def stir(self, span):
+        """Something has begun that lasts `span`."""
+        busy = self.world.d1.record.mode in self.scenario.busy_modes
+        if busy and self.random.random() < self.scenario.density and self._bursts < _MOST_BURSTS:
+            self._bursts += 1
+            self.loop.spawn(self._moment(span), self._burst)
+            if self.scenario.to == "cache":
+                self.loop.spawn(self._moment(span), self.relay)
+
+    def watch(self, span):
+        if self.random.random() < 0.5:
+            self.loop.spawn(self._moment(span), self.read, self.random.choice(self.scenario.keys))
+
+    def _moment(self, span):
+        world, random = self.world, self.random
+        cache, lag = world.mode_cache, world.staleness
+        edges = [0, 0, cache, lag, cache + lag, span - world.deadline, span, span * random.random()]
+        return max(0, min(span, random.choice(edges)) - random.choice([-3, 5, 30, 1200]))
+
+    def _burst(self):
+        key = self.random.choice(self.scenario.keys)
+        for _ in range(self.random.choice([1, 2, 2, 3])):
+            if self.stopped:
+                return
+            if self.random.random() < self.scenario.sql:
+                self._write_sql(key)
+            elif self.random.random() < 0.15:
+                self.loop.spawn(0, self._write, key)
+            else:
+                self._write(key)
+            self.loop.sleep(self.random.choice([1, WRITE_INTERVAL + 10]))
+
+    def _keep_hot(self):
+        while not self.stopped:
+            self.loop.spawn(0, self._write, self.scenario.keys[0])
+            self.loop.sleep(self.scenario.hot_period)
+
+    def _write(self, key):
+        workers, random, n = self.world.workers, self.random, next(self._numbers)
+        # One misfit is found before the write, and the other by the table's UNIQUE constraint.
+        fields = random.choice([None, None, {}, {}, {}, {"tag": "shared"}, {"unmapped": 1}])
+        if fields is None:
+            call = workers.call("delete", key)
+        else:
+            call = workers.call("put", key, json.dumps({"n": n, "tag": f"t{n}"} | fields))
+        write = Write(None if fields is None else n, call.began, call=call)
+        self.oracle.writes[key].append(write)
+        self._maybe_die(call)
+        if self._succeeds(call):
+            write.acknowledged = call.ended
+        else:
+            write.failed = call.ended
+
+    def _maybe_die(self, call):
+        if self.random.random() < self.scenario.deaths and not self.world.network.calm:
+            delay = self.random.randrange(self.random.choice([30, self.world.deadline]))
+            self.loop.after(delay, self.world.workers.kill, call.isolate)
+
+    def _write_sql(self, key):
+        d1, n = self.world.d1, next(self._numbers)
+        guarded = d1.peek("SELECT 1 FROM sqlite_master WHERE name GLOB '*/journal_*'")
+        if d1.record.mode < SQL_WRITES_FROM_MODE and len(guarded) < 3:
+            return  # KV is the record, and no trigger is there to say so
+        misfits = {name for (name,) in d1.peek("SELECT key FROM _kvd1_misfits")}
+        rows = {f"item:{name}": tag for name, tag in d1.peek("SELECT id, tag FROM items")}
+        shown = {name: tag for name, tag in rows.items() if name not in misfits}
+        others = [name for name, tag in shown.items() if name != key and tag]
+        insert = "INSERT OR REPLACE INTO items VALUES (?, ?, ?)"
+        choices = [(insert, (_id(key), n, f"t{n}"), {key: n})]
+        if key in shown:
+            choices.append(("UPDATE items SET n = ? WHERE id = ?", (n, _id(key)), {key: n}))
+            choices.append(("DELETE FROM items WHERE id = ?", (_id(key),), {key: None}))
+        if others and self._may_displace(others[0]):
+            choices += 2 * [(insert, (_id(key), n, shown[others[0]]), {key: n, others[0]: None})]
+        text, params, changes = self.random.choice(choices)
+        try:
+            d1.batch([(text, params)])
+        except Refused as error:
+            assert "plain SQL cannot write" in str(error)
+            return
+        self.loop.log("sql", f"{text} {params}")
+        for name, value in changes.items():
+            self.oracle.writes[name].append(Write(value, self.loop.now, self.loop.now))
+
+    def _may_displace(self, key):
+        """REPLACE removes another key's row unseen: it gets no stamp, and no relay hears of it."""
+        landed = self.loop.now - 2 * self.world.deadline
+        pending = any(w.began > landed and w.acknowledged > landed for w in self.oracle.writes[key])
+        return not pending and not self.oracle.caching
+
+    def read(self, key, at_rest=False):
+        """With no key, lists them all."""
+        workers = self.world.workers
+        call = workers.call("get", key) if key else workers.call("list", {"prefix": "item:"})
+        if not self._succeeds(call):
+            return
+        if key:
+            self.oracle.check_value(key, call, at_rest)
+        else:
+            self.oracle.check_listing(call, at_rest)
+
+    def read_all(self, at_rest=False):
+        for key in (*self.scenario.keys, None):
+            self.read(key, at_rest)
+
+    def relay(self):
+        if self.stopped:
+            return
+        if self.random.random() < 0.4:
+            self.world.launch("sync")
+            return
+        call = self.world.workers.call("relay")
+        self._maybe_die(call)
+        self.loop.wait(call.done)
+        self.oracle.check_failure(call, None)
+        if call.result and not call.result["busy"] and not call.result["failed"]:
+            self.oracle.relayed(call.began, call.ended)
+            self.loop.spawn(self.world.staleness, self.read, self.random.choice(self.scenario.keys))
+
+    def _succeeds(self, call):
+        pause = self.world.pause
+        self.loop.wait(call.done)
+        settled = pause is not None and pause is self.world.pause
+        self.oracle.check_failure(call, pause.mode if settled else None)
+        return call.error is None
+
+
+def _id(key):
+    return key.removeprefix("item:")

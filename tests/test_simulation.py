@@ -1,0 +1,37 @@
+"""The live protocol under seeded faults. `python -m tests.sim` runs more seeds, and replays one."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.sim.node import Node
+from tests.sim.scenario import scenario_of
+from tests.sim.world import simulate
+from tests.support.toolchain import ROOT
+
+
+@pytest.fixture(scope="module")
+def node():
+    with Node() as running:
+        yield running
+
+
+@pytest.mark.parametrize("first", range(0, 300, 50))
+def test_no_seed_breaks_a_promise(node, first):
+    outcomes = [simulate(node, scenario_of(seed)) for seed in range(first, first + 50)]
+    assert {outcome.seed: outcome.violation for outcome in outcomes if outcome.violation} == {}
+
+
+def test_a_seed_replays_identically_in_another_process(node):
+    simulate(node, scenario_of(4))  # what an earlier seed leaves behind must not matter
+    trace = simulate(node, scenario_of(5)).trace
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "tests.sim", "--replay", "5"],
+        cwd=ROOT,
+        env=os.environ | {"PYTHONHASHSEED": "1"},
+        text=True,
+    )
+    assert len(trace) > 100
+    assert printed.splitlines()[1:-1] == trace
