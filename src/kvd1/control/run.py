@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kvd1.clock import Clock
-from kvd1.control.ledger import Lane, Ledger
+from kvd1.control.ledger import Lane, Ledger, State
 from kvd1.entry import to_json
 from kvd1.errors import GateError, OverloadedError, SqlError, TransientError
 from kvd1.mapping import sql
@@ -47,7 +47,7 @@ class Run:
         self._row = f"{ledger.sql.mine} AND lane = '{lane}'"
         same = " AND ".join(f"{c} = excluded.{c}" for c in ("command", "options", "mapping"))
         claim = [
-            Statement(f"SELECT settled FROM _kvd1_modes WHERE {ledger.sql.mine}"),
+            Statement(f"SELECT settled, mode, active FROM _kvd1_modes WHERE {ledger.sql.mine}"),
             Statement(
                 "INSERT INTO _kvd1_runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, NULL, 0, unixepoch())"
                 f" ON CONFLICT DO UPDATE SET checkpoint = iif(NOT finished AND {same}, checkpoint,"
@@ -59,9 +59,24 @@ class Run:
         ]
         if lane == "move":
             claim.append(Statement(f"UPDATE _kvd1_modes SET settled = 0 WHERE {ledger.sql.mine}"))
-        settled, _, saved, *_ = self.database.batch(claim)
-        self.found_settled = not settled or bool(settled[0][0])  # no record: no mode ever changed
+        record, _, saved, *_ = self.database.batch(claim)
+        self.found_settled = not record or bool(record[0][0])  # no record: no mode ever changed
+        self._found = (record[0][1], bool(record[0][2])) if record else None
         self.checkpoint: dict[str, Any] | None = json.loads(saved[0][0] or "null")
+
+    def require(self, checked: State) -> None:
+        """Ends the run unless the migration is still where the command's checks saw it.
+
+        Any time can pass between those checks and the claim. A cutover that went on after a
+        rollback had ended the migration would pass its gate with no journal.
+        """
+        record = checked.record
+        if self._found != (record and (record.mode, record.active)):
+            self.finish(refused="the migration had moved on")
+            raise GateError(
+                "Another kvd1 process moved the migration while this one was starting.",
+                "Nothing was lost. `kvd1 status` says what comes next.",
+            )
 
     def defer(self, checkpoint: dict[str, Any] | None) -> None:
         """A checkpoint that guards no write can ride along with the next request."""

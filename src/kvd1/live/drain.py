@@ -93,7 +93,8 @@ def _mark_differences(
         ]
         unmark = (
             f"UPDATE _kvd1_journal SET dirty = 0 WHERE {control.mine} AND dirty > 0"
-            f" AND seq <= {tally.checkpoint.facts['since']} AND key IN (SELECT value FROM json_each(?1))"
+            f" AND seq <= {tally.checkpoint.facts['since']}"
+            " AND key IN (SELECT value FROM json_each(?1))"
         )
         writes = ((control.mark_dirty, differing), (unmark, equal))
         tally.commit(items, [Statement(text, (to_json(keys),)) for text, keys in writes if keys])
@@ -129,5 +130,6 @@ def _refuse(context: Context, refused: dict[Dirty, Reason], accepted: Collection
         (key, _), reason = next(iter(refused.items()))
         raise GateError(
             f"KV cannot take {context.mapping.show_key(key)}: {' '.join(reason)}. D1 still serves.",
-            "`kvd1 verify` lists such rows. Fix them, or pass --accept rejects to leave them out of KV.",
+            "`kvd1 verify` lists such rows. Fix them, or pass --accept rejects "
+            "to leave them out of KV.",
         )

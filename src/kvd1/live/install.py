@@ -30,7 +30,8 @@ def check_tables(context: Context) -> None:
         sharing = [f for f in layout.owners[family.table.lower()] if f is not family]
         if context.spec.to == "kv" and any(not told_apart(family, other) for other in sharing):
             raise GateError(
-                f"families.{family.name} shares its rows with another family, and KV cannot keep two keys equal.",
+                f"families.{family.name} shares its rows with another family, "
+                "and KV cannot keep two keys equal.",
                 'Use to = "cache", which keeps D1 as the record.',
             )
         for part in family.key.names if read.in_key_order(family) else ():

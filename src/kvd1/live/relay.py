@@ -81,12 +81,14 @@ def _require_cache_mode(context: Context) -> None:
     if record is None or record.mode != Mode.CACHE:
         raise GateError(
             "Only cache mode has a relay, and this migration is not in it.",
-            'With to = "cache", run `kvd1 start` and `kvd1 cutover`. For a one-off, use `kvd1 copy`.',
+            'With to = "cache", run `kvd1 start` and `kvd1 cutover`. '
+            "For a one-off, use `kvd1 copy`.",
         )
     if record.mapping != context.mapping.hash:
         raise GateError(
             "The spec's mapping is not the one that the cache was filled with.",
-            "Restore the spec; or run `kvd1 rollback`, then `start` and `cutover` with the new one.",
+            "Restore the spec; or run `kvd1 rollback`, then `start` and `cutover` "
+            "with the new one.",
         )
 
 

@@ -17,12 +17,14 @@ ACCEPTABLE = ("rejects", "unmatched", "bypass")
 def check_same_migration(context: Context, record: ModeRecord, mapping: bool = True) -> None:
     if record.target != context.spec.to:
         raise GateError(
-            f'The spec says to = "{context.spec.to}", but a migration to "{record.target}" is under way.',
+            f'The spec says to = "{context.spec.to}", '
+            f'but a migration to "{record.target}" is under way.',
             "Restore `to`, and finish or roll back that migration first.",
         )
     if mapping and record.mapping != context.mapping.hash:
         raise GateError(
-            f"The spec's mapping ({context.mapping.hash}) is not the migration's ({record.mapping}).",
+            f"The spec's mapping ({context.mapping.hash}) "
+            f"is not the migration's ({record.mapping}).",
             "Restore the spec. Before cutover, you can instead deploy the new wrapper and run "
             "`kvd1 start` again.",
         )

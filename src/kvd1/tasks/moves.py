@@ -58,7 +58,9 @@ def cutover(context: Context, accepted: Collection[str]) -> Result:
             )
     elif not _interrupted(state, "cutover"):
         accepted = [*accepted, "bypass"]  # halfway back; the sweep repairs whatever it finds
-    walk = Walk(context, context.claim("move", "cutover", accept=sorted(accepted)))
+    run = context.claim("move", "cutover", accept=sorted(accepted))
+    run.require(state)
+    walk = Walk(context, run)
     walk.to(route.cutover, accepted, retreat=route.start)
     walk.finish()
     if route.cutover is Mode.CACHE:
@@ -83,6 +85,7 @@ def rollback(context: Context, accepted: Collection[str]) -> Result:
         leaves = state.move.options["leaves"]
     check_same_migration(context, state.live, mapping=not leaves and context.spec.to != "cache")
     run = context.claim("move", "rollback", accept=sorted(accepted), leaves=leaves)
+    run.require(state)
     walk = Walk(context, run)
     goal = route.origin if leaves else route.start
     # Whatever a sweep finds on the way back, repairing it is the safe course.
@@ -107,10 +110,9 @@ def finish(context: Context) -> Result:
         )
     check_same_migration(context, state.live)
     run = context.claim("move", "finish")
+    run.require(state)
     record_bookmark(context, run, "the finish")
     walk = Walk(context, run)
-    if walk.mode not in (route.cutover, route.finish):
-        raise GateError("Another process has rolled the migration back.", "Run `kvd1 status`.")
     walk.to(route.finish)
     walk.finish(_deactivate(context))
     return _result(context, "finish", "Finished")

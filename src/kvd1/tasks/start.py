@@ -42,6 +42,7 @@ def start(context: Context, options: CopyOptions) -> Report:
         return _concluded(context, report, "Already started")
     check_tables(context)
     run = context.claim("move", "start", **vars(options))
+    run.require(state)
     context.apply_ddl()
     if not state.live:
         _check_stores(context, run, options)
