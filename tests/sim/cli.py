@@ -4,6 +4,7 @@ from kvd1.clock import Clock, Observer
 from kvd1.context import Context
 from kvd1.errors import GateError, TransientError
 from kvd1.live import relay
+from kvd1.passes.compare import EmptySourceError
 from kvd1.stores.base import Listed, Page
 from kvd1.stores.failures import failure
 from kvd1.tasks import cleanup, moves, resume, start, verify
@@ -46,7 +47,7 @@ class Cli(Clock, Observer):
             self.note(self.result.summary)
             if self.command == "sync":
                 world.oracle.relayed(began, self.loop.now)
-        except (GateError, TransientError) as error:
+        except (GateError, TransientError, EmptySourceError) as error:
             self.error = error
             self.note(f"error: {error.message}")
         except Killed:
@@ -149,8 +150,8 @@ class _KV:
         return Page([Listed(key) for key in self._read(lambda: self.kv.list(prefix))], None)
 
     def get(self, keys, exact):
-        for listed in keys:
-            text = self._read(lambda key=listed.key: self.kv.get(key))
+        texts = self._read(lambda: [self.kv.get(listed.key) for listed in keys]) if keys else []
+        for listed, text in zip(keys, texts, strict=True):
             yield None if text is None else listed.entry(text.encode())
 
     def put(self, entries):

@@ -4,6 +4,7 @@ import json
 from itertools import count
 
 from kvd1.control.triggers import SQL_WRITES_FROM_MODE
+from kvd1.live.ladder import Mode
 from tests.sim.oracle import Write
 from tests.sim.stores import WRITE_INTERVAL, Refused
 
@@ -27,23 +28,25 @@ class Clients:
 
     def _preload(self, key, n):
         if self.scenario.to == "d1":
-            self.world.kv.versions[key] = [(_LONG_AGO, json.dumps({"n": n}))]
+            self.world.kv.versions[key] = [(_LONG_AGO, json.dumps({"n": n, "tag": f"t{n}"}))]
         else:
-            self.world.d1.batch([("INSERT INTO items VALUES (?, ?, NULL)", (_id(key), n))])
+            self.world.d1.batch([("INSERT INTO items VALUES (?, ?, ?)", (_id(key), n, f"t{n}"))])
         self.oracle.writes[key].append(Write(n, _LONG_AGO, _LONG_AGO))
 
     def stir(self, span):
         """Something has begun that lasts `span`."""
-        busy = self.world.d1.record.mode in self.scenario.busy_modes
-        if busy and self.random.random() < self.scenario.density and self._bursts < _MOST_BURSTS:
-            self._bursts += 1
-            self.loop.spawn(self._moment(span), self._burst)
-            if self.scenario.to == "cache":
-                self.loop.spawn(self._moment(span), self.relay)
+        if self.world.d1.record.mode not in self.scenario.busy_modes:
+            return
+        for _ in range(1 + len(self.scenario.keys) // 3):
+            if self.random.random() < self.scenario.density and self._bursts < _MOST_BURSTS:
+                self._bursts += 1
+                self.loop.spawn(self._moment(span), self._burst)
+                if self.world.d1.record.mode == Mode.CACHE:
+                    self.loop.spawn(self._moment(span), self.relay)
 
     def watch(self, span):
         if self.random.random() < 0.5:
-            self.loop.spawn(self._moment(span), self.read, self.random.choice(self.scenario.keys))
+            self.loop.spawn(self._moment(span), self.read)
 
     def _moment(self, span):
         world, random = self.world, self.random
@@ -53,15 +56,17 @@ class Clients:
 
     def _burst(self):
         key = self.random.choice(self.scenario.keys)
-        for _ in range(self.random.choice([1, 2, 2, 3])):
+        # A faulty write and then a sound one: the first may land on the second.
+        for faulty in self.random.choice([[0], [1], [1], [1, 0], [1, 0], [0, 1], [1, 1, 0]]):
+            faults = faulty * 2 * self.scenario.worker_faults
             if self.stopped:
                 return
             if self.random.random() < self.scenario.sql:
                 self._write_sql(key)
             elif self.random.random() < 0.15:
-                self.loop.spawn(0, self._write, key)
+                self.loop.spawn(0, self._write, key, faults)
             else:
-                self._write(key)
+                self._write(key, faults)
             self.loop.sleep(self.random.choice([1, WRITE_INTERVAL + 10]))
 
     def _keep_hot(self):
@@ -69,14 +74,15 @@ class Clients:
             self.loop.spawn(0, self._write, self.scenario.keys[0])
             self.loop.sleep(self.scenario.hot_period)
 
-    def _write(self, key):
+    def _write(self, key, faults=None):
         workers, random, n = self.world.workers, self.random, next(self._numbers)
         # One misfit is found before the write, and the other by the table's UNIQUE constraint.
         fields = random.choice([None, None, {}, {}, {}, {"tag": "shared"}, {"unmapped": 1}])
         if fields is None:
-            call = workers.call("delete", key)
+            call = workers.call("delete", key, faults=faults)
         else:
-            call = workers.call("put", key, json.dumps({"n": n, "tag": f"t{n}"} | fields))
+            text = json.dumps({"n": n, "tag": f"t{n}"} | fields)
+            call = workers.call("put", key, text, faults=faults)
         write = Write(None if fields is None else n, call.began, call=call)
         self.oracle.writes[key].append(write)
         self._maybe_die(call)
@@ -104,8 +110,8 @@ class Clients:
         if key in shown:
             choices.append(("UPDATE items SET n = ? WHERE id = ?", (n, _id(key)), {key: n}))
             choices.append(("DELETE FROM items WHERE id = ?", (_id(key),), {key: None}))
-        if others and self._may_displace(others[0]):
-            choices += 2 * [(insert, (_id(key), n, shown[others[0]]), {key: n, others[0]: None})]
+        if others and self._may_displace(other := self.random.choice(others)):
+            choices += 2 * [(insert, (_id(key), n, shown[other]), {key: n, other: None})]
         text, params, changes = self.random.choice(choices)
         try:
             d1.batch([(text, params)])
@@ -122,20 +128,18 @@ class Clients:
         pending = any(w.began > landed and w.acknowledged > landed for w in self.oracle.writes[key])
         return not pending and not self.oracle.caching
 
-    def read(self, key, at_rest=False):
-        """With no key, lists them all."""
-        workers = self.world.workers
-        call = workers.call("get", key) if key else workers.call("list", {"prefix": "item:"})
-        if not self._succeeds(call):
-            return
-        if key:
-            self.oracle.check_value(key, call, at_rest)
-        else:
-            self.oracle.check_listing(call, at_rest)
+    def read(self, at_rest=False):
+        keys = self.scenario.keys
+        call = self.world.workers.call("get", keys if len(keys) > 1 else keys[0])
+        if self._succeeds(call):
+            texts = call.result if len(keys) > 1 else {keys[0]: call.result}
+            for key in keys:
+                self.oracle.check_value(key, texts[key], call, at_rest)
 
-    def read_all(self, at_rest=False):
-        for key in (*self.scenario.keys, None):
-            self.read(key, at_rest)
+    def list(self, at_rest=False):
+        call = self.world.workers.call("list", {"prefix": "item:"})
+        if self._succeeds(call):
+            self.oracle.check_listing(call, at_rest)
 
     def relay(self):
         if self.stopped:
@@ -149,7 +153,7 @@ class Clients:
         self.oracle.check_failure(call, None)
         if call.result and not call.result["busy"] and not call.result["failed"]:
             self.oracle.relayed(call.began, call.ended)
-            self.loop.spawn(self.world.staleness, self.read, self.random.choice(self.scenario.keys))
+            self.loop.spawn(self.world.staleness, self.read)
 
     def _succeeds(self, call):
         pause = self.world.pause

@@ -16,10 +16,15 @@ function ask(call, ...request) {
   });
 }
 
+const plain = (result) => (result instanceof Map ? Object.fromEntries(result) : (result ?? null));
+
 function bindings(call) {
   return {
     KV: {
-      get: (key) => ask(call, "get", key),
+      async get(key) {
+        const values = await ask(call, "get", [key].flat());
+        return Array.isArray(key) ? new Map(Object.entries(values)) : values[key];
+      },
       put: (key, bytes) => ask(call, "put", key, Buffer.from(bytes).toString()),
       delete: (key) => ask(call, "put", key, null),
       list: async ({ prefix }) => ({
@@ -68,7 +73,7 @@ const events = {
     const env = bindings(call);
     const context = hasContext ? { waitUntil() {} } : undefined;
     (method === "relay" ? relay(env) : wrap(env, context)[method](...args)).then(
-      (result) => effects.push(["done", call, result ?? null, null]),
+      (result) => effects.push(["done", call, plain(result), null]),
       (error) => effects.push(["done", call, null, String(error)]),
     );
   },

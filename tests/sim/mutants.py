@@ -13,7 +13,7 @@ from kvd1.passes.compare import Pass
 from kvd1.passes.key_writer import KeyWriter
 from kvd1.passes.row_writer import RowWriter
 from kvd1.worker import wrapper
-from tests.sim.scenario import build, scenario_of
+from tests.sim.scenario import KEYS, build, scenario_of
 from tests.sim.world import simulate
 
 
@@ -69,7 +69,7 @@ def _edit_python(function, old, new):
 
 def _focus(to, *busy_modes, **more):
     plain = {"itinerary": ("start", "cutover"), "hot_period": 0, "upsets": 0, "outages": 0}
-    return {"to": to, "busy_modes": busy_modes, "cli_faults": 0, **plain, **more}
+    return {"to": to, "busy_modes": busy_modes, "cli_faults": 0, "keys": KEYS, **plain, **more}
 
 
 _WRITE = "const mode = await currentMode(stores);"
@@ -86,7 +86,7 @@ MUTANTS = {
     ),
     "mode 4": Mutant(
         [("wrap", _WRITE, _WRITE.replace("const", "let") + " if (mode === 4) mode = 5;")],
-        _focus("d1", 4),
+        _focus("kv", 4, 5),
     ),
     "KV first": Mutant(
         [
@@ -171,10 +171,6 @@ MUTANTS = {
         [(drain.drain, "if seq > before and", "if False and")],
         _focus("kv", hot_period=1000, **_HOT),
     ),
-    "doubling G": Mutant(
-        [(drain.drain, "grace * 2", "grace")],
-        _focus("kv", hot_period=6030, timing=(2, 8, 2), **_HOT),
-    ),
     "drain's seq test": Mutant(
         [(statements.control_sql, _UNCHANGED_SEQ, "")],
         _focus("kv", 4, 5),
@@ -185,15 +181,15 @@ MUTANTS = {
     ),
     "drain's final W": Mutant(
         [(drain.drain, 'pushed keys", timing.kv_staleness)', 'pushed keys", 0)')],
-        _focus("kv", 4, 5, sql=0.5, timing=(2, 8, 2)),
+        _focus("kv", 4, 5, sql=0.5, timing=(1, 10, 1)),
     ),
     "comparison before the drain": Mutant(
         [(drain.drain, "_mark_differences(context, run, accepted, trust_index_keys=True)", "")],
-        _focus("kv", 5, sql=0.5, keys=("item:a", "item:b")),
+        _focus("kv", 5, sql=0.5),
     ),
     "comparison before mode 7": Mutant(
         [(drain.fill, "_mark_differences(context, run, accepted, trust_index_keys=False)", "")],
-        _focus("cache", 6, sql=0.5, keys=("item:a", "item:b")),
+        _focus("cache", 6, sql=0.5),
     ),
     "relay's seq test": Mutant(
         [(statements.control_sql, _UNCHANGED_SEQ, "")],

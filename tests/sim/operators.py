@@ -58,7 +58,8 @@ class Operator:
         if self._is_finished():
             return True
         active = goal != "origin" and (goal != "finish" or self.world.scenario.to == "cache")
-        return record == (getattr(self.route, goal), active, True)
+        there = (record.mode, record.active) == (getattr(self.route, goal), active)
+        return there and (record.settled or not active)
 
     def _choose(self, goal, last):
         record, route, random = self.world.d1.record, self.route, self.random
@@ -85,7 +86,7 @@ class Operator:
     def _watch(self, command):
         world = self.world
         if "cutover" in command:
-            world.clients.read(world.scenario.keys[0])  # so that a wrapper has checked in
+            world.clients.read()  # so that a wrapper has checked in
         if world.outages and self.random.random() < 0.3:
             self.loop.after(self.random.uniform(0, 4 * world.settle), self._cut_off)
         cli = world.launch(command)
@@ -112,9 +113,11 @@ class Operator:
             world.pause = world.d1.record
         if world.outages:
             self._cut_off()
-        world.clients.stir(world.deadline)
+        world.clients.stir(world.mode_cache)
+        world.clients.stir(world.mode_cache)
         self.loop.sleep(world.mode_cache)
-        world.clients.read_all()
+        world.clients.read()
+        world.clients.list()
         world.pause = None
 
     def _outlast_rivals(self):
@@ -130,4 +133,5 @@ class Operator:
         if world.d1.record.mode == 7 and (error := self._watch("sync").error):
             raise Violation(f"P4: the last sync failed: {error}")
         self.loop.sleep(world.staleness + world.mode_cache)
-        world.clients.read_all(at_rest=True)
+        world.clients.read(at_rest=True)
+        world.clients.list(at_rest=True)

@@ -50,8 +50,8 @@ class Oracle:
     def relayed(self, began, ended):
         self._relays.append((began, ended))
 
-    def check_value(self, key, call, at_rest):
-        value = call.result and json.loads(call.result)["n"]
+    def check_value(self, key, text, call, at_rest):
+        value = text and json.loads(text)["n"]
         self._check(key, call, at_rest, value, lambda written: written == value)
 
     def check_listing(self, call, at_rest):

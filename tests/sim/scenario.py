@@ -13,7 +13,8 @@ from kvd1.spec.load import parse_spec
 from kvd1.worker.wrapper import wrapper_source
 
 # L, W and R in seconds. Short, because a hot key costs one write for each virtual second.
-TIMINGS = [(2, 8, 2), (6, 3, 2), (1, 4, 4)]
+TIMINGS = [(2, 8, 2), (6, 3, 2), (1, 4, 4), (1, 10, 1)]
+KEYS = tuple(f"item:{letter}" for letter in "abcdef")
 TABLE = "CREATE TABLE items (id TEXT PRIMARY KEY NOT NULL, n INTEGER NOT NULL, tag TEXT UNIQUE)"
 _SPEC = """
 name = "sim"
@@ -67,12 +68,12 @@ def scenario_of(seed, **focus):
         to=to,
         timing=pick(TIMINGS),
         itinerary=pick(_ITINERARIES),
-        keys=("item:a", "item:b")[: pick([1, 2])],
+        keys=KEYS[: pick([1, 2, 6, 6])],
         busy_modes=pick([*modes, (5, 6), (1, 2, 3, 4, 5, 6, 7)]),
-        density=pick([0.15, 0.4, 0.8]),
+        density=pick([0.15, 0.3, 0.6]),
         hot_period=pick([900, 1000, 2500, 7000]) * pick([1] + [0] * 11),
         stale=pick([0.3, 0.7, 1]),
-        worker_faults=pick([0, 0.1, 0.25, 0.4]),
+        worker_faults=pick([0, 0.1, 0.2, 0.3]),
         cli_faults=pick([0, 0, 0.03, 0.1]),
         deaths=pick([0, 0, 0.15]),
         outages=pick([0, 0, 1, 3]),

@@ -38,7 +38,7 @@ class Workers:
         if self.random.random() < 0.15:
             self._slots[slot] = max(self._slots) + 1
         isolate, number = self._slots[slot], len(self.calls)
-        faults = self.world.scenario.worker_faults if faults is None else faults
+        faults = self.world.scenario.worker_faults / 2 if faults is None else faults
         call = Call(f"call {number}", method, isolate, self.loop.now, faults)
         self.calls.append(call)
         self.loop.log(call.who, f"isolate {isolate}: {method} {' '.join(map(str, arguments))}")
@@ -88,8 +88,8 @@ class Workers:
         action = partial(getattr(self, f"_land_{kind}"), call, *arguments)
         world.network.send(fate, action, partial(self._resume, call.isolate, waiter))
 
-    def _land_get(self, call, key):
-        return self.world.kv.get(key)
+    def _land_get(self, call, keys):
+        return {key: self.world.kv.get(key) for key in keys}
 
     def _land_list(self, call, prefix):
         return self.world.kv.list(prefix)
