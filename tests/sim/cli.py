@@ -70,11 +70,11 @@ class Cli(Clock, Observer):
         self.loop.sleep(round(1000 * seconds) - part)
 
     def note(self, text):
-        self.loop.log(self.who, text)
+        self.loop.log(self.who, text.replace("\n", " "))
 
     def waiting(self, reason, seconds):
         self.note(f"{reason} ({seconds:g} s)")
-        self.world.clients.stir(1000 * seconds)
+        self.world.clients.stir("settle" if "Settling" in reason else "wait", 1000 * seconds)
         self.world.clients.watch(1000 * seconds)
 
     def maybe_upset(self, chance):
@@ -139,7 +139,7 @@ class _KV:
         self.cli, self.kv = cli, cli.world.kv
 
     def _read(self, action):
-        self.cli.world.clients.stir(40)
+        self.cli.world.clients.stir("request", 40)
         while True:
             try:
                 return self.cli.request("KV", action, 0.02)
@@ -161,5 +161,5 @@ class _KV:
         return self._write(dict.fromkeys(keys))
 
     def _write(self, changes):
-        self.cli.world.clients.stir(self.cli.world.deadline)
+        self.cli.world.clients.stir("request", self.cli.world.deadline)
         return self.cli.request("KV", lambda: self.kv.write_many(changes, self.cli.who), 0.05)

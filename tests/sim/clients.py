@@ -33,9 +33,10 @@ class Clients:
             self.world.d1.batch([("INSERT INTO items VALUES (?, ?, ?)", (_id(key), n, f"t{n}"))])
         self.oracle.writes[key].append(Write(n, _LONG_AGO, _LONG_AGO))
 
-    def stir(self, span):
-        """Something has begun that lasts `span`."""
-        if self.world.d1.record.mode not in self.scenario.busy_modes:
+    def stir(self, step, span):
+        """A step has begun that lasts `span`."""
+        busy = self.world.d1.record.mode in self.scenario.busy_modes
+        if not busy or step not in self.scenario.busy_steps:
             return
         for _ in range(1 + len(self.scenario.keys) // 3):
             if self.random.random() < self.scenario.density and self._bursts < _MOST_BURSTS:
@@ -51,22 +52,25 @@ class Clients:
     def _moment(self, span):
         world, random = self.world, self.random
         cache, lag = world.mode_cache, world.staleness
-        edges = [0, 0, cache, lag, cache + lag, span - world.deadline, span, span * random.random()]
-        return max(0, min(span, random.choice(edges)) - random.choice([-3, 5, 30, 1200]))
+        edges = [0, cache, lag, cache + lag, span - world.deadline, span]
+        edges += [span * random.random(), (cache + lag) * random.random()]
+        return max(0, min(span, random.choice(edges)) - random.choice([-3, 30, 30, 1200]))
 
     def _burst(self):
         key = self.random.choice(self.scenario.keys)
         # A faulty write and then a sound one: the first may land on the second.
         for faulty in self.random.choice([[0], [1], [1], [1, 0], [1, 0], [0, 1], [1, 1, 0]]):
-            faults = faulty * 2 * self.scenario.worker_faults
+            weak = self.random.choice(2 * ["KV write", "D1 write"] + ["read"])
+            if not faulty or self.random.random() >= self.scenario.weak_writes:
+                weak = None
             if self.stopped:
                 return
             if self.random.random() < self.scenario.sql:
                 self._write_sql(key)
             elif self.random.random() < 0.15:
-                self.loop.spawn(0, self._write, key, faults)
+                self.loop.spawn(0, self._write, key, weak)
             else:
-                self._write(key, faults)
+                self._write(key, weak)
             self.loop.sleep(self.random.choice([1, WRITE_INTERVAL + 10]))
 
     def _keep_hot(self):
@@ -74,15 +78,15 @@ class Clients:
             self.loop.spawn(0, self._write, self.scenario.keys[0])
             self.loop.sleep(self.scenario.hot_period)
 
-    def _write(self, key, faults=None):
+    def _write(self, key, weak=None):
         workers, random, n = self.world.workers, self.random, next(self._numbers)
         # One misfit is found before the write, and the other by the table's UNIQUE constraint.
         fields = random.choice([None, None, {}, {}, {}, {"tag": "shared"}, {"unmapped": 1}])
         if fields is None:
-            call = workers.call("delete", key, faults=faults)
+            call = workers.call("delete", key, weak=weak)
         else:
             text = json.dumps({"n": n, "tag": f"t{n}"} | fields)
-            call = workers.call("put", key, text, faults=faults)
+            call = workers.call("put", key, text, weak=weak)
         write = Write(None if fields is None else n, call.began, call=call)
         self.oracle.writes[key].append(write)
         self._maybe_die(call)
@@ -147,7 +151,8 @@ class Clients:
         if self.random.random() < 0.4:
             self.world.launch("sync")
             return
-        call = self.world.workers.call("relay")
+        weak = "KV write" if self.random.random() < self.scenario.weak_writes / 2 else None
+        call = self.world.workers.call("relay", weak=weak)
         self._maybe_die(call)
         self.loop.wait(call.done)
         self.oracle.check_failure(call, None)

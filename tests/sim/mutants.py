@@ -67,9 +67,20 @@ def _edit_python(function, old, new):
         function.__code__ = original
 
 
+_SHARP = {"density": 0.6, "stale": 1, "weak_writes": 0.9, "worker_faults": 0, "sql": 0}
+
+
 def _focus(to, *busy_modes, **more):
     plain = {"itinerary": ("start", "cutover"), "hot_period": 0, "upsets": 0, "outages": 0}
-    return {"to": to, "busy_modes": busy_modes, "cli_faults": 0, "keys": KEYS, **plain, **more}
+    return {
+        "to": to,
+        "busy_modes": busy_modes,
+        "cli_faults": 0,
+        "keys": KEYS,
+        **_SHARP,
+        **plain,
+        **more,
+    }
 
 
 _WRITE = "const mode = await currentMode(stores);"
@@ -77,7 +88,7 @@ _SETTLE = "self.context.spec.timing.settle"
 _SWEEP_WAIT = "context.spec.timing.kv_staleness)"
 _RACED = "2 * timing.call_deadline)"
 _UNCHANGED_SEQ = '" AND (key, seq) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?1))"'
-_HOT = {"worker_faults": 0, "deaths": 0, "stale": 1}
+_HOT = {"worker_faults": 0, "weak_writes": 0, "deaths": 0}
 
 MUTANTS = {
     "mode 3": Mutant(

@@ -33,13 +33,14 @@ class Network:
         if self.calm or random.random() >= faults:
             return Fate(quick, 2 * quick, True, healthy=True)
         nearly = self.deadline * random.choice([45, 95]) // 100
-        slow = min(latest - 1, random.choice([latest, latest, nearly, random.randrange(latest)]))
+        slow = min(latest - 1, random.choice([latest, nearly, random.randrange(latest)]))
         return random.choice(
             [
                 Fate(None, quick, False),
                 Fate(quick, 2 * quick, False),
                 Fate(slow, quick, False),
-                Fate(slow, quick, False),
+                Fate(latest - 1, quick, False),
+                Fate(latest - 1, quick, False),
                 Fate(slow, slow + quick, True),
                 Fate(quick, quick + slow, True),
             ]

@@ -113,8 +113,8 @@ class Operator:
             world.pause = world.d1.record
         if world.outages:
             self._cut_off()
-        world.clients.stir(world.mode_cache)
-        world.clients.stir(world.mode_cache)
+        world.clients.stir("pause", world.mode_cache)
+        world.clients.stir("pause", world.mode_cache)
         self.loop.sleep(world.mode_cache)
         world.clients.read()
         world.clients.list()

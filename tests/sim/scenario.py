@@ -15,6 +15,7 @@ from kvd1.worker.wrapper import wrapper_source
 # L, W and R in seconds. Short, because a hot key costs one write for each virtual second.
 TIMINGS = [(2, 8, 2), (6, 3, 2), (1, 4, 4), (1, 10, 1)]
 KEYS = tuple(f"item:{letter}" for letter in "abcdef")
+STEPS = ("settle", "wait", "request")
 TABLE = "CREATE TABLE items (id TEXT PRIMARY KEY NOT NULL, n INTEGER NOT NULL, tag TEXT UNIQUE)"
 _SPEC = """
 name = "sim"
@@ -44,11 +45,14 @@ class Scenario:
     itinerary: tuple  # the operator's goals, named as in `ladder.Route`
     keys: tuple
     busy_modes: tuple  # those in which the application writes
+    busy_steps: tuple  # and the steps of the CLI at which it does
     density: float  # the chance of writes at each step of the CLI
     hot_period: int  # 0, or how often the first key is rewritten
     stale: float  # the chance that a KV read lags
     worker_faults: float  # the chance that a request from a Worker is slow or fails
+    weak_writes: float  # the chance that one chosen step of a write is
     cli_faults: float
+    cold_starts: float
     deaths: float  # the chance that a write's isolate dies under it
     outages: int
     upsets: int  # how often a CLI is killed, stalled or doubled
@@ -70,10 +74,13 @@ def scenario_of(seed, **focus):
         itinerary=pick(_ITINERARIES),
         keys=KEYS[: pick([1, 2, 6, 6])],
         busy_modes=pick([*modes, (5, 6), (1, 2, 3, 4, 5, 6, 7)]),
-        density=pick([0.15, 0.3, 0.6]),
+        busy_steps=("pause", *pick([("settle",), ("wait",), ("request",), STEPS, STEPS])),
+        density=pick([0.2, 0.5, 0.9]),
         hot_period=pick([900, 1000, 2500, 7000]) * pick([1] + [0] * 11),
         stale=pick([0.3, 0.7, 1]),
-        worker_faults=pick([0, 0.1, 0.2, 0.3]),
+        worker_faults=pick([0, 0, 0.05, 0.25]),
+        weak_writes=pick([0, 0.5, 0.9, 0.9]),
+        cold_starts=pick([0.05, 0.3, 0.8]),
         cli_faults=pick([0, 0, 0.03, 0.1]),
         deaths=pick([0, 0, 0.15]),
         outages=pick([0, 0, 1, 3]),

@@ -15,7 +15,7 @@ class Call:
     method: str
     isolate: int
     began: int
-    faults: float
+    weak: str | None  # the kind of request that is sure to go wrong
     ended: int | None = None
     result: object = None
     error: str | None = None
@@ -32,14 +32,13 @@ class Workers:
         self._module = node.begin(source)
         self._slots, self._dead, self._timers = list(range(_SLOTS)), set(), set()
 
-    def call(self, method, *arguments, faults=None):
+    def call(self, method, *arguments, weak=None):
         """Begins a call in some isolate. A new one has no mode cached."""
         slot = self.random.randrange(_SLOTS)
-        if self.random.random() < 0.15:
+        if self.random.random() < self.world.scenario.cold_starts:
             self._slots[slot] = max(self._slots) + 1
         isolate, number = self._slots[slot], len(self.calls)
-        faults = self.world.scenario.worker_faults / 2 if faults is None else faults
-        call = Call(f"call {number}", method, isolate, self.loop.now, faults)
+        call = Call(f"call {number}", method, isolate, self.loop.now, weak)
         self.calls.append(call)
         self.loop.log(call.who, f"isolate {isolate}: {method} {' '.join(map(str, arguments))}")
         has_context = self.random.random() < 0.7
@@ -82,7 +81,10 @@ class Workers:
         latest = world.deadline
         if call.method in ("put", "delete"):
             latest = max(2, call.began + 2 * world.deadline - self.loop.now)
-        fate = world.network.fate(self.random, store, call.faults, latest)
+        writes = kind == "put" or (kind == "batch" and len(arguments[0]) > 2)
+        weak = call.weak == (f"{store} write" if writes else "read")
+        faults = 1 if weak else world.scenario.worker_faults
+        fate = world.network.fate(self.random, store, faults, latest)
         if not fate.healthy:
             call.hurt_by.add(store)
         action = partial(getattr(self, f"_land_{kind}"), call, *arguments)
@@ -111,5 +113,5 @@ class Workers:
             if d1.active_since is None or d1.active_since > call.began:
                 call.unguarded_until = self.loop.now
         if call.method == "relay":
-            self.world.clients.stir(self.world.deadline)
+            self.world.clients.stir("request", self.world.deadline)
         return results

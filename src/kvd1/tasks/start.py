@@ -36,8 +36,8 @@ def start(context: Context, options: CopyOptions) -> Report:
     if mode not in (route.origin, route.start):
         summary = f"Already started: the migration is in mode {mode.label}."
         return Report("start", summary, "`kvd1 status` says what comes next.")
-    interrupted = state.move is not None and not state.move.finished
-    if mode == route.start and not interrupted and (counts := clean_verify(context, state)):
+    settled = state.live is not None and state.live.settled  # only a run that ends says so
+    if mode == route.start and settled and (counts := clean_verify(context, state)):
         report = report_of(context, "start", context.ledger, "verify", counts.counts)
         return _concluded(context, report, "Already started")
     check_tables(context)
