@@ -53,8 +53,6 @@ def drain(context: Context, run: Run, accepted: Collection[str]) -> None:
 
 def fill(context: Context, run: Run, accepted: Collection[str]) -> None:
     """Nothing else writes KV in mode d1, so one pass over the dirty keys is enough."""
-    staleness = context.spec.timing.kv_staleness
-    context.wait("Waiting for KV to show every earlier write", staleness)
     _mark_differences(context, run, accepted, trust_index_keys=False)
     for page in dirty_pages(context):
 
@@ -68,7 +66,7 @@ def fill(context: Context, run: Run, accepted: Collection[str]) -> None:
                 raise TransientError("KV keeps refusing the keys that D1 has changed.")
 
         context.retry(attempt)
-    context.wait("Waiting for KV to show the pushed keys", staleness)
+    context.wait("Waiting for KV to show the pushed keys", context.spec.timing.kv_staleness)
 
 
 def _mark_differences(
@@ -76,6 +74,9 @@ def _mark_differences(
 ) -> None:
     """Afterwards a key is dirty if KV lacks what D1 has, so the gate writes nothing else."""
     control = context.sql
+    # The settle only lets the last mirror write land. Until it shows, a key that it has
+    # overwritten would still look equal, and so lose its mark.
+    context.wait("Waiting for KV to show every earlier write", context.spec.timing.kv_staleness)
 
     def facts() -> dict[str, int]:
         if context.mapping.queried:
