@@ -180,7 +180,7 @@ MUTANTS = {
     ),
     "drain's seq > B rule": Mutant(
         [(drain.drain, "if seq > before and", "if False and")],
-        _focus("kv", hot_period=1000, **_HOT),
+        _focus("kv", hot_period=1020, **_HOT),
     ),
     "drain's seq test": Mutant(
         [(statements.control_sql, _UNCHANGED_SEQ, "")],

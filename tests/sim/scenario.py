@@ -76,7 +76,7 @@ def scenario_of(seed, **focus):
         busy_modes=pick([*modes, (5, 6), (1, 2, 3, 4, 5, 6, 7)]),
         busy_steps=("pause", *pick([("settle",), ("wait",), ("request",), STEPS, STEPS])),
         density=pick([0.2, 0.5, 0.9]),
-        hot_period=pick([900, 1000, 2500, 7000]) * pick([1] + [0] * 11),
+        hot_period=pick([900, 1020, 2500, 7000]) * pick([1] + [0] * 11),
         stale=pick([0.3, 0.7, 1]),
         worker_faults=pick([0, 0, 0.05, 0.25]),
         weak_writes=pick([0, 0.5, 0.9, 0.9]),
