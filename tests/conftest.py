@@ -54,3 +54,20 @@ def real(tmp_path, runtime):
     project.kv, project.d1 = runtime.new_stores()
     project.bind(project.kv.id, project.d1.id, runtime.url)
     return project
+
+
+@pytest.fixture(scope="session")
+def gateway(tmp_path_factory):
+    """A project whose generated gateway runs on `wrangler dev`, at `.url`."""
+    project = Project(tmp_path_factory.mktemp("gateway"))
+    project.bind("state-id", "db-id")
+    project.spec().run("gateway")
+    folder = project.folder / "kvd1-gateway"
+    (project.folder / ".env").write_text((folder / ".dev.vars").read_text())
+    with serve(folder) as running:
+        project.url, project.kv, project.d1 = (
+            running.url,
+            running.kv("state-id"),
+            running.d1("db-id"),
+        )
+        yield project

@@ -39,6 +39,11 @@ def to_json(value: Any) -> str:
     return text if text.isascii() else _SURROGATE.sub(lambda m: f"\\u{ord(m[0]):04x}", text)
 
 
+def not_json(constant: str) -> None:
+    """A `parse_constant` for Python's parser, which would otherwise take NaN and Infinity."""
+    raise ValueError(f"{constant} is not JSON")
+
+
 def to_text(value: bytes) -> str | None:
     try:
         return value.decode()

@@ -184,6 +184,7 @@ class Migration:
         clock, spec = Clock(), self.spec
         connector, toward_d1 = self._connector(clock), spec.to == "d1"
         with ExitStack() as stack:
+            stack.callback(connector.close)
             stack.callback(clock.stop)
             kv = stack.enter_context(
                 closing(connector.kv(spec.kv, source=toward_d1 and reads_kv, writable=writes))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from kvd1.entry import BOM, to_text
+from kvd1.entry import BOM, not_json, to_text
 
 _ISO = re.compile(
     r"\d{4}-(0[1-9]|1[0-2])-([0-2]\d|3[01])T([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
@@ -15,10 +15,6 @@ _ISO = re.compile(
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _MOST_FIELDS = 500
 _DEEPEST = 3
-
-
-def _refuse(constant: str) -> None:
-    raise ValueError(constant)
 
 
 def parse(value: bytes) -> tuple[str, Any]:
@@ -29,7 +25,7 @@ def parse(value: bytes) -> tuple[str, Any]:
     if _INTEGER.fullmatch(text):
         return "integer", int(text)
     try:
-        data = json.loads(text, parse_constant=_refuse)
+        data = json.loads(text, parse_constant=not_json)
     except (ValueError, RecursionError):
         return "text", text
     return "object" if isinstance(data, dict) else "array" if isinstance(

@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any, NamedTuple
 
-from kvd1.entry import BOM, Entry, to_json, to_text
+from kvd1.entry import BOM, Entry, not_json, to_json, to_text
 from kvd1.mapping.shape import Family
 from kvd1.spec.paths import show_path
 
@@ -60,12 +60,8 @@ def _same_expiration(a: Entry, b: Entry, slack: float) -> bool:
     return a.from_ttl or b.from_ttl or abs(a.expiration - b.expiration) <= slack
 
 
-def _not_json(constant: str) -> None:
-    raise ValueError(constant)
-
-
-_quick = json.JSONDecoder(parse_constant=_not_json).decode
-_exact = json.JSONDecoder(parse_constant=_not_json, parse_int=Decimal).decode  # of any length
+_quick = json.JSONDecoder(parse_constant=not_json).decode
+_exact = json.JSONDecoder(parse_constant=not_json, parse_int=Decimal).decode  # of any length
 
 
 def _json_differences(family: Family, root: str, a: bytes, b: bytes) -> list[Difference]:

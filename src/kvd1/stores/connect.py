@@ -70,6 +70,12 @@ class Connector:
             return RestD1(self.gateway, *self._behind_gateway("d1", spec))
         return RestD1(self.api, *self._locate("d1", spec))
 
+    def close(self) -> None:
+        """For a failure that came before any store could be closed."""
+        for name in ("api", "gateway"):
+            if name in vars(self):
+                getattr(self, name).close()
+
     def migrations_folder(self, spec: StoreSpec) -> Path:
         config = self.config
         binding = config.bindings("d1").get(spec.binding or "", {}) if config else {}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from kvd1 import limits
-from kvd1.entry import Entry, key_refusal, to_json, to_text
+from kvd1.entry import Entry, key_refusal, not_json, to_json, to_text
 from kvd1.errors import UsageError
 from kvd1.files import open_text, replacing
 from kvd1.spec.words import suggest
@@ -17,7 +17,16 @@ _FIELDS = ("key", "value", "base64", "metadata", "expiration", "expiration_ttl")
 _HINT = 'A dump is a JSON array of records like {"key": "a", "value": "text"}.'
 _CHUNK = 1 << 20
 _SPACE = re.compile(r"\s*")
-_decode = json.JSONDecoder().raw_decode
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        raise ValueError("it has a field twice")
+    return found
+
+
+_decode = json.JSONDecoder(object_pairs_hook=_object, parse_constant=not_json).raw_decode
 
 
 def to_record(entry: Entry) -> dict[str, Any]:
@@ -50,6 +59,8 @@ def read_dump(path: Path, now: float) -> Iterator[Entry]:
             for record in _Records(file):
                 yield from_record(record, now)
                 number += 1
+        except UnicodeDecodeError:
+            raise  # `open_text` explains it
         except (ValueError, RecursionError) as error:
             cause = error.msg if isinstance(error, json.JSONDecodeError) else error
             raise UsageError(f"{path}, record {number}: {cause}.", _HINT) from error

@@ -40,7 +40,9 @@ def write_gateway(spec: Spec, connector: Connector, folder: Path, days: float) -
     )
     code = source("gateway").replace('JSON.parse("SETTINGS")', json.dumps(settings))
     write_generated(folder / "gateway.js", header + code)
-    write_generated(folder / "wrangler.jsonc", f"{MARK}.\n{json.dumps(config, indent=2)}\n")
+    # Wrangler prefers a wrangler.json in any folder above to a .jsonc or .toml in this one.
+    text = json.dumps(config, indent=2)
+    write_generated(folder / "wrangler.json", f"{text}\n", mark='{\n  "name": "kvd1-gateway-')
     secret_file = folder / ".dev.vars"
     if not secret_file.exists():
         write_text(secret_file, f"{GATEWAY_SECRET}={secrets.token_urlsafe(32)}\n", secret=True)
@@ -49,8 +51,8 @@ def write_gateway(spec: Spec, connector: Connector, folder: Path, days: float) -
     return Result(
         "gateway",
         f"Wrote the gateway to {folder}. It stops serving at {when}.",
-        "In that folder run `wrangler deploy --secrets-file .dev.vars`, copy the line in .dev.vars "
-        "to the .env beside your spec, and pass --gateway URL. Afterwards, `wrangler delete`.",
+        "In that folder run `wrangler deploy -c wrangler.json --secrets-file .dev.vars`, copy the line in .dev.vars "
+        "to the .env beside your spec, and pass --gateway URL. Delete the Worker when you are done.",
         details={"folder": str(folder), "expires": expires.isoformat(), "worker": name},
     )
 
