@@ -18,7 +18,7 @@ from kvd1.entry import Reason
 from kvd1.errors import Kvd1Error, StoreError
 from kvd1.mapping.shape import Family
 from kvd1.passes.d1_side import D1Side
-from kvd1.passes.item import DIFFERENCES, Item, Outcome, batches
+from kvd1.passes.item import DIFFERENCES, UNREADABLE, Item, Outcome, batches
 from kvd1.passes.judge import Judge
 from kvd1.passes.kv_side import KVSide
 from kvd1.passes.tally import Tally, read_findings, recorded_rejects, totals
@@ -231,9 +231,13 @@ class Pass:
             if item.family is None or item.family.kind != "table":
                 item.outcome = Outcome.KEPT if item.family else Outcome.UNMATCHED
         filled = self.kv.fill([item for item in items if item.outcome is None])
+        listed = self.kv.listed([item.key for item in items])
         for item in items:
             if item.outcome is None and (entry := next(filled).kv):
                 item.size = len(entry.value)
+            elif item.outcome is None and item.key in listed:
+                if not listed[item.key].entry(b"").expired(self.context.clock.now()):
+                    item.reject(UNREADABLE)
             yield item
 
     def _from_d1(self, family: Family | None, position: Any) -> Iterator[list[Item]]:

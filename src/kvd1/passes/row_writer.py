@@ -60,7 +60,7 @@ class RowWriter:
             statements = self._statements(todo) if len(todo) <= self._most else None
             if statements is not None and (len(todo) < 2 or _small_enough(statements)):
                 try:
-                    tally.commit(items, statements, shrinkable=len(todo) > _FEWEST_ENTRIES)
+                    tally.commit(items, statements, shrinkable=len(todo) > 1)
                 except ShrinkError:
                     self._most = len(todo) // 2
                     self.context.wait("D1 is overloaded; sending smaller batches", 2)
