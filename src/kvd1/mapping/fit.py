@@ -29,9 +29,12 @@ def parse_reason(text: str) -> Reason:
 
 def fit_query(family: Family) -> str:
     """Gives `_i` and `_why` for each entry that does not fit."""
+    # Only such an escape can spell NUL or a surrogate, so most entries skip those checks.
+    escapes = sql.either(f"coalesce(instr({text}, '\\u'), 0)" for text in ("_v", "_m"))
+    entries = f"(SELECT *, {escapes} AS _escapes FROM _e LIMIT -1 OFFSET 0) AS _e"
     return (
-        f"{wire.entries_table(family)}, _w AS MATERIALIZED"
-        f" (SELECT _i, {_reason(family)} AS _why FROM _e) SELECT * FROM _w WHERE _why IS NOT NULL"
+        f"{wire.entries_table(family)}, _w AS MATERIALIZED (SELECT _i, {_reason(family)} AS _why"
+        f" FROM {entries}) SELECT * FROM _w WHERE _why IS NOT NULL"
     )
 
 
@@ -45,9 +48,9 @@ def _reason(family: Family) -> str:
         key = f"{sql.literal(family.key.prefix)} || {sql.key_tail(family, wire.parts_of(family))}"
         cases.append((f"{key} != _k", _say("key", "has an integer part beyond 64 bits")))
     if not family.expiration and "expiration" not in family.drops:
-        cause = 'has no column; add expiration = "expires_at" to the family, or drop it'
+        cause = 'has no column: add expiration = "expires_at" to the family, or drop it'
         cases.append(("_x IS NOT NULL", _say("expiration", cause)))
-    cases.append(("_v IS NULL", _say("value", "is not UTF-8 text; a blob column can hold it")))
+    cases.append(("_v IS NULL", _say("value", "is not UTF-8 text: a blob column can hold it")))
     if family.whole == "integer":
         canonical = "CAST(CAST(_v AS INTEGER) AS TEXT) = _v"
         cases.append((f"NOT {canonical}", _say("value", "is not a plain 64-bit integer")))
@@ -75,11 +78,11 @@ def _metadata(family: Family) -> Cases:
     if "metadata" in family.drops or (document.rest and not document.fields):
         return []
     if document == Document():
-        cause = 'has no column; add metadata = "kv_metadata" to the family, or drop it'
+        cause = 'has no column: add metadata = "kv_metadata" to the family, or drop it'
         return [("_m IS NOT NULL", _say("metadata", cause))]
     cases = _document(family, document, "_e._m", source, "metadata")
     if not document.rest:
-        cause = 'is empty, which no column can record; add metadata = "kv_metadata"'
+        cause = 'is empty, which no column can record: add metadata = "kv_metadata"'
         cases.append((f"{source} = '{{}}'", _say("metadata", cause)))
     return cases
 
@@ -91,6 +94,7 @@ def _document(family: Family, document: Document, raw: str, source: str, root: s
         wrong = _wrong_type(f"json_type({raw})", "'array'", label, "an array")
         return [wrong, *_child(family, document.children[0], source, root)]
     cases = [_wrong_type(f"json_type({raw})", "'object'", label, "an object")]
+    ambiguous: Cases = []
     fallbacks = [path.steps for f in document.fields for path in f.fallbacks if path.root != "key"]
     edited = {steps[:n] for steps in (*fallbacks, *document.drops) for n in range(len(steps))}
     for level in sorted({*document.levels, *edited}):
@@ -98,14 +102,12 @@ def _document(family: Family, document: Document, raw: str, source: str, root: s
         if level and level in document.levels:
             kind = f"json_type({raw}, {path})"
             cases.append(_wrong_type(kind, "'object', 'null'", place, "an object"))
-        # SQLite reads the first of two equal names, JavaScript the last; a NUL ends a name early.
-        ambiguous = "count(key) > count(DISTINCT key) OR max(instr(key, char(0)))"
-        cases.append(
-            (
-                f"(SELECT {ambiguous} FROM json_each({raw}, {path}))",
-                _say(place, "has a field name twice, or one that holds NUL"),
-            )
-        )
+        cause = "has a field name twice, or one that holds NUL"
+        ambiguous.append((_ambiguous(raw, path), _say(place, cause)))
+    # Patching merges equal names, which clears a small object faster than counting them does.
+    plain = f"NOT _escapes AND octet_length({raw}) < 2000"
+    plain += f" AND json_patch('{{}}', {raw}) = json({raw})"
+    cases.insert(1, (f"iif({plain}, 0, {sql.first(ambiguous)} IS NOT NULL)", sql.first(ambiguous)))
     for field in document.fields:
         cases += _field(family, field, source, show_path(field.steps, root))
     for child in document.children:
@@ -113,6 +115,12 @@ def _document(family: Family, document: Document, raw: str, source: str, root: s
         cases.append(_wrong_type(kind, "'array', 'null'", place, "an array"))
         cases += _child(family, child, source, root)
     return cases if document.rest else cases + _leftovers(document, source, root)
+
+
+def _ambiguous(raw: str, path: str) -> str:
+    """SQLite reads the first of two equal names, JavaScript the last; a NUL ends a name early."""
+    counted = "count(key) > count(DISTINCT key) OR max(instr(key, char(0)))"
+    return f"(SELECT {counted} FROM json_each({raw}, {path}))"
 
 
 def _wrong_type(kind: str, allowed: str, place: str, expected: str) -> tuple[str, str]:
@@ -159,7 +167,7 @@ def _lone_surrogate(text: str, value: str) -> str:
     cleaned = f"json_quote({value})"
     for code in (0xFFFD, 0xFFFE, 0xFFFF):
         cleaned = f"replace({cleaned}, char({code}), '')"
-    return f"{text} GLOB '*\\u[dD]*' AND {cleaned} GLOB '*' || char(65533) || '*'"
+    return f"_escapes AND {text} GLOB '*\\u[dD]*' AND {cleaned} GLOB '*' || char(65533) || '*'"
 
 
 def _inexact(kind: str, text: str, value: str) -> str:
@@ -216,7 +224,7 @@ def _leftovers(document: Document, source: str, root: str) -> Cases:
         names = sorted({leaf.steps[len(level)] for leaf in document.under(level)})
         known = ", ".join(map(sql.literal, names))
         stray = f"(SELECT min(key) FROM json_each({source}, {sql.path(level)}) WHERE key NOT IN ({known}))"
-        cause = sql.literal("has no column; map it, drop it, or add `rest`")
+        cause = sql.literal("has no column: map it, drop it, or add `rest`")
         place = f"{sql.literal(show_path(level, root) + '.')} || {stray}"
         cases.append(
             (
@@ -226,7 +234,7 @@ def _leftovers(document: Document, source: str, root: str) -> Cases:
         )
     for steps in [*(leaf.steps for leaf in document.leaves), *document.levels[1:]]:
         kept = sql.either(wire.taken(document, leaf, source) for leaf in document.under(steps))
-        cause = "is null or empty, and would come back absent; add `rest`, `null` or `empty`"
+        cause = "is null or empty, and would come back absent: add `rest`, `null` or `empty`"
         present = f"json_type({source}, {sql.path(steps)}) IS NOT NULL"
         cases.append((f"{present} AND NOT {kept}", _say(show_path(steps, root), cause)))
     return cases

@@ -1,6 +1,7 @@
 """A checked spec, with every shorthand and default spelled out."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from kvd1.spec.keys import Template
@@ -22,7 +23,7 @@ class Field:
     store: str = "iso"
     part: int | None = None  # set if the field repeats this part of the key
 
-    @property
+    @cached_property
     def declares_change(self) -> bool:
         return bool(self.fallbacks or self.default or self.null)
 
@@ -44,15 +45,15 @@ class Document:
     rest: str | None = None
     drops: tuple[Steps, ...] = ()
 
-    @property
+    @cached_property
     def is_array(self) -> bool:
         return any(not child.steps for child in self.children)
 
-    @property
+    @cached_property
     def leaves(self) -> tuple["Field | Child", ...]:
         return (*self.fields, *self.children)
 
-    @property
+    @cached_property
     def levels(self) -> list[Steps]:
         """The objects that hold mapped fields, outermost first."""
         found = {leaf.steps[:n] for leaf in self.leaves for n in range(len(leaf.steps))}
@@ -61,7 +62,7 @@ class Document:
     def under(self, level: Steps) -> list["Field | Child"]:
         return [leaf for leaf in self.leaves if leaf.steps[: len(level)] == level]
 
-    @property
+    @cached_property
     def always_filled(self) -> bool:
         """Whether the spec puts a field into even an absent document."""
         return any(
@@ -69,7 +70,7 @@ class Document:
             for f in self.fields
         )
 
-    @property
+    @cached_property
     def declares_change(self) -> bool:
         return bool(self.drops) or any(leaf.declares_change for leaf in self.leaves)
 
@@ -88,18 +89,18 @@ class Child:
     empty: str | None
     indexes: tuple[tuple[str, ...], ...] = field(repr=False)
 
-    @property
+    @cached_property
     def fields(self) -> tuple[Field, ...]:
         return (self.element,) if isinstance(self.element, Field) else self.element.fields
 
-    @property
+    @cached_property
     def sorted_by(self) -> list[Field]:
         """The fields that order the array, if the table keeps no order of its own."""
         by_column = {f.column: f for f in self.fields}
         mapped = all(column in by_column for column in self.order)
         return [by_column[column] for column in self.order] if mapped else []
 
-    @property
+    @cached_property
     def declares_change(self) -> bool:
         return bool(self.empty or self.sorted_by or self.element.declares_change)
 
@@ -124,19 +125,19 @@ class Family:
     secret_key: bool = field(default=False, repr=False)
     secrets: tuple[FieldPath, ...] = field(default=(), repr=False)
 
-    @property
+    @cached_property
     def children(self) -> tuple[Child, ...]:
         return self.value.children if isinstance(self.value, Document) else ()
 
-    @property
+    @cached_property
     def tables(self) -> list[str]:
         return [self.table, *(child.table for child in self.children)] if self.table else []
 
-    @property
+    @cached_property
     def whole(self) -> str | None:
         """The type of the value, if it is kept whole."""
         return self.value.type if isinstance(self.value, Field) else None
 
-    @property
+    @cached_property
     def declares_change(self) -> bool:
         return bool(self.drops or self.value.declares_change or self.metadata.declares_change)

@@ -133,7 +133,7 @@ def taken(document: Document, leaf: Field | Child, source: str) -> str:
         return "1"
     if keeps_null(document, leaf):
         return f"(json_type({source}, {path}) IS NOT NULL)"
-    return f"(json_type({source}, {path}) IS NOT NULL AND json_type({source}, {path}) != 'null')"
+    return f"coalesce(json_type({source}, {path}) != 'null', 0)"
 
 
 def keeps_null(document: Document, field: Field) -> bool:

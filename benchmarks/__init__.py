@@ -1,0 +1,1 @@
+"""Benchmarks. `python -m benchmarks` runs them all; docs/benchmarks.md has the figures."""

@@ -1,0 +1,17 @@
+import argparse
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.embedded import embedded, scale, startup
+from benchmarks.remote import front, local
+from benchmarks.wrapper import wrapper
+
+PARTS = {part.__name__: part for part in (startup, embedded, local, front, wrapper, scale)}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints Markdown tables.")
+parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+parser.add_argument("--runs", type=int, default=3, help="of each contender; medians are shown")
+options = parser.parse_args()
+for name in options.only:
+    with TemporaryDirectory() as folder:
+        PARTS[name](Path(folder), options.runs)

@@ -1,0 +1,65 @@
+"""On files: against dlt, at scale, and with the largest values."""
+
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.data import BLOB_SPEC, SPEC, blobs, documents, write_dump
+from benchmarks.measure import Table
+from kvd1 import limits
+from tests.support.project import Project
+
+
+def _emptied(project):
+    for path in project.folder.iterdir():
+        if path.name != "kv.json":
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    return project
+
+
+def embedded(folder, runs, count=30_000):
+    table, project = Table("Embedded stores"), Project(folder)
+    for _ in range(runs):
+        write_dump(folder / "kv.json", documents(count))
+        table.run("dlt", _emptied(project), count, "dlt")
+        for to, store in (("d1", "D1"), ("kv", "KV")):
+            project.spec(SPEC, to)
+            table.run(f"copy to {store}", project, count, "kvd1", "copy")
+            table.run(f"verify to {store}", project, count, "kvd1", "verify")
+            (folder / "kv.json").unlink()
+    table.show()
+    table.compare("copy to D1", "dlt")
+
+
+def scale(folder, runs):
+    table, project = Table("Scale, on embedded stores"), Project(folder)
+    for count in (100_000, 1_000_000):
+        write_dump(folder / "kv.json", documents(count))
+        for _ in range(runs if count < 1_000_000 else 1):
+            table.run(f"copy of {count:,}", _emptied(project).spec(SPEC), count, "kvd1", "copy")
+    write_dump(folder / "kv.json", blobs(8, limits.KV_VALUE_BYTES))
+    table.run(
+        "25 MiB values to D1 (rejected)", _emptied(project).spec(BLOB_SPEC), 8, "kvd1", "copy"
+    )
+    (folder / "kv.json").unlink()
+    project.sql(
+        *(f"INSERT INTO files VALUES ({n}, randomblob({limits.KV_VALUE_BYTES}))" for n in range(8))
+    )
+    table.run("25 MiB values to KV", project.spec(BLOB_SPEC, "kv"), 8, "kvd1", "copy")
+    table.show()
+    small, large = (table.median(f"copy of {n:,}", "seconds") for n in (100_000, 1_000_000))
+    print(f"- Ten times the entries take {large / small:.1f} times as long")
+
+
+def startup(folder, runs):
+    times = []
+    for _ in range(5 * runs):
+        began = time.perf_counter()
+        subprocess.run(
+            [Path(sys.executable).with_name("kvd1"), "--help"], capture_output=True, check=True
+        )
+        times.append(time.perf_counter() - began)
+    print(f"\n- `kvd1 --help`: {statistics.median(times):.2f} s")

@@ -1,0 +1,44 @@
+"""What a call through the wrapper costs in each mode, beside the plain binding."""
+
+import json
+import statistics
+import time
+from pathlib import Path
+
+from benchmarks.data import SPEC, documents
+from benchmarks.measure import show_table
+from kvd1.live.ladder import Mode
+from tests.support.project import Project
+from tests.support.runtime import serve
+
+MODE_CACHE = 1
+
+
+def wrapper(folder, runs):
+    project = Project(folder)
+    project.bind("state", "db")
+    project.spec(
+        f"{SPEC}[timing]\nkv_staleness = 0\nmode_cache = {MODE_CACHE}\ncall_deadline = 2"
+    ).run("worker")
+    (folder / "worker.js").write_text(Path(__file__).with_suffix(".js").read_text())
+    value = next(documents(1))["value"][:-1] + ', "n": '  # left open, so that each put differs
+    with serve(folder) as runtime:
+        project.flags = ["--local-url", runtime.url]
+        project.run("start", "--allow-empty")
+
+        def timed(plain):
+            call = {"plain": plain, "calls": 100, "value": value}
+            return [
+                f"{statistics.median(runtime.client.post('/', json=call | {'method': method}).json() for _ in range(runs)):.1f}"
+                for method in ("put", "get")
+            ]
+
+        rows = [["plain binding", *timed(True)]]
+        for mode in Mode:
+            runtime.d1("db").sql(f"UPDATE _kvd1_modes SET mode = {mode:d}")
+            runtime.kv("state").put(
+                [{"key": "_kvd1:mode:test", "value": json.dumps({"mode": mode})}]
+            )
+            time.sleep(MODE_CACHE)
+            rows.append([mode.label, *timed(False)])
+    show_table("The wrapper, per call", ["mode", "put, ms", "get, ms"], rows)
