@@ -38,6 +38,7 @@ def upgrade() -> None:
         sa.Column("answers_seq", sa.INTEGER),
         _text("own", nullable=True),  # the keys that the running batch writes
         _text("spared"),  # families whose rows stay when their key becomes a misfit
+        _number("schema_size"),  # when `spared` was decided; at any other, all are spared
         _number("linked"),  # whether triggers need `own` even when not active
         _text("relay", nullable=True),
         _number("relay_until"),

@@ -111,3 +111,24 @@ def test_keys_that_a_collation_confuses_stay_apart(app):
     worker.put("user:B", {"age": 3})
     assert worker.keys(limit=1) == ["user:A", "user:B", "user:a"]
     assert worker.everything() == {"user:A": {"age": 2}, "user:B": {"age": 3}, "user:a": {"age": 1}}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        ["ALTER TABLE users ADD COLUMN plan TEXT", "UPDATE users SET plan = 'pro'"],
+        [
+            "CREATE TABLE orders (user_id TEXT REFERENCES users (id) ON DELETE CASCADE, plan TEXT)",
+            "INSERT INTO orders VALUES ('1', 'pro')",
+        ],
+    ],
+    ids=["column", "table"],
+)
+def test_misfit_spares_what_was_added_to_the_schema_after_the_start(app, change):
+    app.kv.put([record("user:1", {"age": 1})])
+    worker = app.use("users")
+    app.finish()
+    app.d1.sql(*change)
+    worker.put("user:1", "[]")
+    assert worker.get("user:1") == []
+    assert app.d1.sql(f"SELECT plan FROM {change[0].split()[2]}") == [("pro",)]

@@ -87,7 +87,10 @@ def as_json(entries):
         except ValueError:
             return value
 
-    return {key: (parsed(value), typed(metadata), when) for key, (value, metadata, when) in entries.items()}
+    return {
+        key: (parsed(value), typed(metadata), when)
+        for key, (value, metadata, when) in entries.items()
+    }
 
 
 @dataclass

@@ -22,7 +22,8 @@ def wrangler_config(kv, d1, main="worker.js"):
         "compatibility_date": "2026-09-01",
         "kv_namespaces": [{"binding": name, "id": found} for name, found in kv.items()],
         "d1_databases": [
-            {"binding": name, "database_name": found, "database_id": found} for name, found in d1.items()
+            {"binding": name, "database_name": found, "database_id": found}
+            for name, found in d1.items()
         ],
     }
 
@@ -73,7 +74,9 @@ class Namespace:
         """Each listed key, kvd1's own excepted, to its item in the listing."""
         found, cursor = {}, ""
         while True:
-            page = self.client.get(f"{self._path}/keys", params={"cursor": cursor} if cursor else None).json()
+            page = self.client.get(
+                f"{self._path}/keys", params={"cursor": cursor} if cursor else None
+            ).json()
             found |= {item["name"]: item for item in page["result"]}
             if not (cursor := page["result_info"].get("cursor")):
                 return {key: item for key, item in found.items() if not key.startswith("_kvd1:")}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from kvd1.entry import to_json
 from kvd1.mapping import read, sql
 from kvd1.mapping.compiled import Mapping
 from kvd1.spec.model import Timing
@@ -41,10 +42,21 @@ def wrapper_id(mapping: Mapping, timing: Timing) -> str:
     return f"{mapping.hash}/{timing.mode_cache:g}/{timing.call_deadline:g}"
 
 
+def schema_size(mapping: Mapping) -> str:
+    """Grows when a mapped table gains a column, or another table a foreign key to one."""
+    tables = sql.literal(to_json([table for f in mapping.mapped for table in f.tables]))
+    return (
+        f"(SELECT coalesce(sum(length(sql)), 0) FROM sqlite_master, json_each({tables}) AS _t"
+        " WHERE sqlite_master.type = 'table' AND (lower(name) = lower(_t.value)"
+        " OR (instr(lower(sql), 'references') AND instr(lower(sql), lower(_t.value)))))"
+    )
+
+
 def not_spared(mapping: Mapping, family: str) -> str:
     """Whether a misfit may replace the family's rows. With no mode record, nobody has checked."""
     return (
         f"(SELECT {sql.literal(family)} NOT IN (SELECT value FROM json_each(spared))"
+        f" AND schema_size = {schema_size(mapping)}"
         f" FROM _kvd1_modes WHERE migration = {sql.literal(mapping.name)})"
     )
 
@@ -103,7 +115,8 @@ def control_sql(mapping: Mapping, timing: Timing) -> ControlSql:
         # A misfit that hides spared rows must stay, or they would show again.
         misfit_purge=(
             f"DELETE FROM _kvd1_misfits WHERE {mine} AND expiration <= unixepoch()"
-            f" AND (SELECT spared = '[]' FROM _kvd1_modes WHERE {mine}) RETURNING key"
+            f" AND (SELECT spared = '[]' AND schema_size = {schema_size(mapping)}"
+            f" FROM _kvd1_modes WHERE {mine}) RETURNING key"
         ),
         relay_acquire=(
             f"UPDATE _kvd1_modes SET relay = ?1, {lease} WHERE {relaying}"

@@ -47,14 +47,13 @@ def tour(observer: TerminalObserver, live: bool, to_stderr: bool) -> Result:
     wrangler = _wrangler() if live else []
     with (
         TemporaryDirectory(prefix="kvd1-demo-", ignore_cleanup_errors=True) as folder,
-        chdir(folder),_on_wrangler(wrangler, observer) if live else _on_files() as access
+        chdir(folder),
+        _on_wrangler(wrangler, observer) if live else _on_files() as access,
     ):
         demo = _Demo(access, observer, to_stderr)
         demo.copy()
         with ExitStack() as stack:
-            traffic = (
-                stack.enter_context(Traffic(access.local_url)) if access.local_url else None
-            )
+            traffic = stack.enter_context(Traffic(access.local_url)) if access.local_url else None
             demo.go_live(check_in=traffic is None)
     result = Result(
         "demo", details={"steps": demo.steps}, next="On your own data: `kvd1 inspect --kv BINDING`"

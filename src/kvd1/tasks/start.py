@@ -6,6 +6,7 @@ from kvd1.context import Context
 from kvd1.control import triggers
 from kvd1.control.ledger import State
 from kvd1.control.run import Run
+from kvd1.control.statements import schema_size
 from kvd1.entry import to_json
 from kvd1.errors import GateError
 from kvd1.live.install import check_tables, install
@@ -99,6 +100,9 @@ def _activate(context: Context, run: Run, state: State, mode: Mode) -> None:
             f" VALUES (?1, ?2, ?3, ?4, {mode:d}, 1) ON CONFLICT DO UPDATE"
             " SET target = ?2, mapping = ?3, spared = ?4, active = 1, backfill_seq = NULL",
             (context.spec.name, context.spec.to, context.mapping.hash, to_json(spared)),
+        ),
+        Statement(
+            f"UPDATE _kvd1_modes SET schema_size = {schema_size(context.mapping)} WHERE {mine}"
         ),
         # A foreign key may lead to another migration's table, so all of them flag their writes.
         Statement(
