@@ -1,11 +1,14 @@
 """One HTTP client for Cloudflare's REST API, `wrangler dev` and the gateway."""
 
 import json
+import socket
 import ssl
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
+from weakref import WeakSet
 
 import httpx
 
@@ -13,11 +16,12 @@ from kvd1 import limits
 from kvd1.entry import to_json
 from kvd1.errors import StoreError, TransientError, UsageError
 from kvd1.stores.base import Usage
-from kvd1.stores.failures import TooLargeError, failure
+from kvd1.stores.failures import AccessError, RefusedError, TooLargeError, failure
 from kvd1.stores.rate import RateLimit
 
 Headers = dict[str, str]
 _TIMEOUT = httpx.Timeout(60, connect=10)  # D1 ends a batch after 30 s
+_RATE_HEADERS = ("Ratelimit", "Ratelimit-Policy")
 
 
 def is_loopback(url: str) -> bool:
@@ -51,18 +55,31 @@ class Api:
         self.usage = usage
         self._credentials, self._rate = credentials, rate
         self._headers = credentials()
-        self._lock = threading.Lock()
+        self._lock, self._refreshing = threading.Lock(), threading.Lock()
+        self._sockets: WeakSet[socket.socket] = WeakSet()
+        self._closed = False
         local = is_loopback(base_url)
         # Loading the system's certificates is slow, and plain HTTP never uses them.
         verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if base_url.startswith("http:") else True
         self._client = httpx.Client(timeout=_TIMEOUT, trust_env=not local, verify=verify)
 
-    def call(self, store: str, method: str, path: str, body: Any = None, **options: Any) -> Any:
+    def call(
+        self,
+        store: str,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        needs_result: bool = True,
+        **options: Any,
+    ) -> Any:
         """One attempt; returns the parsed envelope."""
         content = self.send(store, method, path, body, **options)
         try:
             envelope = json.loads(content)
             if envelope["success"]:
+                if needs_result and envelope["result"] is None:
+                    raise TransientError(f"{store} sent a reply with no result.")
                 return envelope
         except (ValueError, KeyError, TypeError) as error:
             raise TransientError(f"{store} sent a reply that is not the API's JSON.") from error
@@ -92,18 +109,19 @@ class Api:
                 params=params,
                 content=None if body is None else to_json(body).encode(),
                 headers={"Content-Type": "application/json", **headers},
+                extensions={"trace": self._note_socket},
             ) as response:
                 content = _read(response, most_bytes)
         except httpx.HTTPError as error:
             cause = type(error).__name__  # its text can hold the URL, and so a key
             raise TransientError(f"{store} could not be reached ({cause}).") from None
         if self._rate:
-            self._rate.heed(response.headers.get("Ratelimit", ""))
+            self._rate.heed(*(response.headers.get(name, "") for name in _RATE_HEADERS))
         if response.is_success:
             return content
-        if response.status_code == 401 and self._refreshed(headers):
-            raise TransientError("The login expired and was refreshed.")
         failed = _failure(store, response.status_code, content)
+        if isinstance(failed, AccessError) and self._refreshed(headers):
+            raise TransientError("The login expired and was refreshed.")
         if response.status_code == 429 and type(failed) is TransientError:
             self._wait_out(failed, response.headers.get("Retry-After", ""))
         raise failed
@@ -115,12 +133,30 @@ class Api:
                 self._rate.pause(error.wait)  # a lock-out holds for every thread
 
     def _refreshed(self, refused: Headers) -> bool:
-        with self._lock:
+        with self._refreshing:
             if self._headers == refused:
-                self._headers = self._credentials()
+                with suppress(UsageError):  # the login is gone, so the refusal stands
+                    self._headers = self._credentials()
             return self._headers != refused
 
+    def _note_socket(self, event: str, details: dict[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            with self._lock:
+                self._sockets.add(details["return_value"].get_extra_info("socket"))
+            if self._closed:  # while this thread was connecting
+                self._hang_up()
+
+    def _hang_up(self) -> None:
+        """Wakes the threads that await a reply, which would keep the process alive."""
+        with self._lock:
+            sockets = list(self._sockets)
+        for connection in sockets:
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
     def close(self) -> None:
+        self._closed = True
+        self._hang_up()
         self._client.close()
 
 
@@ -150,6 +186,6 @@ def _failure(store: str, status: int, content: bytes) -> StoreError:
     except (ValueError, KeyError, TypeError, AttributeError):
         codes, message, unsuccessful = [], "", None
     error = failure(store, status, codes, message)
-    if unsuccessful and type(error) in (StoreError, TransientError):
+    if unsuccessful and type(error) in (RefusedError, TransientError):
         return PartlyWrittenError(unsuccessful)
     return error

@@ -1,6 +1,7 @@
 """From a spec's [kv] and [d1] sections to open stores."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from kvd1.spec.model import StoreSpec
 from kvd1.stores.api import Api, check_url
 from kvd1.stores.base import D1, KV, Usage
 from kvd1.stores.credentials import bearer, credentials, variable
+from kvd1.stores.failures import AccessError
 from kvd1.stores.file_kv import FileKV
 from kvd1.stores.gateway import GatewayKV
 from kvd1.stores.rate import RateLimit
@@ -68,7 +70,7 @@ class Connector:
             return SqliteD1(scratch(), f"file {path} (not created yet)")
         if self.access.gateway:
             return RestD1(self.gateway, *self._behind_gateway("d1", spec))
-        return RestD1(self.api, *self._locate("d1", spec))
+        return RestD1(self.api, *self._locate("d1", spec), None if self.is_local else self.retry)
 
     def close(self) -> None:
         """For a failure that came before any store could be closed."""
@@ -135,7 +137,11 @@ class Connector:
         configured = self.config.setting("account_id") if self.config else None
         if account := configured or variable(self.environment, "ACCOUNT_ID"):
             return str(account)
-        accounts = self._get("/accounts")["result"]
+        try:
+            accounts = self._get("/accounts")["result"]
+        except AccessError as error:
+            hint = "Check the token. If it may not list accounts, set CLOUDFLARE_ACCOUNT_ID."
+            raise AccessError(error.message, hint) from error
         if len(accounts) != 1:
             raise UsageError(
                 f"These credentials reach {len(accounts)} accounts.", "Set CLOUDFLARE_ACCOUNT_ID."
@@ -158,6 +164,13 @@ class Connector:
 
     def _locate(self, store: str, spec: StoreSpec) -> tuple[str, str]:
         """A store's path in the API, and its label."""
+        with ExitStack() as on_failure:
+            on_failure.callback(self.api.close)  # there will be no store to close it
+            located = self._find(store, spec)
+            on_failure.pop_all()
+        return located
+
+    def _find(self, store: str, spec: StoreSpec) -> tuple[str, str]:
         found = spec.id or self._bound_id(store, spec.binding or "")
         name = f"{spec.binding} ({found})" if spec.binding not in (None, found) else found
         path = f"{_PATHS[store]}/{quote(found, safe='')}"

@@ -62,6 +62,6 @@ def _login(folder: Path) -> dict[str, str | None]:
             timeout=60,
             check=True,
         )
-        return dict(json.loads(done.stdout))
-    except (OSError, subprocess.SubprocessError, ValueError):
+        return {name: text for name, text in json.loads(done.stdout).items() if type(text) is str}
+    except (OSError, subprocess.SubprocessError, ValueError, AttributeError):
         return {}

@@ -19,6 +19,9 @@ _PASSING = re.compile(
     r"|client disconnected|SQLITE_BUSY|internal error",
     re.I,
 )
+_NO_ACCESS = {7403, 9106, 9109, 10000}  # they come with 400 as well as 401 and 403
+_THROTTLED, _D1_OVERLOADED, _D1_FAILED, _NO_KEY, _KV_QUOTA = 971, 7429, 7500, 10009, 10048
+_THROTTLED_SECONDS = 60  # with no Retry-After, so that the retries outlast a lock-out
 
 
 class TooLargeError(OverloadedError):
@@ -29,33 +32,46 @@ class NotFoundError(StoreError):
     """KV has no such key."""
 
 
+class AccessError(StoreError):
+    """The credentials have expired, or lack a permission."""
+
+
+class RefusedError(StoreError):
+    """Any other refusal. What it means depends on the request."""
+
+    def __init__(self, message: str, status: int, codes: Collection[int]) -> None:
+        hint = "Check the id, the account and --env."
+        super().__init__(message, hint if status == 404 else "`kvd1 doctor` checks the connection.")
+        self.status, self.codes = status, codes
+
+
 def failure(store: str, status: int, codes: Collection[int], message: str) -> StoreError:
     said = f"{store} answered {status}" + (f": {message.rstrip('.')}." if message else ".")
-    if 10048 in codes or _QUOTA.search(message):
+    # First, because an SQL error can quote the user's own words.
+    if re.search(r"SQLITE_(?!BUSY|FULL)", message):
+        return SqlError(message.removeprefix("D1_ERROR: "))
+    if "maximum response size" in message:  # in SQLite's words, for which a lookup is split
+        return SqlError(f"the result is too big: {message}")
+    if _KV_QUOTA in codes or _QUOTA.search(message):
         return QuotaError(
             f"{store}'s daily quota on the free plan is spent.",
-            "Run `kvd1 resume` after 00:00 UTC, or move to the paid plan.",
+            "After 00:00 UTC, or on the paid plan, run `kvd1 resume` or repeat the command.",
         )
     if _FULL.search(message):
         return StoreError(f"{store} is full.", "Free some space, then run `kvd1 resume`.")
-    if "SQLITE_" in message and "SQLITE_BUSY" not in message:
-        return SqlError(re.sub(r"^D1_ERROR: ", "", message))
     if status == 413:
         return TooLargeError(said)
-    if 7429 in codes or _OVERLOADED.search(message):
+    if _D1_OVERLOADED in codes or _OVERLOADED.search(message):
         return OverloadedError(said)
-    if status >= 500 or status in (408, 429) or _PASSING.search(message):
-        return TransientError(said)
-    if status in (401, 403) or 7403 in codes:
-        return StoreError(
+    # Without an SQLite code, 7500 is a fault of D1's own, and the batch may have committed.
+    if status >= 500 or status in (408, 429) or _D1_FAILED in codes or _PASSING.search(message):
+        return TransientError(said, _THROTTLED_SECONDS if _THROTTLED in codes else 0)
+    if status in (401, 403) or _NO_ACCESS.intersection(codes):
+        return AccessError(
             said,
             "The token may have expired. It needs the account permissions Workers KV Storage Edit "
-            "and D1 Edit; `kvd1 doctor` checks them.",
+            "and D1 Edit; `kvd1 doctor` checks them. Then repeat the command.",
         )
-    if 7500 in codes:
-        return SqlError(message)
-    if 10009 in codes:
+    if _NO_KEY in codes:
         return NotFoundError(said)
-    if status == 404:
-        return StoreError(said, "Check the id, the account and --env.")
-    return StoreError(said, "`kvd1 doctor` checks the connection.")
+    return RefusedError(said, status, codes)

@@ -17,7 +17,8 @@ class RateLimit:
             (requests, float(limits.API_WINDOW_SECONDS)),
             (limits.API_REQUESTS_PER_SECOND * 3 // 4, 1.0),
         ]
-        self._reserve = min(limits.API_HEADROOM, limits.API_REQUESTS - requests) // 2
+        headroom = min(limits.API_HEADROOM, limits.API_REQUESTS - requests)
+        self._reserved_share = headroom / 2 / limits.API_REQUESTS
         self._sent: deque[float] = deque(maxlen=limits.API_REQUESTS)
         self._paused_until = 0.0
         self._lock = threading.Lock()
@@ -37,11 +38,13 @@ class RateLimit:
     def pause(self, seconds: float) -> None:
         self._paused_until = max(self._paused_until, self.clock.now() + seconds)
 
-    def heed(self, header: str) -> None:
-        """The `Ratelimit` header also counts what other programs have spent."""
-        found = re.search(r"\br=(\d+);\s*t=(\d+)", header)
-        if found and int(found[1]) <= self._reserve:
-            self.pause(min(int(found[2]), limits.API_WINDOW_SECONDS))
+    def heed(self, header: str, policy: str = "") -> None:
+        """The `Ratelimit` header also counts what other programs have spent. It is a list."""
+        quotas = dict(re.findall(r'"([^"]*)";\s*q=(\d+)', policy))
+        for name, left, seconds in re.findall(r'"([^"]*)";\s*r=(\d+);\s*t=(\d+)', header):
+            reserve = round(self._reserved_share * int(quotas.get(name, limits.API_REQUESTS)))
+            if int(left) <= max(reserve, 1):  # one is for a write that cannot wait
+                self.pause(min(int(seconds), limits.API_WINDOW_SECONDS))
 
     def _free_at(self) -> float:
         full = (self._sent[-n] + seconds for n, seconds in self._windows if len(self._sent) >= n)

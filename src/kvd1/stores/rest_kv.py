@@ -9,11 +9,11 @@ from urllib.parse import quote
 
 from kvd1 import limits
 from kvd1.entry import Entry, to_json
-from kvd1.errors import CursorError, StoreError, TransientError
+from kvd1.errors import CursorError, TransientError
 from kvd1.stores.api import Api, PartlyWrittenError
 from kvd1.stores.base import Listed, Page
 from kvd1.stores.dump import to_record
-from kvd1.stores.failures import NotFoundError, TooLargeError
+from kvd1.stores.failures import NotFoundError, RefusedError, TooLargeError
 from kvd1.stores.retry import Retry
 
 T = TypeVar("T")
@@ -21,6 +21,7 @@ CONCURRENCY = 10
 _BULK_REPLY_BYTES = 6_000_000  # times CONCURRENCY bounds the memory of bulk reads
 _SMALL_VALUE_BYTES = 1_000_000  # larger values are fetched one at a time
 _TOO_LARGE = object()
+_NO_NAMESPACE = 10013
 
 
 def in_order(pool: ThreadPoolExecutor, calls: Iterable[Callable[[], T]]) -> Iterator[T]:
@@ -56,8 +57,9 @@ class RestKV:
             reply = self.retry(
                 lambda: self.api.call("KV", "GET", f"{self.path}/keys", params=params)
             )
-        except StoreError as error:
-            if cursor and "cursor" in error.message.lower():
+        except RefusedError as error:
+            # The wording is not documented. Any other cause shows again without the cursor.
+            if cursor:
                 raise CursorError(error.message) from error
             raise
         self.api.usage.counts["kv_lists"] += 1
@@ -84,7 +86,7 @@ class RestKV:
                 reply = self.api.call("KV", "POST", path, body, most_bytes=_BULK_REPLY_BYTES)
             except TooLargeError:
                 return None
-            return dict(reply["result"]["values"])
+            return dict(reply["result"].get("values") or {})
 
         return self.retry(attempt)
 
@@ -120,6 +122,10 @@ class RestKV:
                 return self.api.send("KV", "GET", path, most_bytes=most_bytes)
             except NotFoundError:
                 return None
+            except RefusedError as error:  # some odd keys are reported to give 404
+                if error.status == 404 and _NO_NAMESPACE not in error.codes:
+                    return None
+                raise
             except TooLargeError:
                 if most_bytes is None:
                     raise
@@ -137,9 +143,15 @@ class RestKV:
 
     def _write(self, method: str, path: str, body: Sequence[Any]) -> Sequence[str]:
         try:
-            reply = self.api.call("KV", method, f"{self.path}/{path}", body, at_once=True)
+            reply = self.api.call(
+                "KV", method, f"{self.path}/{path}", body, needs_result=False, at_once=True
+            )
         except PartlyWrittenError as error:
             return error.keys
+        except TooLargeError:
+            # The caller splits it, because each request needs an ownership check of its own.
+            self.write_keys = max(1, len(body) // 2)
+            raise
         result = reply.get("result") or {}
         failed: Sequence[str] = result.get("unsuccessful_keys") or []
         if result.get("successful_key_count", len(body)) + len(failed) < len(body):
