@@ -12,8 +12,11 @@ from kvd1.mapping import sql
 from kvd1.passes.key_writer import KeyWriter
 from kvd1.results import Check, Checklist
 from kvd1.stores.base import Listed, Statement
+from kvd1.stores.listing import pages
 
 _DO_NOT_MIGRATE = "kvd1 relies on this, so do not move data here until it is fixed."
+_SCRATCH = "_kvd1_doctor_"
+_REPEATABLE = "ON CONFLICT DO NOTHING"  # after a lost reply, an insert is sent again
 _ODD_KEYS = ("a/b%2F?c#d", "a\x1fb", "^...", "é 猫", "__proto__")
 _ODD_VALUES = (bytes(range(256)), BOM + b"text", b"a\0b", b"")
 
@@ -70,7 +73,8 @@ def _reads_kv(context: Context) -> bool:
 def _has_sql(context: Context) -> bool:
     rows = context.database.rows(
         "SELECT hex(unhex('00ff')), json_group_array(value ->> 0 ORDER BY key DESC),"
-        " json_set('{}', NULL, 1), unixepoch('subsec') > 0, CAST(?2 ->> '$' AS TEXT) FROM json_each(?1)",
+        " json_set('{}', NULL, 1), unixepoch('subsec') > 0, CAST(?2 ->> '$' AS TEXT)"
+        " FROM json_each(?1)",
         "[[1],[2]]",
         "9007199254740993",
     )
@@ -107,7 +111,7 @@ def _kv_checks(context: Context) -> Iterator[Check]:
         wanted = sorted(
             Listed(entry.key, entry.metadata, entry.expiration) for entry in keys + values
         )
-        return _eventually(context, lambda: context.kv.list(prefix, None).keys == wanted)
+        return _eventually(context, lambda: _listing(context, prefix) == wanted)
 
     def removed() -> bool:
         writer.write(dict.fromkeys(entry.key for entry in keys + values))
@@ -131,6 +135,10 @@ def _kv_checks(context: Context) -> Iterator[Check]:
         yield _try("kv delete", "The scratch keys were removed", removed, "They expire in an hour.")
 
 
+def _listing(context: Context, prefix: str) -> list[Listed]:
+    return [key for _, keys in pages(context.kv, prefix, internal=True) for key in keys]
+
+
 def _eventually(context: Context, holds: Callable[[], bool]) -> bool:
     if holds():
         return True
@@ -140,14 +148,22 @@ def _eventually(context: Context, holds: Callable[[], bool]) -> bool:
 
 @contextmanager
 def _scratch_table(context: Context) -> Iterator[str]:
-    table = f"_kvd1_doctor_{context.clock.token()}"
+    table = _SCRATCH + context.clock.token()
     context.database.rows(
-        f"CREATE TABLE IF NOT EXISTS {table} (id TEXT PRIMARY KEY, parent TEXT REFERENCES {table} (id))"
+        f"CREATE TABLE IF NOT EXISTS {table}"
+        f" (id TEXT PRIMARY KEY, parent TEXT REFERENCES {table} (id))"
     )
     try:
         yield table
     finally:
         context.database.rows(f"DROP TABLE IF EXISTS {table}")
+
+
+def _drop_leftovers(context: Context) -> None:
+    """The scratch tables of a run that was cut off."""
+    for item in context.catalog.objects:
+        if item.type == "table" and item.name.startswith(_SCRATCH):
+            context.database.rows(f"DROP TABLE IF EXISTS {sql.name(item.name)}")
 
 
 def _d1_checks(context: Context) -> Iterator[Check]:
@@ -161,6 +177,7 @@ def _d1_checks(context: Context) -> Iterator[Check]:
         return False
 
     def atomic() -> bool:
+        _drop_leftovers(context)
         with _scratch_table(context) as table:
             insert = f"INSERT INTO {table} VALUES ('a', NULL)"
             return fails(insert, insert) and not database.rows(f"SELECT 1 FROM {table}")
@@ -172,13 +189,14 @@ def _d1_checks(context: Context) -> Iterator[Check]:
                 f" SELECT RAISE(ABORT, 'no') WHERE iif(NEW.id = 'b', 1, 0); SELECT 1; END"
             )
             return fails(f"INSERT INTO {table} VALUES ('b', NULL)") and not fails(
-                f"INSERT INTO {table} VALUES ('a', NULL)"
+                f"INSERT INTO {table} VALUES ('a', NULL) {_REPEATABLE}"
             )
 
     def deferred() -> bool:
         with _scratch_table(context) as table:
-            rows = (f"INSERT INTO {table} VALUES {row}" for row in ("('a', 'b')", "('b', NULL)"))
-            return not fails("PRAGMA defer_foreign_keys = ON", *rows)
+            rows = ("('a', 'b')", "('b', NULL)")
+            inserts = (f"INSERT INTO {table} VALUES {row} {_REPEATABLE}" for row in rows)
+            return not fails("PRAGMA defer_foreign_keys = ON", *inserts)
 
     def large() -> bool:
         text = "é\0" + "x" * (limits.ENTRY_BYTES - 3)
