@@ -17,7 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from tests.support.runtime import API
 
@@ -57,6 +57,11 @@ class Request:
     @cached_property
     def query(self):
         return dict(parse_qsl(urlsplit(self.target).query))
+
+    @cached_property
+    def key(self):
+        """Of a request for one value."""
+        return unquote(self.path.partition("/values/")[2])
 
     @cached_property
     def json(self):
