@@ -35,6 +35,7 @@ class Cli(Clock, Observer):
         self.world, self.loop, self.command = world, world.loop, command
         self.who, self.random = f"cli {number}", world.scenario.random(f"cli {number}")
         self.result = self.error = None
+        self.hurt = False
         self.ended = Signal()
         self.left = Signal()  # the operator has stopped watching it
 
@@ -50,6 +51,8 @@ class Cli(Clock, Observer):
         except (GateError, TransientError, EmptySourceError) as error:
             self.error = error
             self.note(f"error: {error.message}")
+            if isinstance(error, TransientError) and not self.hurt and self.command != "sync":
+                raise Violation(f"P4: {self.who} gave up on sound stores: {error}") from error
         except Killed:
             self.note("killed")
         except Exception as error:
@@ -100,6 +103,7 @@ class Cli(Clock, Observer):
             self.loop.fire(replied)
 
         fate = world.network.fate(self.random, store, world.scenario.cli_faults, world.deadline)
+        self.hurt |= not fate.healthy
         world.network.send(fate, action, reply)
         self.maybe_upset(chance)
         self.loop.wait(replied)

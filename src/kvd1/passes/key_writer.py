@@ -1,7 +1,7 @@
 """Writes to KV, each request straight after a check that this process may still write."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from kvd1.context import Context
 from kvd1.entry import Entry
@@ -14,8 +14,15 @@ Changes = dict[str, Entry | None]  # None deletes the key
 
 
 class KeyWriter:
-    def __init__(self, context: Context, check: Callable[[], None], live: bool) -> None:
-        self.context, self.check, self.live = context, check, live
+    def __init__(
+        self,
+        context: Context,
+        check: Callable[[], None],
+        live: bool,
+        superseded: Callable[[Sequence[str]], Collection[str]] = lambda _: (),
+    ) -> None:
+        """`superseded` picks, from the keys whose write failed, those that need no other try."""
+        self.context, self.check, self.live, self.superseded = context, check, live, superseded
 
     def __call__(self, items: list[Item], tally: Tally) -> None:
         """The checkpoint follows KV's acknowledgement, so a crash repeats writes but skips none."""
@@ -31,6 +38,7 @@ class KeyWriter:
             while 0 < len(left) < before:
                 before = len(left)
                 failed, error = self.attempt(left)
+                failed.difference_update(self.superseded(sorted(failed)))
                 for key in left.keys() - failed:
                     del left[key]
                 if error:

@@ -1,6 +1,7 @@
 """`start`: schema, dual writes, backfill and verify, while the old store still serves."""
 
 import dataclasses
+from collections.abc import Sequence
 
 from kvd1.context import Context
 from kvd1.control import triggers
@@ -10,6 +11,7 @@ from kvd1.control.statements import schema_size
 from kvd1.entry import to_json
 from kvd1.errors import GateError
 from kvd1.live.install import check_tables, install
+from kvd1.live.journal import journal_rows
 from kvd1.live.ladder import ROUTES, Mode, mode_of
 from kvd1.live.sweep import copy_live
 from kvd1.live.walk import Walk, record_bookmark
@@ -128,7 +130,13 @@ def _backfill(context: Context, run: Run, rewrite: bool) -> None:
         tally = copy_live(context, run, "backfill", REPORTED, rewrite)
     else:
         tally = open_tally(context, run, "backfill", lambda: {"since": context.ledger.seq()})
-        writer = KeyWriter(context, run.check, live=True)
+
+        def rewritten(keys: Sequence[str]) -> list[str]:
+            """A hot key can use up KV's write limit. It is dirty, so the gate will see to it."""
+            journal, began = journal_rows(context, keys), tally.checkpoint.facts["since"]
+            return [key for key, (seq, _, dirty) in journal.items() if dirty and seq > began]
+
+        writer = KeyWriter(context, run.check, live=True, superseded=rewritten)
         job = Job(
             "Backfilling",
             False,
