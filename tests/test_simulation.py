@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.sim.mutants import MUTANTS, Mutant
 from tests.sim.node import Node
 from tests.sim.scenario import scenario_of
 from tests.sim.world import simulate
@@ -22,6 +23,20 @@ def node():
 def test_no_seed_breaks_a_promise(node, first):
     outcomes = [simulate(node, scenario_of(seed)) for seed in range(first, first + 50)]
     assert {outcome.seed: outcome.violation for outcome in outcomes if outcome.violation} == {}
+
+
+@pytest.mark.parametrize("rule", MUTANTS)
+def test_removing_a_rule_breaks_a_promise(node, rule):
+    mutant = MUTANTS[rule]
+    # A change in the product can move the timings, so other seeds may stand in for the pinned one.
+    kill = mutant.first_kill(node, [mutant.seed, *range(400)])
+    assert kill, f"Search further: python -m tests.sim --seeds 5000 --mutants {rule!r}"
+    assert simulate(node, mutant.scenario(kill.seed)).violation is None
+
+
+def test_a_mutant_refuses_text_that_the_product_lacks():
+    with pytest.raises(LookupError), Mutant([("wrap", "no such text", "")]).applied():
+        pass
 
 
 def test_a_seed_replays_identically_in_another_process(node):

@@ -130,7 +130,10 @@ class _D1:
 
         crucial = any("_kvd1_modes " in text and text[0] in "UI" for text, _ in statements)
         self.cli.maybe_upset(0.03 if crucial else 0.002)
-        return self.cli.request("D1", land, 0.04 if crucial else 0.003)
+        results = self.cli.request("D1", land, 0.03 if crucial else 0.003)
+        if any("SET mode =" in text for text, _ in statements):
+            self.cli.maybe_upset(0.15)  # KV still has the old mode
+        return results
 
     def bookmark(self):
         return None

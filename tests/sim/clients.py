@@ -41,7 +41,7 @@ class Clients:
         for _ in range(1 + len(self.scenario.keys) // 3):
             if self.random.random() < self.scenario.density and self._bursts < _MOST_BURSTS:
                 self._bursts += 1
-                self.loop.spawn(self._moment(span), self._burst)
+                self.loop.spawn(self._moment(span), self._burst, step)
                 if self.world.d1.record.mode == Mode.CACHE:
                     self.loop.spawn(self._moment(span), self.relay)
 
@@ -56,8 +56,10 @@ class Clients:
         edges += [span * random.random(), (cache + lag) * random.random()]
         return max(0, min(span, random.choice(edges)) - random.choice([-3, 30, 30, 1200]))
 
-    def _burst(self):
-        key = self.random.choice(self.scenario.keys)
+    def _burst(self, step):
+        dirty = [key for (key,) in self.world.d1.peek("SELECT key FROM _kvd1_journal WHERE dirty")]
+        races_a_push = dirty and step in ("wait", "request") and self.random.random() < 0.5
+        key = self.random.choice(dirty if races_a_push else self.scenario.keys)
         # A faulty write and then a sound one: the first may land on the second.
         for faulty in self.random.choice([[0], [1], [1], [1, 0], [1, 0], [0, 1], [1, 1, 0]]):
             weak = self.random.choice(2 * ["KV write", "D1 write"] + ["read"])

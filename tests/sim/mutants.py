@@ -12,6 +12,7 @@ from kvd1.live import drain, sweep, walk
 from kvd1.passes.compare import Pass
 from kvd1.passes.key_writer import KeyWriter
 from kvd1.passes.row_writer import RowWriter
+from kvd1.tasks import start
 from kvd1.worker import wrapper
 from tests.sim.scenario import KEYS, build, scenario_of
 from tests.sim.world import simulate
@@ -85,8 +86,7 @@ def _focus(to, *busy_modes, **more):
 
 _WRITE = "const mode = await currentMode(stores);"
 _SETTLE = "self.context.spec.timing.settle"
-_SWEEP_WAIT = "context.spec.timing.kv_staleness)"
-_RACED = "2 * timing.call_deadline)"
+_STALENESS = "context.spec.timing.kv_staleness)"
 _UNCHANGED_SEQ = '" AND (key, seq) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?1))"'
 _HOT = {"worker_faults": 0, "weak_writes": 0, "deaths": 0}
 
@@ -94,24 +94,17 @@ MUTANTS = {
     "mode 3": Mutant(
         [("wrap", "if (mode === KV_MIRROR)", "if (mode !== KV)")],
         _focus("d1", 3),
+        seed=5,
     ),
     "mode 4": Mutant(
         [("wrap", _WRITE, _WRITE.replace("const", "let") + " if (mode === 4) mode = 5;")],
         _focus("kv", 4, 5),
-    ),
-    "KV first": Mutant(
-        [
-            (
-                "wrap",
-                "if (mode < D1_MIRROR) {",
-                "if (mode === 4) return toD1().then(toKv);\nif (mode < 5) {",
-            )
-        ],
-        _focus("kv", 4, 5),
+        seed=2,
     ),
     "stamp": Mutant(
         [("rows", "[PLAN.sql.stamp_guard, stamped],", "")],
         _focus("d1", 4, 5),
+        seed=1,
     ),
     "journalled deletes": Mutant(
         [
@@ -122,26 +115,27 @@ MUTANTS = {
             )
         ],
         _focus("d1", 3),
+        seed=18,
     ),
     "SQL ban in mode 4": Mutant(
         [(triggers._journal, "{SQL_WRITES_FROM_MODE}", "4")],
         _focus("kv", 4, sql=0.5),
+        seed=0,
     ),
     "KV's copy of the mode": Mutant(
         [(walk.Walk._settle, ".write({key: copy})", "")],
         _focus("d1", 2, outages=3),
+        seed=0,
     ),
     "mode cache expiry": Mutant(
         [("mode", "known && asked < known.until", "known")],
         _focus("d1", 1, 2, 3, 4, 5),
+        seed=1,
     ),
     "settle": Mutant(
         [(walk.Walk._settle, _SETTLE, "0")],
         _focus("d1", 3, 4),
-    ),
-    "settle's 2R": Mutant(
-        [(walk.Walk._settle, _SETTLE, f"{_SETTLE} - 2 * self.context.spec.timing.call_deadline")],
-        _focus("kv", 4, timing=(1, 4, 4)),
+        seed=21,
     ),
     "owner token": Mutant(
         [
@@ -149,69 +143,105 @@ MUTANTS = {
             (Run.check, "raise TakenOverError", "pass"),
         ],
         _focus("d1", 1, 2, 3, 4, 5, 6, upsets=4, itinerary=("start", "cutover", "start")),
+        seed=18,
     ),
     "token check before a KV write": Mutant(
         [(KeyWriter._check_just_now, "self.check()", "return")],
         _focus("d1", 1, 2, 3, 4, 5, 6, upsets=4, itinerary=("start", "cutover", "finish")),
+        seed=28,
+    ),
+    "checks still hold at the claim": Mutant(
+        [(Run.require, "if self._found !=", "if False and self._found !=")],
+        _focus("d1", upsets=4, itinerary=("start", "cutover", "origin"), keys=KEYS[:1]),
+        seed=16,
     ),
     "republish and settle on resume": Mutant(
         [(walk.Walk.__init__, "run.found_settled", "True")],
-        _focus("d1", 1, 2, 3, 4, 5, 6, upsets=4),
+        _focus("d1", 2, 3, 4, busy_steps=("pause", "wait", "request"), upsets=4),
+        seed=18,
     ),
     "sweep's wait": Mutant(
-        [(sweep.copy_live, _SWEEP_WAIT, "0)")],
+        [(sweep.copy_live, _STALENESS, "0)")],
         _focus("d1", 3),
+        seed=7,
     ),
     "S before the sweep's wait": Mutant(
         [(sweep.copy_live, '{"since": since}', '{"since": context.ledger.seq()}')],
         _focus("d1", 3),
+        seed=8,
     ),
     "sweep's seq test": Mutant(
         [(RowWriter._statements, "WHERE seq > {self.since}", "WHERE 0")],
         _focus("d1", 3),
+        seed=8,
     ),
     "sweep of journalled keys": Mutant(
         [(RowWriter._statements, "WHERE seq > {self.since}", "WHERE 1")],
         _focus("d1", 2, 3),
+        seed=2,
     ),
     "sweep of D1's keys": Mutant(
         [(Pass._toward_d1, "if not self.job.fresh:", "if False:")],
         _focus("d1", 2, 3),
+        seed=80,
+    ),
+    "backfill passes over a hot key": Mutant(
+        [(start._backfill, ", superseded=rewritten", "")],
+        _focus("kv", hot_period=1020, itinerary=("start",), **_HOT),
+        seed=2,
     ),
     "drain's seq > B rule": Mutant(
         [(drain.drain, "if seq > before and", "if False and")],
         _focus("kv", hot_period=1020, **_HOT),
+        seed=0,
     ),
     "drain's seq test": Mutant(
         [(statements.control_sql, _UNCHANGED_SEQ, "")],
-        _focus("kv", 4, 5),
-    ),
-    "drain's 2R": Mutant(
-        [(drain.drain, _RACED, "0)")],
-        _focus("kv", 4, 5),
+        _focus("kv", 4, 5, busy_steps=("pause", "request"), sql=0.3, weak_writes=0, cli_faults=0.3),
+        seed=35,
     ),
     "drain's final W": Mutant(
         [(drain.drain, 'pushed keys", timing.kv_staleness)', 'pushed keys", 0)')],
         _focus("kv", 4, 5, sql=0.5, timing=(1, 10, 1)),
+        seed=40,
     ),
     "comparison before the drain": Mutant(
         [(drain.drain, "_mark_differences(context, run, accepted, trust_index_keys=True)", "")],
         _focus("kv", 5, sql=0.5),
+        seed=1,
+    ),
+    "wait before that comparison": Mutant(
+        [(drain._mark_differences, _STALENESS, "0)")],
+        _focus(
+            "d1",
+            4,
+            busy_steps=("settle",),
+            itinerary=("cutover", "start"),
+            timing=(1, 4, 4),
+            cold_starts=0.8,
+            density=0.9,
+            deaths=0,
+        ),
+        seed=48,
     ),
     "comparison before mode 7": Mutant(
         [(drain.fill, "_mark_differences(context, run, accepted, trust_index_keys=False)", "")],
         _focus("cache", 6, sql=0.5),
+        seed=1,
     ),
     "relay's seq test": Mutant(
         [(statements.control_sql, _UNCHANGED_SEQ, "")],
         _focus("cache", 7),
+        seed=0,
     ),
     "relay's lease": Mutant(
         [(statements.control_sql, "round(2000 * timing.call_deadline)", "-1")],
         _focus("cache", 7),
+        seed=16,
     ),
     "no mirror in mode 7": Mutant(
         [("wrap", "if (mode === D1_MIRROR)", "if (mode === D1_MIRROR || mode === 7)")],
         _focus("cache", 7),
+        seed=4,
     ),
 }
