@@ -8,7 +8,9 @@ SPEC = """
 [families.sessions]
 key = "session:{user_id}:{id}"
 rest = "extra"
-columns = { status = "text", started_at = "integer", model = { from = "$.config.model", type = "text" } }
+columns.status = "text"
+columns.started_at = "integer"
+columns.model = { from = "$.config.model", type = "text" }
 
 [families.sessions.children.messages]
 rest = "extra"

@@ -27,11 +27,12 @@ def wrapper(folder, runs):
         project.run("start", "--allow-empty")
 
         def timed(plain):
-            call = {"plain": plain, "calls": 100, "value": value}
-            return [
-                f"{statistics.median(runtime.client.post('/', json=call | {'method': method}).json() for _ in range(runs)):.1f}"
-                for method in ("put", "get")
-            ]
+            cells = []
+            for method in ("put", "get"):
+                call = {"plain": plain, "method": method, "calls": 100, "value": value}
+                times = [runtime.client.post("/", json=call).json() for _ in range(runs)]
+                cells.append(f"{statistics.median(times):.1f}")
+            return cells
 
         rows = [["plain binding", *timed(True)]]
         for mode in Mode:

@@ -42,7 +42,8 @@ def test_twenty_thousand_entries_on_the_real_runtime(real):
         " sum(expires_at = 2100000000 + n) FROM sessions"
     ) == [(20_000, 19_999 * 10_000, 20_000, 20_000, 6667, 4000)]
     assert real.d1.sql(
-        "SELECT count(*), sum(content ->> '$' = 'm' || substr(id, 2) || '.' || position) FROM messages"
+        "SELECT count(*), sum(content ->> '$' = 'm' || substr(id, 2) || '.' || position) FROM "
+        "messages"
     ) == [(30_000, 30_000)]
 
     verified = real.json("verify")
@@ -227,7 +228,8 @@ def test_a_unique_value_that_a_prune_frees_is_no_reject(project):
         (
             [
                 "CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT, boss TEXT)",
-                "CREATE TRIGGER t AFTER INSERT ON users BEGIN UPDATE users SET email = ltrim(email, '0'); END",
+                "CREATE TRIGGER t AFTER INSERT ON users BEGIN UPDATE users SET email = "
+                "ltrim(email, '0'); END",
             ],
             "users.email",
         ),

@@ -23,10 +23,13 @@ def numbers(count):
 
 def test_tables_of_every_shape(real):
     real.d1.sql(
-        "CREATE TABLE plans (id INTEGER PRIMARY KEY, price REAL, big INTEGER, on_sale BOOLEAN, internal TEXT, state TEXT)",
+        "CREATE TABLE plans (id INTEGER PRIMARY KEY, price REAL, big INTEGER, on_sale BOOLEAN, "
+        "internal TEXT, state TEXT)",
         "CREATE TABLE features (plan INTEGER REFERENCES plans, rank INTEGER, name TEXT)",
-        "CREATE TABLE files (dir TEXT, name TEXT, body BLOB, PRIMARY KEY (dir, name)) WITHOUT ROWID",
-        "INSERT INTO plans VALUES (9, 0.1, 9007199254740993, 1, 'x', 'live'), (10, NULL, NULL, 0, 'x', 'draft'),"
+        "CREATE TABLE files (dir TEXT, name TEXT, body BLOB, PRIMARY KEY (dir, name)) WITHOUT "
+        "ROWID",
+        "INSERT INTO plans VALUES (9, 0.1, 9007199254740993, 1, 'x', 'live'), (10, NULL, NULL, "
+        "0, 'x', 'draft'),"
         " (9007199254740993, 3, -1, 0, 'x', 'live')",
         "INSERT INTO features VALUES (9, 2, 'b'), (9, 1, 'z')",
         "INSERT INTO files VALUES ('a', '1', x'00ff'), ('a-b', 'x:y', x'')",
@@ -72,7 +75,8 @@ def test_what_kv_cannot_take_is_rejected_with_its_reason(project):
         "INSERT INTO notes VALUES (NULL, '', NULL, NULL), (printf('%.600c', 'k'), '', NULL, NULL),"
         " ('twice', '1', NULL, NULL), ('twice', '2', NULL, NULL), ('null', NULL, NULL, NULL),"
         " ('huge', printf('%.26214401c', 'v'), NULL, NULL), ('2038', '', NULL, 2147483648),"
-        " ('meta', '', json_quote(printf('%.1100c', 'm')), NULL), ('round', '', '9007199254740993', NULL),"
+        " ('meta', '', json_quote(printf('%.1100c', 'm')), NULL), ('round', '', "
+        "'9007199254740993', NULL),"
         f" ('gone', '', NULL, {now - 5}), ('soon', 'v', NULL, {now + 40})",
     )
     project.spec(NOTES + '[families.pairs]\nkey = "pair:{a}:{b}"\ncolumns.n = "integer"', to="kv")
@@ -104,7 +108,8 @@ def test_a_copy_takes_few_requests_and_reads_rows_linearly(real, runtime):
     for count in (2000, 6000):
         kv, d1 = runtime.new_stores()
         d1.sql(
-            "CREATE TABLE notes (id TEXT PRIMARY KEY, body TEXT, meta TEXT, until INTEGER) WITHOUT ROWID",
+            "CREATE TABLE notes (id TEXT PRIMARY KEY, body TEXT, meta TEXT, until INTEGER) "
+            "WITHOUT ROWID",
             f"{numbers(count)} INSERT INTO notes SELECT n, 'v' || n, NULL, NULL FROM s",
         )
         real.bind(kv.id, d1.id, runtime.url)

@@ -85,7 +85,8 @@ CONFIGS = {
         "kv_namespaces": [{ "binding": "STATE", "id": "KV_ID", },],
         "d1_databases": [{ "binding": "DB", "database_id": "D1_ID" }], }, },\r\n}""",
     "wrangler.toml": """\ufeff[[env.staging.kv_namespaces]]\r\nbinding = "STATE" # a comment
-id = "live"\npreview_id = "KV_ID"\n[[env.staging.d1_databases]]\nbinding = "DB"\ndatabase_id = "D1_ID" """,
+id = "live"\npreview_id = "KV_ID"\n[[env.staging.d1_databases]]
+binding = "DB"\ndatabase_id = "D1_ID" """,
 }
 
 

@@ -18,7 +18,8 @@ const [file, url, given, secret, days] = process.argv.slice(1);
 const { default: gateway } = await import(file);
 const later = Date.now() + days * 86400000;
 Date.now = () => later;
-const env = { KVD1_GATEWAY_SECRET: secret, KV: { list: () => ({ keys: [], list_complete: true }) } };
+const KV = { list: () => ({ keys: [], list_complete: true }) };
+const env = { KVD1_GATEWAY_SECRET: secret, KV };
 const request = new Request(url, { headers: { Authorization: `Bearer ${given}` } });
 console.log((await gateway.fetch(request, env)).status);
 """

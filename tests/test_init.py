@@ -89,8 +89,10 @@ def test_sampling_keeps_its_budget_and_reaches_past_a_large_family(real):
 
 def test_a_draft_from_tables_folds_children_and_loses_no_column(project):
     project.sql(
-        "CREATE TABLE orders (id INTEGER PRIMARY KEY, paid BOOLEAN, total REAL, tags TEXT, scan BLOB)",
-        "CREATE TABLE lines (order_id REFERENCES orders, n INTEGER, sku TEXT, PRIMARY KEY (order_id, n))",
+        "CREATE TABLE orders (id INTEGER PRIMARY KEY, paid BOOLEAN, total REAL, tags TEXT, "
+        "scan BLOB)",
+        "CREATE TABLE lines (order_id REFERENCES orders, n INTEGER, sku TEXT, PRIMARY KEY "
+        "(order_id, n))",
         "CREATE TABLE blobs (ns TEXT, name TEXT, body TEXT, PRIMARY KEY (ns, name))",
         "CREATE TABLE audit (line TEXT)",
         "INSERT INTO orders VALUES (1, 1, 2.5, '[\"a\"]', x'ff'), (2, 0, NULL, NULL, NULL)",

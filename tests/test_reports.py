@@ -17,7 +17,8 @@ MEASURE = """<iframe src="plan.html" width="%d" onload="
   const page = this.contentDocument, all = (s) => [...page.querySelectorAll(s)];
   document.body.textContent = JSON.stringify({
     title: page.title, first: page.body.firstElementChild.innerText, text: page.body.innerText,
-    headings: all('h2').map((h) => h.firstChild.data.trim()), active: all('img,script,link,a').length,
+    headings: all('h2').map((h) => h.firstChild.data.trim()),
+    active: all('img,script,link,a').length,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
   })"></iframe>"""
 

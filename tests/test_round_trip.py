@@ -33,8 +33,13 @@ value = { column = "item", type = "json" }
 
 [families.tight]
 key = "tight:{a+}:{b:integer}"
-columns = { t = "text", r = "real", j = "json", n = { from = "$.o.i", type = "integer" }, m = { from = "metadata.t", type = "text" } }
 children.rows = { from = "$.list", columns = { t = "text", j = "json" } }
+[families.tight.columns]
+t = "text"
+r = "real"
+j = "json"
+n = { from = "$.o.i", type = "integer" }
+m = { from = "metadata.t", type = "text" }
 
 [families.array]
 key = "array:{a}"

@@ -1,5 +1,7 @@
 """Cloudflare's limits and prices as documented in December 2026, and kvd1's own limits."""
 
+from typing import NamedTuple
+
 AS_OF = "December 2026"
 
 # fundamentals/api/reference/limits
@@ -17,28 +19,34 @@ KV_LIST_KEYS = 1000
 KV_BULK_GET_KEYS = 100
 
 # d1/platform/limits
-D1_ROW_BYTES = 2_000_000
 D1_STATEMENT_BYTES = 100_000
 D1_COLUMNS = 100
 D1_FUNCTION_ARGUMENTS = 32
 D1_FREE_DATABASE_BYTES = 500_000_000
 D1_DATABASE_BYTES = 10_000_000_000
 
-# kv/platform/pricing and d1/platform/pricing: (free plan per day, paid plan's dollars per million)
+
+class Price(NamedTuple):
+    label: str
+    free_per_day: int
+    per_million: float  # dollars on the paid plan, beyond what it includes
+
+
+# kv/platform/pricing and d1/platform/pricing
 PRICES = {
-    "kv_reads": (100_000, 0.50),
-    "kv_writes": (1_000, 5.00),
-    "kv_deletes": (1_000, 5.00),
-    "kv_lists": (1_000, 5.00),
-    "d1_rows_read": (5_000_000, 0.001),
-    "d1_rows_written": (100_000, 1.00),
+    "kv_reads": Price("KV reads", 100_000, 0.50),
+    "kv_writes": Price("KV writes", 1_000, 5.00),
+    "kv_deletes": Price("KV deletes", 1_000, 5.00),
+    "kv_lists": Price("KV lists", 1_000, 5.00),
+    "d1_rows_read": Price("D1 rows read", 5_000_000, 0.001),
+    "d1_rows_written": Price("D1 rows written", 100_000, 1.00),
 }
 
 # kvd1's own
 API_HEADROOM = 200  # requests per window left to Wrangler and the dashboard
 BATCH_ENTRIES = 1000
 BATCH_BYTES = 4_000_000  # of values in one batch of a pass
-ENTRY_BYTES = 1_900_000  # of one encoded entry: it travels as one SQL parameter
+ENTRY_BYTES = 1_900_000  # of one encoded entry: it travels as one SQL parameter, of at most 2 MB
 DOCUMENT_DEPTH = 200
 PATH_STEPS = 16
 CONFIG_BYTES = 1_000_000  # a spec, Wrangler config or .env file

@@ -114,7 +114,7 @@ class Migration:
         return self._with_stores(moves.finish)
 
     def cleanup(self, *, delete_old: bool = False, export: StrPath | None = None) -> Result:
-        """Remove the bookkeeping. `delete_old` also deletes the old data, once it is in `export`."""
+        """Remove the bookkeeping. `delete_old` also exports the old data, and deletes it."""
         if delete_old != bool(export):
             raise UsageError(
                 "--delete-old and --export FILE go together.", "Pass both, or neither."

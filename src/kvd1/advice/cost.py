@@ -17,14 +17,6 @@ from kvd1.results import Report
 _FIXED_REQUESTS = 12  # the schema, the control tables, the claim and the ending
 _FIXED_ROWS = 40
 _SLOW_SECONDS = 600
-LABELS = {
-    "kv_reads": "KV reads",
-    "kv_writes": "KV writes",
-    "kv_deletes": "KV deletes",
-    "kv_lists": "KV lists",
-    "d1_rows_read": "D1 rows read",
-    "d1_rows_written": "D1 rows written",
-}
 
 
 @dataclass(frozen=True)
@@ -38,12 +30,13 @@ class Cost:
     @property
     def warnings(self) -> list[str]:
         found = []
-        for name, (free, _) in limits.PRICES.items():
+        for name, price in limits.PRICES.items():
             for path, counts in (("A copy", self.copy), ("A live migration", self.live)):
-                if counts[name] > free * 0.8:
+                if counts[name] > price.free_per_day * 0.8:
                     found.append(
-                        f"{path} needs about {counts[name]:,} {LABELS[name]}, and the free plan "
-                        f"allows {free:,} a day. Once they are spent, your Worker's calls fail too."
+                        f"{path} needs about {counts[name]:,} {price.label}, and the free plan "
+                        f"allows {price.free_per_day:,} a day. Once they are spent, your "
+                        "Worker's calls fail too."
                     )
                     break
         size = self.database_bytes or 0
@@ -65,7 +58,9 @@ class Cost:
 
     def to_json(self) -> dict[str, Any]:
         def priced(counts: Counter[str]) -> dict[str, float]:
-            dollars = sum(counts[name] * price / 1e6 for name, (_, price) in limits.PRICES.items())
+            dollars = sum(
+                counts[name] * price.per_million / 1e6 for name, price in limits.PRICES.items()
+            )
             named = {name: counts[name] for name in ("requests", *limits.PRICES)}
             return named | {"seconds": seconds(counts), "dollars": round(dollars, 4)}
 

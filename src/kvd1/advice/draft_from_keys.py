@@ -178,7 +178,8 @@ class Drafter:
                     text = f"iif(json_valid(value), value ->> {sql.path(steps)}, NULL)"
                     section.columns[taken[-1]] = {"sql": text, "type": leaf.type}
             section.comments += [
-                "The values are irregular, so they are kept whole; `sql` columns are copies to query."
+                "The values are irregular, so they are kept whole; `sql` columns are copies to "
+                "query."
             ] * bool(section.columns)
         if set(family.metadata.types) == {"object"}:
             plain_columns = dict(section.columns)

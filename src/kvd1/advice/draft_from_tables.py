@@ -29,7 +29,8 @@ def draft_tables(profiles: list[TableProfile], notes: list[str]) -> list[Section
             continue
         if not profile.key or not all(re.fullmatch(r"[A-Za-z_]\w*", c, re.A) for c in profile.key):
             notes.append(
-                f"{profile.table.name} is left out: it has no primary key with plain names to make keys from."
+                f"{profile.table.name} is left out: it has no primary key with plain names to "
+                "make keys from."
             )
             continue
         folded = [

@@ -72,11 +72,13 @@ def family_block(facts: dict[str, Any]) -> Block:
     said = [plural(facts["keys"], "key")]
     if facts["sampled"]:
         said.append(
-            f"{' and '.join(facts['kinds'])} values of {size(facts['median_bytes'])} (up to {size(facts['largest_bytes'])})"
+            f"{' and '.join(facts['kinds'])} values of {size(facts['median_bytes'])} (up to "
+            f"{size(facts['largest_bytes'])})"
         )
     if facts["with_expiration"]:
         said.append(
-            f"{facts['with_expiration']:,} expire (median {duration(max(facts['median_ttl_seconds'], 0))})"
+            f"{facts['with_expiration']:,} expire (median "
+            f"{duration(max(facts['median_ttl_seconds'], 0))})"
         )
     said += [f"{facts['with_metadata']:,} with metadata"] * bool(facts["with_metadata"])
     rows = [[f["path"], ", ".join(f["types"]), f"{f['presence']:.0%}"] for f in facts["fields"]]

@@ -90,4 +90,7 @@ def _survey(table: Table, column: str) -> str:
         " WHEN typeof(c) = 'integer' AND c IN (0, 1) THEN 'flag' ELSE typeof(c) END"
     )
     marks = ", ".join(f"max(instr(c, '{mark}'))" for mark in SEPARATORS)
-    return f"SELECT {kind} AS kind, count(*), json_array({marks}) FROM ({' UNION ALL '.join(ends)}) GROUP BY kind"
+    return (
+        f"SELECT {kind} AS kind, count(*), json_array({marks}) FROM "
+        f"({' UNION ALL '.join(ends)}) GROUP BY kind"
+    )

@@ -57,7 +57,10 @@ def judge_family(family: Found, now: float) -> Verdict:
     node = family.documents.elements or family.documents
     shared = [name for name in node.fields if node.share(name) >= 0.8]
     if shared and node.types["object"] > 2:
-        evidence = f"{plural(node.types['object'], 'object')} in the sample share {plural(len(shared), 'field')}"
+        evidence = (
+            f"{plural(node.types['object'], 'object')} in the sample share "
+            f"{plural(len(shared), 'field')}"
+        )
         return Verdict(
             "table", "A table simulated across keys: move it to D1 to query it", evidence
         )
@@ -87,5 +90,9 @@ def judge_table(profile: TableProfile) -> Verdict:
         return Verdict(
             "lookup", "Shaped only for lookup by key: KV can serve it, or sit in front", evidence
         )
-    evidence = f"{plural(len(table.columns), 'column')}, {plural(others, 'other index', 'other indexes')}, {plural(len(table.foreign_keys), 'foreign key')}"
+    evidence = (
+        f"{plural(len(table.columns), 'column')}, "
+        f"{plural(others, 'other index', 'other indexes')}, "
+        f"{plural(len(table.foreign_keys), 'foreign key')}"
+    )
     return Verdict("fine", 'Fine in D1; if it is read on every request, try to = "cache"', evidence)

@@ -69,7 +69,7 @@ def init(
     common: Common,
     kv: Kv = None,
     d1: D1 = None,
-    to: Annotated[To, Option(help="Where the state is going.")] = To.d1,
+    to: Annotated[To, Option(metavar="d1|kv|cache", help="Where the state is going.")] = To.d1,
     only: Annotated[
         list[str] | None,
         Option(metavar="FAMILY", help="Move only this family or table. Repeatable."),

@@ -63,7 +63,10 @@ def tour(observer: TerminalObserver, live: bool, to_stderr: bool) -> Result:
     if traffic:
         wrong = traffic.outcomes.count(False)
         result.failed |= wrong > 0
-        result.summary += f" Of {len(traffic.outcomes):,} requests meanwhile, {wrong} failed or read the wrong value."
+        result.summary += (
+            f" Of {len(traffic.outcomes):,} requests meanwhile, {wrong} failed or read the "
+            "wrong value."
+        )
         result.details |= {"requests": len(traffic.outcomes), "failed_requests": wrong}
     return result
 

@@ -223,7 +223,10 @@ def _leftovers(document: Document, source: str, root: str) -> Cases:
     for level in document.levels:
         names = sorted({leaf.steps[len(level)] for leaf in document.under(level)})
         known = ", ".join(map(sql.literal, names))
-        stray = f"(SELECT min(key) FROM json_each({source}, {sql.path(level)}) WHERE key NOT IN ({known}))"
+        stray = (
+            f"(SELECT min(key) FROM json_each({source}, {sql.path(level)}) WHERE key NOT IN "
+            f"({known}))"
+        )
         cause = sql.literal("has no column: map it, drop it, or add `rest`")
         place = f"{sql.literal(show_path(level, root) + '.')} || {stray}"
         cases.append(

@@ -235,7 +235,10 @@ def _problem(family: Family) -> str:
             (f"{column} IS NOT NULL AND NOT ({timed})", _say(family.table, field.column, cause))
         )
     for child in family.children:
-        found = f"(SELECT min({sql.first(_problems(child.element, child.table))}) {_child_rows(family, child)})"
+        found = (
+            f"(SELECT min({sql.first(_problems(child.element, child.table))}) "
+            f"{_child_rows(family, child)})"
+        )
         cases.append((f"{found} IS NOT NULL", found))
     return sql.first(cases)
 

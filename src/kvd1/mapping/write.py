@@ -58,7 +58,8 @@ def write_statements(family: Family) -> list[str]:
         sets = ", ".join(f"{sql.name(column)} = {wanted.value(column)}" for column in changing)
         same = sql.every(map(wanted.equal, changing))
         statements.append(
-            f"{wanted.prelude} UPDATE {wanted.table} SET {sets} FROM _w WHERE {found} AND NOT {same}"
+            f"{wanted.prelude} UPDATE {wanted.table} SET {sets} FROM _w WHERE {found} AND NOT "
+            f"{same}"
         )
     statements.append(wanted.insert(unless=found))
     for child in family.children:
@@ -101,7 +102,10 @@ def stored_guards(family: Family) -> list[str]:
     guards = []
     for number, (wanted, found) in enumerate(_guarded(family)):
         cases = [(f"NOT {wanted.equal(c)}", str(n)) for n, c in enumerate(wanted.read_back)]
-        column = f"(SELECT iif(count(*) = 1, min({sql.first(cases)}), -1) FROM {wanted.table} WHERE {found})"
+        column = (
+            f"(SELECT iif(count(*) = 1, min({sql.first(cases)}), -1) FROM {wanted.table} WHERE "
+            f"{found})"
+        )
         offenders = (
             f"SELECT 'altered:{number}:' || _column || ':' || group_concat(DISTINCT _i) FROM"
             f" (SELECT _i, {column} AS _column FROM _w LIMIT -1 OFFSET 0)"

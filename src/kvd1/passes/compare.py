@@ -18,9 +18,9 @@ from kvd1.entry import Reason
 from kvd1.errors import Kvd1Error, StoreError
 from kvd1.mapping.shape import Family
 from kvd1.passes.d1_side import D1Side
-from kvd1.passes.item import DIFFERENCES, UNREADABLE, Item, Outcome, batches
+from kvd1.passes.item import DIFFERENCES, Item, Outcome, batches
 from kvd1.passes.judge import Judge
-from kvd1.passes.kv_side import KVSide
+from kvd1.passes.kv_side import KVSide, unread
 from kvd1.passes.tally import Tally, read_findings, recorded_rejects, totals
 from kvd1.stores.listing import pages
 
@@ -109,7 +109,10 @@ class Pass:
         if self.job.only_findings:
             return [partial(self._retry, "outcome IN ('rejected', 'unmatched')"), self._retry_last]
         first, *later = self.context.layout.tiers
-        stages: list[Stage] = [partial(self._from_kv, "", [*first, *self._kept], True)]
+        leaving = (
+            self.context.spec.to == "d1"
+        )  # otherwise KV's other keys are not being left behind
+        stages: list[Stage] = [partial(self._from_kv, "", [*first, *self._kept], leaving)]
         stages += [partial(self._from_kv, f.key.prefix, [f], False) for tier in later for f in tier]
         stages.append(self._refuse_empty)
         if self.job.sample:
@@ -236,8 +239,7 @@ class Pass:
             if item.outcome is None and (entry := next(filled).kv):
                 item.size = len(entry.value)
             elif item.outcome is None and item.key in listed:
-                if not listed[item.key].entry(b"").expired(self.context.clock.now()):
-                    item.reject(UNREADABLE)
+                unread(item, listed[item.key], self.context.clock.now())
             yield item
 
     def _from_d1(self, family: Family | None, position: Any) -> Iterator[list[Item]]:

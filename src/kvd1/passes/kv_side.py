@@ -19,6 +19,14 @@ from kvd1.stores.sqlite_d1 import scratch
 _FEW_KEYS = 300  # reading this many singly is quick, and well inside the rate limit
 
 
+def unread(item: Item, listed: Listed, now: float) -> None:
+    """A listed key that gives no value has expired, or else must not pass for deleted."""
+    if listed.entry(b"").expired(now):
+        item.kv = listed.entry(b"")
+    else:
+        item.reject(UNREADABLE)
+
+
 class KVSide:
     def __init__(self, context: Context) -> None:
         self.context, self.kv, self.mapping = context, context.kv, context.mapping
@@ -58,10 +66,8 @@ class KVSide:
                     listed, item.kv = next(entries)
                     if item.kv:
                         item.size = len(item.kv.value)
-                    elif listed.expiration and listed.expiration <= now():
-                        item.kv = listed.entry(b"")
                     else:
-                        item.reject(UNREADABLE)
+                        unread(item, listed, now())
                 yield item
 
     def _pages(

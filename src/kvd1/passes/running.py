@@ -42,7 +42,8 @@ def run_pass(context: Context, tally: Tally, job: Job) -> list[str]:
     if not comparison.kv.inexact:
         return []
     return [
-        f"{plural(comparison.kv.inexact, 'whole value')} came from bulk reads, which hide a leading "
+        f"{plural(comparison.kv.inexact, 'whole value')} came from bulk reads, which hide a "
+        "leading "
         'byte order mark. If values may begin with one, pass --exact or use type = "blob".'
     ]
 

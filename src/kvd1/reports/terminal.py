@@ -28,7 +28,7 @@ _NEEDS_NO_STORES = ("demo", "worker", "gateway")
 
 
 def with_flags(text: str, flags: str) -> str:
-    """Suggested commands get the flags of this one, so that pasting them reaches the same stores."""
+    """Suggested commands get this one's flags, so that pasting them reaches the same stores."""
 
     def completed(match: re.Match[str]) -> str:
         needed = flags

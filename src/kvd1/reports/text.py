@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from kvd1.advice.cost import LABELS
+from kvd1 import limits
 from kvd1.passes.item import Outcome
 from kvd1.results import Grid, Report
 
@@ -58,7 +58,7 @@ def counts_grid(report: Report) -> Grid:
 
 def cost_grid(cost: dict[str, Any]) -> Grid:
     paths = (cost["copy"], cost["live"])
-    named = {"requests": "API requests", **LABELS}
+    named = {"requests": "API requests"} | {name: p.label for name, p in limits.PRICES.items()}
     rows = [
         [title, *(f"{p[name]:,}" for p in paths)]
         for name, title in named.items()

@@ -28,11 +28,13 @@ class CopyOptions:
 
 
 def copy(context: Context, options: CopyOptions) -> Report:
-    _refuse_if_live(context, context.ledger.state())
+    state = context.ledger.state()
+    _refuse_if_live(context, state)
     toward_d1 = context.spec.to == "d1"
     ddl = context.layout.ddl  # a mistake in the spec shows here, before anything is written
     outdated = _has_older_rows(context)
     run = context.claim("move", "copy", **vars(options))
+    run.require(state)
     context.apply_ddl()
 
     def facts() -> dict[str, bool]:
@@ -88,6 +90,7 @@ def retry_rejects(context: Context) -> Report:
         return copy(context, CopyOptions(**last.options))  # it writes only what is missing
     _ = context.layout
     run = context.claim("move", "retry", **last.options)
+    run.require(state)
     tally = Tally(run, Checkpoint("retry", counts=earlier.counts), REPORTED)
     tally.begin(keep_findings=True)
     context.apply_ddl()
@@ -111,7 +114,8 @@ def _refuse_if_live(context: Context, state: State) -> None:
     if record and (record.mode == Mode.D1) == (context.spec.to == "d1"):
         source, target = ("KV", "D1") if context.spec.to == "d1" else ("D1", "KV")
         raise GateError(
-            f"{target} is already the record here, so a copy from {source} would bring back old data.",
+            f"{target} is already the record here, so a copy from {source} would bring back "
+            "old data.",
             "To move it the other way, change `to` in the spec.",
         )
 

@@ -67,7 +67,10 @@ def _section(context: Context, figures: Path) -> str:
     if figures.exists():
         try:
             saved = json.loads(read_config(figures))
-            measured = f"Measured for {code(saved['family'])} on {saved['date']}, from {saved['measured_from']}:"
+            measured = (
+                f"Measured for {code(saved['family'])} on {saved['date']}, from "
+                f"{saved['measured_from']}:"
+            )
             parts += [measured, table(figures_grid(saved))]
         except (ValueError, KeyError, TypeError) as error:
             raise UsageError(f"{figures} is damaged.", "Run `kvd1 probe` again.") from error

@@ -55,7 +55,10 @@ def probe(
     lookup = context.mapping.statements[family.name].read
     packed = [to_json([(0, item.key, item.parts)]) for item in chosen]
     table, filtered = sql.name(family.table), sql.name(column)
-    sampled = f"SELECT json_quote({filtered}) FROM {table} WHERE typeof({filtered}) NOT IN ('null', 'blob') LIMIT {_LIST_RUNS}"
+    sampled = (
+        f"SELECT json_quote({filtered}) FROM {table} WHERE typeof({filtered}) NOT IN ('null', "
+        f"'blob') LIMIT {_LIST_RUNS}"
+    )
     values = [value for (value,) in context.database.rows(sampled)] or ["null"]
     listing = (
         f"SELECT {read.value(family)} FROM {table} WHERE {filtered} = ?1 ->> '$' LIMIT {_LIST_ROWS}"

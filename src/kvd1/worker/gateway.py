@@ -51,8 +51,10 @@ def write_gateway(spec: Spec, connector: Connector, folder: Path, days: float) -
     return Result(
         "gateway",
         f"Wrote the gateway to {folder}. It stops serving at {when}.",
-        "In that folder run `wrangler deploy -c wrangler.json --secrets-file .dev.vars`, copy the line in .dev.vars "
-        "to the .env beside your spec, and pass --gateway URL. Delete the Worker when you are done.",
+        "In that folder run `wrangler deploy -c wrangler.json --secrets-file .dev.vars`, copy "
+        "the line in .dev.vars "
+        "to the .env beside your spec, and pass --gateway URL. Delete the Worker when you are "
+        "done.",
         details={"folder": str(folder), "expires": expires.isoformat(), "worker": name},
     )
 

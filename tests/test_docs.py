@@ -1,0 +1,102 @@
+"""The docs describe what exists, and the code keeps the shape that they describe."""
+
+import ast
+import inspect
+import re
+import shutil
+
+import pytest
+
+import kvd1
+from kvd1.mapping.compiled import Mapping
+from kvd1.passes.item import Outcome
+from kvd1.spec.load import parse_spec
+from kvd1.spec.model import Spec
+from tests.support.project import SAMPLES, sessions
+from tests.support.reference import generated
+from tests.support.toolchain import ROOT
+
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("playbooks/**/README.md")]
+
+
+def page(name):
+    return (ROOT / name).read_text()
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.S)
+
+
+def test_the_generated_references_are_current():
+    for path, text in generated().items():
+        assert path.read_text() == text, "Run: python -m tests.support.reference"
+
+
+def test_every_spec_key_and_every_count_is_described():
+    schema = Spec.model_json_schema()
+    keys = {key for section in (schema, *schema["$defs"].values()) for key in section["properties"]}
+    assert {key for key in keys if f"`{key}`" not in page("docs/spec.md")} == set()
+    assert {o for o in Outcome if f"`{o}`" not in page("docs/commands.md")} == set()
+
+
+def test_the_examples_in_the_spec_reference_compile():
+    whole, *fragments = blocks("docs/spec.md", "toml")
+    head = whole.partition("[families")[0]
+    for text in (whole, *(head + fragment for fragment in fragments)):
+        assert Mapping(parse_spec(text)).families
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_links_lead_somewhere(path):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
+        linked = path.parent / target if target else path
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall("^#+ (.*)", linked.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_readmes_dry_run_is_real(project):
+    shutil.copy(SAMPLES / "short-links.json", project.folder / "kv.json")
+    ran = project.spec((SAMPLES / "short-links.toml").read_text()).run("plan", expect=1)
+    printed = [line.rstrip() for line in (ran.err + ran.out).splitlines()]
+    shown = blocks("README.md", "console")[0].splitlines()[1:]
+    assert [line for line in shown if line not in [*printed, "…"]] == []
+
+
+def test_the_python_api_is_documented_and_its_example_runs(project, monkeypatch, capsys):
+    methods = [
+        n
+        for kind in (kvd1.Migration, kvd1.Survey)
+        for n, _ in inspect.getmembers(kind)
+        if n[0] != "_"
+    ]
+    assert [
+        name for name in (*kvd1.__all__, *methods) if f"`{name}" not in page("docs/python.md")
+    ] == []
+    monkeypatch.chdir(project.dump(sessions(3)).spec().folder)
+    exec(blocks("docs/python.md", "python")[0], {})
+    assert "Verified: 3 entries" in capsys.readouterr().out
+
+
+def test_the_demo_passes(project):
+    steps = project.json("demo").json["steps"]
+    assert {"plan", "resume", "verify", "cutover", "rollback", "cleanup"} < {
+        s["command"] for s in steps
+    }
+
+
+def test_imports_run_one_way():
+    table = page("docs/architecture.md").partition("## Packages")[2]
+    layers = [re.findall(r"`(\w+)", row) for row in re.findall(r"^\| (`[^|]*)\|", table, re.M)]
+    layer_of = {name: number for number, names in enumerate(layers) for name in names}
+    package = ROOT / "src/kvd1"
+    upward = [
+        (str(path.relative_to(package)), node.module)
+        for path in package.rglob("*.py")
+        if not (own := path.relative_to(package).parts[0].removesuffix(".py")).startswith("__")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("kvd1.")
+        if (other := node.module.split(".")[1]) != own and layer_of[other] >= layer_of[own]
+    ]
+    assert upward == []

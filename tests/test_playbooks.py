@@ -1,0 +1,96 @@
+"""Runs the commands of each playbook, with `wrangler dev` in place of a deployment."""
+
+import json
+import re
+import shlex
+import shutil
+from contextlib import ExitStack
+
+import pytest
+
+from kvd1.clock import Clock
+from tests.support.project import Project
+from tests.support.runtime import serve
+from tests.support.toolchain import ROOT
+
+PLAYBOOKS = ROOT / "playbooks"
+ENDINGS = {
+    "promotion": ("d1", "SELECT count(*) FROM messages WHERE user_id = 'u1' AND id = 's1'", 3),
+    "short-copy": ("d1", "SELECT count(*) FROM sessions", 4),
+    "dry-run-in-ci": ("d1", "SELECT count(*) FROM sqlite_master WHERE name GLOB '*sessions*'", 0),
+    "resuming": ("d1", "SELECT count(*) FROM sessions", 4),
+    "own-tables": ("d1", "SELECT count(imported_at) FROM conversations", 4),
+    "rollback": ("kv", "session:u1:s2", b'"status":"archived"'),
+    "demotion": ("kv", "plan:2", b'{"name":"pro","cents":1200,"features":["history","tools"]}'),
+    "cache": ("kv", "plan-named:team", b"3"),
+}
+
+
+def commands(name):
+    text = (PLAYBOOKS / name / "README.md").read_text()
+    blocks = re.findall(r"```sh\n(.*?)```", text, re.S)
+    return [line.strip() for block in blocks for line in block.splitlines() if line.strip()]
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
+def test_every_playbook_is_run_and_listed():
+    names = {spec.parent.name for spec in PLAYBOOKS.glob("*/kvd1.toml")}
+    assert names == ENDINGS.keys()
+    assert all(f"({name}/README.md)" in (PLAYBOOKS / "README.md").read_text() for name in names)
+
+
+@pytest.mark.parametrize("name", ENDINGS)
+def test_playbook(name, tmp_path, runtime, monkeypatch):
+    root = shutil.copytree(
+        PLAYBOOKS, tmp_path / "playbooks", ignore=shutil.ignore_patterns(".wrangler")
+    )
+    project = Project(root / name)
+    with (project.folder / "kvd1.toml").open("a") as spec:
+        spec.write("\n[timing]\nmode_cache = 0\n")
+    monkeypatch.setattr(Clock, "sleep", lambda *_: None)  # no request is in flight during a wait
+    with ExitStack() as stack:
+        if "npx wrangler deploy" in commands(name):
+            project.run("worker", "--out", "../agent/kvd1.js")
+            server = stack.enter_context(serve(root))
+            kv, d1 = server.kv("agent-state"), server.d1("agent-db")
+            project.flags = ["--local-url", server.url]
+        else:
+            kv, d1 = runtime.new_stores()
+            project.bind(kv.id, d1.id, runtime.url)
+        kv.put(json.loads((root / "agent/sessions.json").read_text()))
+        d1.sql(*filter(str.strip, (root / "agent/tables.sql").read_text().split(";")))
+
+        for line in commands(name):
+            match shlex.split(line, comments=True):
+                case ["kvd1", *words] if line.endswith("# interrupted"):
+                    with monkeypatch.context() as patch:
+                        patch.setattr("kvd1.reports.progress.TerminalObserver.progress", interrupt)
+                        assert "kvd1 resume" in project.run(*words, "--rate", "2", expect=130).err
+                case ["kvd1", "worker", *_] | ["npx", "wrangler", "deploy"]:
+                    pass  # done above
+                case ["kvd1", *words]:
+                    project.run(*words, expect=int(line.endswith("# exits 1")))
+                case ["npx", "wrangler", "d1", "execute", "DB", "--command", text]:
+                    d1.sql(text)
+                case ["curl", *body, url]:
+                    path = url.removeprefix("https://agent.example.com")
+                    reply = (
+                        server.client.post(path, content=body[1])
+                        if body
+                        else server.client.get(path)
+                    )
+                    assert reply.json()
+                    wait_for_check_in(d1)
+                case _:
+                    pytest.fail(f"cannot run: {line}")
+
+        store, probe, expected = ENDINGS[name]
+        assert d1.one(probe) == expected if store == "d1" else expected in kv.get(probe)
+
+
+def wait_for_check_in(d1):
+    """It is sent after the response."""
+    assert any(d1.sql("SELECT 1 FROM _kvd1_wrappers") for _ in range(200))
