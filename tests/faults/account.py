@@ -67,6 +67,12 @@ class Account(Project):
         if self.d1.sql("SELECT 1 FROM sqlite_master WHERE name = '_kvd1_modes'"):
             self.d1.sql("UPDATE _kvd1_modes SET relay_until = 0")
 
+    def times_ended(self, command):
+        """A command can be stopped after its last write, with nothing left to do."""
+        if not self.d1.sql("SELECT 1 FROM sqlite_master WHERE name = '_kvd1_history'"):
+            return 0
+        return self.d1.one(f"SELECT count(*) FROM _kvd1_history WHERE event = '{command} ended'")
+
     def move_to_another_machine(self):
         folder = Path(mkdtemp(dir=self.folder))
         for name in ("kvd1.toml", "wrangler.json"):

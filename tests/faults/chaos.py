@@ -45,19 +45,19 @@ class Chaos:
         return self._weather.choice(self._passing)(request, forward)
 
     def _see_through(self, *words):
-        mode, stops = self._mode(words), self.random.choice([1, 1, 2])
+        ended, stops = self._ended(words[0]), self.random.choice([1, 1, 2])
         ran = self._attempt(words, words[0] if stops else None)
         while ran.code != 0:
             stops -= 1
             ran = self._attempt(("resume", *SMALL_BATCHES), words[0] if stops > 0 else None)
             nothing_to_resume = ran.code == 0 and ran.json["command"] == "resume"
-            if nothing_to_resume and self._mode(words) == mode:
+            if nothing_to_resume and self._ended(words[0]) == ended:
                 ran = self._attempt(words, None)
         return ran
 
-    def _mode(self, words):
-        """A rollback that has ended must not be repeated: it would go back another step."""
-        return words[0] == "rollback" and self.account.d1.one("SELECT mode FROM _kvd1_modes")
+    def _ended(self, command):
+        """A second copy would count every entry as the same, and a second rollback go further."""
+        return command in ("copy", "rollback") and self.account.times_ended(command)
 
     def _attempt(self, words, command_to_stop):
         account, random, kind = self.account, self.random, None

@@ -22,7 +22,8 @@ def kill_and_resume(account, to, number, committed):
     account.next_day()
     account.move_to_another_machine()
     account.front.requests.clear()
-    account.resume("copy")
+    if not account.times_ended("copy"):
+        account.resume("copy")
     account.assert_equal_stores()
     read, written = _kv_keys(account.front.requests)
     if to == "d1":
