@@ -324,3 +324,12 @@ def test_control_tables_of_a_later_kvd1_are_refused(project):
     project.dump(sessions(1)).spec().run("copy")
     project.sql("INSERT INTO _kvd1_version VALUES ('9999')")
     assert "Upgrade kvd1" in project.run("copy", expect=3).err
+
+
+def test_many_entries_that_break_a_constraint_cost_few_requests(real):
+    real.d1.sql("CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT NOT NULL, boss TEXT)")
+    real.kv.put([record(f"user:{n}", {"email": "e"} if n % 2 else {}) for n in range(200)])
+    ran = real.spec(USERS).json("copy", expect=1)
+    assert ran.counts == {"added": 100, "rejected": 100}
+    assert ran.json["usage"]["requests"] < 25
+    assert real.d1.one("SELECT count(*) FROM users WHERE id % 2") == 100

@@ -100,3 +100,9 @@ def test_imports_run_one_way():
         if (other := node.module.split(".")[1]) != own and layer_of[other] >= layer_of[own]
     ]
     assert upward == []
+
+
+def test_the_tests_that_the_docs_name_exist():
+    written = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
+    named = re.findall(r"`(test_\w+)`", page("docs/development.md"))
+    assert [name for name in named if f"def {name}(" not in written] == []

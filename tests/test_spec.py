@@ -73,6 +73,7 @@ def test_an_index_or_a_secret_does_not_change_the_mapping_but_a_column_does(proj
     def mapping(families):
         return project.spec(families).json("status").json["mapping"]
 
+    assert mapping(SESSIONS) == "570300f919c3", "deployed wrappers and checkpoints hold this hash"
     marked = SESSIONS.replace('status = "text"', 'status = { type = "text", secret = true }')
     assert mapping(marked.replace("rest =", 'indexes = [["id"]]\nrest =')) == mapping(SESSIONS)
     assert mapping(SESSIONS.replace('n = "integer"', 'n = "real"')) != mapping(SESSIONS)

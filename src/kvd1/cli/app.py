@@ -14,7 +14,7 @@ import typer
 from typer import Option
 
 from kvd1 import limits
-from kvd1.errors import Kvd1Error, UsageError
+from kvd1.errors import Kvd1Error, TransientError, UsageError
 
 if TYPE_CHECKING:
     from kvd1.migration import Migration
@@ -172,6 +172,8 @@ def _run(name: str, common: Common, work: Callable[[], "Result"], resumable: boo
         code, failure = INTERRUPTED, Kvd1Error("Interrupted. Nothing was lost.", hint)
     except Kvd1Error as error:
         code, failure = BAD_USAGE if isinstance(error, UsageError) else FAILED, error
+        if name == "rollback" and isinstance(error, TransientError):  # a repeat goes further back
+            failure = Kvd1Error(error.message, "When the store answers again, run `kvd1 status`.")
     except OSError as error:
         message = f"{error.filename or 'A file'}: {error.strerror}."
         code, failure = (

@@ -1,8 +1,10 @@
 """A spec's mapping: its families, how keys route to them, and their SQL."""
 
 import hashlib
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 from kvd1 import limits
 from kvd1.entry import INTERNAL_PREFIX
@@ -43,7 +45,8 @@ class Mapping:
     @cached_property
     def hash(self) -> str:
         """Changes exactly when some key would be routed or stored differently."""
-        return hashlib.sha256(repr(self.families).encode()).hexdigest()[:12]
+        text = json.dumps(_essence(self.families), sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:12]
 
     def route(self, key: str) -> Route | None:
         if not key.startswith(INTERNAL_PREFIX):
@@ -63,6 +66,16 @@ class Mapping:
                 if route is None or route[0].secret_key:
                     return f"{prefix}{MASK}{hashlib.sha256(key.encode()).hexdigest()[:6]}"
         return key
+
+
+def _essence(shape: Any) -> Any:
+    """Without the fields that are at their default, so that a new one changes no old hash."""
+    if isinstance(shape, tuple):
+        return [_essence(item) for item in shape]
+    if not is_dataclass(shape):
+        return shape
+    given = (f.name for f in fields(shape) if f.repr and getattr(shape, f.name) != f.default)
+    return {name: _essence(getattr(shape, name)) for name in given}
 
 
 @lru_cache(maxsize=256)

@@ -6,6 +6,7 @@ is narrowed down by halving the batch.
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
 from kvd1 import limits
 from kvd1.context import Context
@@ -20,6 +21,7 @@ from kvd1.passes.item import UNREADABLE, Item, Outcome
 from kvd1.passes.judge import encoded
 from kvd1.passes.tally import Tally
 from kvd1.stores.base import Listed, Statement
+from kvd1.stores.sqlite_d1 import SqliteD1
 
 Numbered = list[tuple[int, Item]]
 
@@ -27,6 +29,8 @@ _ABOUT_AN_ENTRY = re.compile(
     "CONSTRAINT|TOOBIG|too big|datatype mismatch|malformed JSON|JSON path"
     "|JSON cannot|integer overflow"
 )
+_ABOUT_ONE_ROW = re.compile("(NOT NULL|CHECK) constraint failed")
+_UNDO = Statement(sql.abort("'undo'"))
 _BUSY_SECONDS = 1.0  # D1 runs one query at a time, so a long batch stalls the application
 _FEWEST_ENTRIES = 20
 
@@ -99,8 +103,33 @@ class RowWriter:
                 f"D1 refused a batch: {error.message}", "Check the tables with `kvd1 plan`."
             ) from error
         if len(todo) == 1:
-            self._reject(todo[0][1], _refusal(error.message))
-        return len(todo) == 1
+            refused = [(todo[0][1], error)]
+        else:
+            refused = (
+                list(self._refused_locally(todo)) if _ABOUT_ONE_ROW.match(error.message) else []
+            )
+        for item, cause in refused:
+            self._reject(item, _refusal(cause.message))
+        return bool(refused)
+
+    def _refused_locally(self, todo: Numbered) -> Iterator[tuple[Item, SqlError]]:
+        """New rows that even empty tables refuse. Halving would cost requests for each of them."""
+        for number, item in todo:
+            is_new = item.outcome is Outcome.MISSING and item.d1 is None
+            if is_new and item.family and item.family_name not in self._checked:
+                entry = (to_json(encoded(item.family, [(number, item)], "kv")),)
+                adds = self.context.mapping.statements[item.family_name].add
+                try:
+                    self._empty_tables.batch([*(Statement(text, entry) for text in adds), _UNDO])
+                except SqlError as error:
+                    if _ABOUT_ONE_ROW.match(error.message):
+                        yield item, error
+
+    @cached_property
+    def _empty_tables(self) -> SqliteD1:
+        local = SqliteD1(self.context.layout.catalog.local_copy())
+        local.connection.execute("PRAGMA foreign_keys = OFF")
+        return local
 
     def _guard_reason(self, family: Family, kind: str, number: int, column: int = 0) -> Reason:
         if kind == "orphan":
