@@ -333,3 +333,9 @@ def test_many_entries_that_break_a_constraint_cost_few_requests(real):
     assert ran.counts == {"added": 100, "rejected": 100}
     assert ran.json["usage"]["requests"] < 25
     assert real.d1.one("SELECT count(*) FROM users WHERE id % 2") == 100
+
+
+def test_plan_points_out_a_path_that_no_entry_has(project):
+    project.dump(sessions(3)).spec(SESSIONS.replace('status = "text"', 'Status = "text"'))
+    (note,) = project.json("plan").json["notes"]
+    assert note == 'No entry of sessions has $.Status, which the spec maps. Did you mean "status"?'

@@ -90,12 +90,12 @@ def test_sampling_keeps_its_budget_and_reaches_past_a_large_family(real):
 def test_a_draft_from_tables_folds_children_and_loses_no_column(project):
     project.sql(
         "CREATE TABLE orders (id INTEGER PRIMARY KEY, paid BOOLEAN, total REAL, tags TEXT, "
-        "scan BLOB)",
+        "scan BLOB, x)",
         "CREATE TABLE lines (order_id REFERENCES orders, n INTEGER, sku TEXT, PRIMARY KEY "
         "(order_id, n))",
         "CREATE TABLE blobs (ns TEXT, name TEXT, body TEXT, PRIMARY KEY (ns, name))",
         "CREATE TABLE audit (line TEXT)",
-        "INSERT INTO orders VALUES (1, 1, 2.5, '[\"a\"]', x'ff'), (2, 0, NULL, NULL, NULL)",
+        "INSERT INTO orders VALUES (1, 1, 2.5, '[\"a\"]', x'ff', 7), (2, 0, NULL, NULL, NULL, '7')",
         "INSERT INTO lines VALUES (1, 7, 'b'), (1, 3, 'a')",
         "INSERT INTO blobs VALUES ('a:b', 'c', '{ \"x\": 1 }')",
     )
@@ -107,9 +107,24 @@ def test_a_draft_from_tables_folds_children_and_loses_no_column(project):
     )
     project.run("copy")
     values = {key: value for key, (value, *_) in project.dumped().items()}
-    assert (values.pop("order-scan:1"), values.pop("blob:a:b/c")) == (b"\xff", b'{ "x": 1 }')
+    assert values.pop("blob:a:b/c") == b'{ "x": 1 }'
     lines = [{"n": 3, "sku": "a"}, {"n": 7, "sku": "b"}]
     assert {key: json.loads(value) for key, value in values.items()} == {
-        "order:1": {"id": 1, "paid": True, "total": 2.5, "tags": ["a"], "lines": lines},
-        "order:2": {"id": 2, "paid": False, "lines": []},
+        "order:1": {
+            "id": 1,
+            "paid": True,
+            "total": 2.5,
+            "tags": ["a"],
+            "scan": "ff",
+            "x": 7,
+            "lines": lines,
+        },
+        "order:2": {"id": 2, "paid": False, "x": "7", "lines": []},
     }
+
+    queries = [f"SELECT * FROM {table} ORDER BY 1, 2" for table in ("orders", "lines", "blobs")]
+    before = list(map(project.sql, queries))
+    (project.folder / "d1.sqlite").unlink()
+    edit_spec(project, 'to = "kv"', 'to = "d1"')
+    project.run("copy")
+    assert list(map(project.sql, queries)) == before

@@ -60,7 +60,7 @@ def test_the_page_in_a_browser(hostile, width):
     hostile.run("plan", "--html", "plan.html", expect=1)
     page = in_browser(hostile.folder, width)
     assert (page["title"], page["active"], page["overflow"]) == ("kvd1 plan: test", 0, 0)
-    assert "leave 1 differs, 1 extra, 1 rejected, 1 unmatched" in page["first"]
+    assert "leave 1 different, 1 extra, 1 rejected, 1 unmatched" in page["first"]
     assert HOSTILE.replace("\x1b", "\\x1b") in page["text"]
     assert page["headings"] == [
         *("Mapping", "Counts", "An entry beside its rows", "Differs", "Extra", "Unmatched"),

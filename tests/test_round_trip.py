@@ -19,6 +19,8 @@ t = "text"
 i = "integer"
 r = "real"
 flag = "boolean"
+hex = "blob"
+other = "any"
 j = "json"
 at = { type = "timestamp", store = "milliseconds" }
 deep = { from = "$.o.o.t", type = "text" }
@@ -102,7 +104,22 @@ NUMBERS = [
     "9223372036854775808",
     "0.1234567890123456789012",
 ]
-NAMES = ["t", "i", "r", "flag", "j", "at", "o", "list", "scalars", 'q"\\.é', "t\0x", "", "other"]
+NAMES = [
+    "t",
+    "i",
+    "r",
+    "flag",
+    "hex",
+    "j",
+    "at",
+    "o",
+    "list",
+    "scalars",
+    'q"\\.é',
+    "t\0x",
+    "",
+    "other",
+]
 NOT_JSON = [
     "{t:1}",
     "{'t':1}",
@@ -154,6 +171,8 @@ class Inputs(random.Random):
             "t": lambda: self.quoted(self.text()),
             "i": lambda: str(self.randint(-(2**63), 2**63 - 1)),
             "r": self.number,
+            "other": lambda: self.choice([self.number(), self.quoted(self.text())]),
+            "hex": lambda: self.quoted(self.choice([self.randbytes(2).hex(), "", "", "FF", "f"])),
             "flag": lambda: self.choice(["true", "false", "null"]),
             "at": lambda: self.choice(
                 ['"2025-08-11T09:30:00.123Z"'] * 5 + ['"2025-02-30T09:30:00.000Z"', '"2025-08-11"']

@@ -146,4 +146,5 @@ def entries(count: int) -> str:
 
 
 def listed(counts: Counter[str], outcomes: Iterable[Outcome]) -> str:
-    return ", ".join(f"{counts[o]:,} {o.replace('_', ' ')}" for o in outcomes if counts[o])
+    words = {Outcome.DIFFERS: "different", Outcome.IN_FLIGHT: "in flight"}
+    return ", ".join(f"{counts[o]:,} {words.get(o, o)}" for o in outcomes if counts[o])

@@ -92,7 +92,10 @@ class Survey:
                 "Pass --force to replace it, or --spec for another file.",
             )
         kv, d1 = (self._store(store) or self._embedded(store) for store in ("kv", "d1"))
-        notes = ["Drafted by `kvd1 init`. Edit it freely; `kvd1 plan` rehearses it on every key."]
+        notes = [
+            "Drafted by `kvd1 init`. Edit it freely; `kvd1 plan` rehearses it on every key. "
+            'Give a family the indexes that your queries need, as in: indexes = [["status"]]'
+        ]
         sections = (
             self._from_keys(kv, only, notes) if to == "d1" else self._from_tables(d1, only, notes)
         )
@@ -126,7 +129,7 @@ class Survey:
             )
         _check_chosen(only, [family.name for family in families])
         notes.append(sample.describe())
-        drafter, sections = Drafter(families, sample.complete), []
+        drafter, sections = Drafter(families, sample.complete, notes), []
         for family in families:
             verdict = judge_family(family, self.clock.now())
             sections += (
@@ -147,7 +150,7 @@ class Survey:
                 "Check --d1, --env and --local.",
             )
         _check_chosen(only, [section.name for section in sections])
-        return [s for s in sections if not only or s.keys.get("table", s.name) in only]
+        return [s for s in sections if not only or s.name in only]
 
     def _connector(self) -> Connector:
         return Connector(self.path.parent, self._access, Retry(self.clock, self.observer))

@@ -32,7 +32,9 @@ def commands():
         summary, _, examples = command.help.partition("\b")
         lines = "\n".join(line.strip() for line in examples.strip().splitlines())
         parts += [f"## {name}", " ".join(summary.split()), f"```sh\n{lines}\n```"]
-        if own := [option for option in command.params if option.name not in shared]:
+        if own := [
+            option for option in command.params if option.name not in shared and not option.hidden
+        ]:
             parts.append(_table(own))
         if lacks := [
             o.opts[0] for n, o in shared.items() if n not in [p.name for p in command.params]

@@ -29,8 +29,8 @@ _SCALARS = ("text", "integer", "real", "boolean", "timestamp")
 
 
 class Drafter:
-    def __init__(self, families: list[Found], complete: bool) -> None:
-        self.complete = complete
+    def __init__(self, families: list[Found], complete: bool, notes: list[str]) -> None:
+        self.complete, self.notes = complete, notes
         self.taken = [family.name for family in families]  # names of families and of tables
 
     def sections(self, family: Found, verdict: Verdict) -> list[Section]:
@@ -55,7 +55,7 @@ class Drafter:
             typed.comments.append(f'For that, replace all but `key` with: query = "{query}"')
         if odd and not family.key.parts:  # its one key is the exception
             return [_too_large(family.name, odd[0])]
-        return [*(self._exception(family, entry) for entry in odd), typed]
+        return [*self._exceptions(family, odd), typed]
 
     def catch_all(self) -> Section:
         keys = {"key": "{key}", "value": {"column": "value", "type": "blob"}}
@@ -70,18 +70,26 @@ class Drafter:
         self.taken.append(names.unused(name, self.taken))
         return self.taken[-1]
 
-    def _exception(self, family: Found, entry: Entry) -> Section:
-        name = self._new_name(f"odd_{names.singular(family.name)}")
-        kind = parse(entry.value)[0]
-        if too_large(entry, blob=kind == "binary"):
-            return _too_large(name, entry)
-        value = {"column": "value", "type": "blob" if kind == "binary" else "text"}
-        keys = {"key": literal_template(entry.key), "value": value}
-        keys |= {"metadata": "kv_metadata"} if entry.metadata else {}
-        keys |= {"expiration": "expires_at"} if entry.expiration else {}
-        return Section(
-            name, keys, comments=[f"Unlike the other {family.name}, so it is kept whole."]
-        )
+    def _exceptions(self, family: Found, odd: list[Entry]) -> list[Section]:
+        """A family for each odd key, so that the others can have columns. They share a table."""
+        if odd:
+            keys = ", ".join(entry.key for entry in odd)
+            self.notes.append(f"Unlike the other {family.name}, and worth a look: {keys}")
+        binary = any(parse(entry.value)[0] == "binary" for entry in odd)
+        table, sections = names.unused(f"odd_{family.name}", self.taken), []
+        for entry in odd:
+            name = self._new_name(f"odd_{names.singular(family.name)}")
+            value = {"column": "value", "type": "blob" if binary else "text"}
+            whole = {"key": literal_template(entry.key), "table": table, "value": value}
+            whole |= {"metadata": "kv_metadata"} if entry.metadata else {}
+            whole |= {"expiration": "expires_at"} if entry.expiration else {}
+            comments = [f"Unlike the other {family.name}, so it is kept whole."]
+            large = too_large(entry, binary)
+            sections.append(
+                _too_large(name, entry) if large else Section(name, whole, comments=comments)
+            )
+        self.taken.append(table)
+        return sections
 
     def _frame(self, family: Found) -> tuple[Section, list[str]]:
         section, taken = Section(family.name, {"key": family.key.text}), family.key.names or ["key"]
@@ -128,6 +136,12 @@ class Drafter:
                 )
             else:
                 _add(section, taken, "$", steps, leaf, names.singular(family.name))
+        rare = [name for name in node.fields if 0.02 <= node.share(name) < _STABLE_SHARE]
+        if 0 < len(rare) <= _MOST_NESTED:
+            section.comments.append(
+                f"Rare fields stay in `rest`: {', '.join(rare)}. If one is an older name, give its "
+                'column both: from = ["$.new", "$.old"]'
+            )
         return section if section.columns or section.children else None
 
     def _child(
@@ -153,7 +167,8 @@ class Drafter:
     def _whole(self, family: Found) -> Section:
         section, taken = self._frame(family)
         kinds = set(family.kinds)
-        kind = "json" if kinds & {"object", "array"} and not kinds & {"text"} else "text"
+        all_json = "text" not in kinds and len(family.entries) == len(family.keys)
+        kind = "json" if kinds & {"object", "array"} and all_json else "text"
         kind = (
             "blob"
             if "binary" in kinds or not kinds

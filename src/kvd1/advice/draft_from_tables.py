@@ -8,7 +8,6 @@ from kvd1.advice.draft import Section
 from kvd1.advice.namespace import literal_template
 from kvd1.advice.tables import SEPARATORS, TableProfile
 from kvd1.advice.verdicts import judge_table
-from kvd1.mapping import sql
 from kvd1.mapping.diff import LIKELY_SECRET
 from kvd1.results import plural
 from kvd1.schema.catalog import ForeignKey
@@ -39,7 +38,7 @@ def draft_tables(profiles: list[TableProfile], notes: list[str]) -> list[Section
             if p.table.name in children
             and children[p.table.name].parent == profile.table.name.lower()
         ]
-        sections += _family(profile, folded, [s.keys["key"].split(":")[0] for s in sections])
+        sections.append(_family(profile, folded, [s.keys["key"].split(":")[0] for s in sections]))
     return sections
 
 
@@ -49,7 +48,7 @@ def _tie(profile: TableProfile, parents: dict[str, TableProfile]) -> ForeignKey 
     referred_to = any(
         key.parent == table.name.lower() for p in parents.values() for key in p.table.foreign_keys
     )
-    if referred_to or any(_type(profile, column) == "blob" for column in profile.types):
+    if referred_to:
         return None
     for key in table.foreign_keys:
         parent = parents.get(key.parent)
@@ -79,6 +78,8 @@ def _type(profile: TableProfile, column: str) -> str:
         return "blob"
     if holds <= {"object", "array"}:
         return "json"
+    if holds & {"flag", "integer", "real"} and holds & {"text", "object", "array"}:
+        return "any"
     return (
         "integer"
         if holds <= {"flag", "integer"}
@@ -108,7 +109,7 @@ def _key(profile: TableProfile, prefix: str) -> str:
 
 def _family(
     profile: TableProfile, folded: list[tuple[TableProfile, ForeignKey]], prefixes: list[str]
-) -> list[Section]:
+) -> Section:
     name, verdict = profile.table.name, judge_table(profile)
     prefix = names.singular(names.snake(name)) or "row"
     prefix = names.unused(prefix, prefixes) if prefix in prefixes else prefix
@@ -125,15 +126,17 @@ def _family(
         family.keys["metadata"] = others.pop(others.index("kv_metadata"))
         if "expires_at" in others:
             family.keys["expiration"] = others.pop(others.index("expires_at"))
-    if profile.body and others == [profile.body] and not profile.types[profile.body]["null"]:
+    if (
+        profile.body
+        and others == [profile.body]
+        and _type(profile, others[0]) != "any"
+        and not profile.types[profile.body]["null"]
+    ):
         kind = _type(profile, profile.body)
         family.keys["value"] = {"column": profile.body, "type": kind}
-        return [family]
-    blobs = [column for column in others if _type(profile, column) == "blob"]
+        return family
     plain_key = [column for column in profile.key if _type(profile, column) in ("text", "integer")]
-    family.columns = _columns(
-        profile, [*plain_key, *(column for column in others if column not in blobs)]
-    )
+    family.columns = _columns(profile, [*plain_key, *others])
     for child, tie in folded:
         own = [
             column for column in child.types if column.lower() not in map(str.lower, tie.columns)
@@ -147,18 +150,4 @@ def _family(
         link = dict(zip(tie.columns, profile.key, strict=True))
         ordered = {"parent_key": link, "order": child.key[len(tie.columns) :], "empty": "array"}
         family.children.append(Section(field, keys | ordered, _columns(child, own)))
-    return [family, *(_blob_family(profile, prefix, column) for column in blobs)]
-
-
-def _blob_family(profile: TableProfile, prefix: str, column: str) -> Section:
-    keys = {
-        "key": _key(profile, f"{prefix}-{names.snake(column)}"),
-        "table": profile.table.name,
-        "where": f"{sql.name(column)} IS NOT NULL",
-        "value": {"column": column, "type": "blob"},
-    }
-    return Section(
-        f"{profile.table.name}_{column}",
-        keys,
-        comments=["JSON cannot hold a BLOB, so this column gets keys of its own."],
-    )
+    return family

@@ -35,7 +35,7 @@ def describe_family(family: Found, verdict: Verdict, now: float) -> dict[str, An
     }
 
 
-def _fields(node: Node, path: str) -> Iterator[dict[str, Any]]:
+def _fields(node: Node, path: str, within: float = 1) -> Iterator[dict[str, Any]]:
     if node.elements and node.elements.fields:
         yield from _fields(node.elements, f"{path}[]")
     for name, field in node.fields.items():
@@ -44,10 +44,12 @@ def _fields(node: Node, path: str) -> Iterator[dict[str, Any]]:
             yield {
                 "path": place,
                 "types": dict(field.types),
-                "presence": round(node.share(name), 3),
+                "presence": round(within * node.share(name), 3),
             }
             if len(field.fields) <= _SHOWN_FIELDS:
-                yield from _fields(field, place)
+                yield from _fields(
+                    field, place, within * field.types["object"] / node.types["object"] or 1
+                )
 
 
 def describe_table(profile: TableProfile) -> dict[str, Any]:
@@ -72,7 +74,7 @@ def family_block(facts: dict[str, Any]) -> Block:
     said = [plural(facts["keys"], "key")]
     if facts["sampled"]:
         said.append(
-            f"{' and '.join(facts['kinds'])} values of {size(facts['median_bytes'])} (up to "
+            f"{' or '.join(facts['kinds'])} values of {size(facts['median_bytes'])} (up to "
             f"{size(facts['largest_bytes'])})"
         )
     if facts["with_expiration"]:

@@ -16,7 +16,9 @@ _UNIT = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\d{4}-\d\d-\d\d(?
 _WORD = re.compile(
     r"[_~$.]*(?:[a-z]{2,}(?:[A-Z][a-z]{2,})*|[A-Z]{3,}|(?:[A-Z][a-z]{2,})+|v\d)(?:[_.-](?:[a-z]{2,}|[A-Z]{2,}|v\d))*"
 )
-_WEAK_PREFIX = re.compile(r"((?:[A-Za-z]{2,}[_.-])+)(?=.)")
+_WORDS = re.compile(r"(?:[A-Za-z]{2,}[_.-])+(?=.)")
+_FIRST_WORD = re.compile(r"[^\W\d_]+\d?[_. -](?=.)")
+_USUAL_LITERALS = ("index", "all", "list", "count", "latest", "config", "settings", "state")
 _MOST_LITERALS = 40
 _MOST_LITERAL_KEYS = 12
 _MOST_PARTS = 4
@@ -51,12 +53,13 @@ class _Finder:
         self.values = values
 
     def top(self, rests: list[_Rest]) -> Iterator[Pieces]:
-        weak = Counter(
-            found[0] for rest in rests if (found := re.match(r"[A-Za-z]{2,}[_.-]", rest.text))
-        )
+        firsts = Counter(found[0] for rest in rests if (found := _FIRST_WORD.match(rest.text)))
+        # Random ids share a short beginning by chance, so a short one needs many keys.
+        many = max(4, len(rests) // 50)
+        weak = Counter({word: n for word, n in firsts.items() if len(word) > 3 or n >= many})
         groups: dict[str, list[_Rest]] = {}
         for rest in rests:
-            groups.setdefault(self._prefix(rest.text, weak), []).append(rest)
+            groups.setdefault(self._prefix(rest.text, weak, many), []).append(rest)
         bare = groups.pop("", [])
         if len(groups) > _MOST_LITERALS or (
             len(groups) > 4 and self._all_alike(list(groups.values()))
@@ -83,17 +86,17 @@ class _Finder:
         if bare:
             yield from self._part((), bare, _STRONG)
 
-    def _prefix(self, key: str, weak: Counter[str]) -> str:
+    def _prefix(self, key: str, weak: Counter[str], many: int) -> str:
         token, separator = _split(key, _STRONG)
         if _is_word(token) and separator:
             return token + separator
-        found = _WEAK_PREFIX.match(token)
-        if not found or re.fullmatch(_UNIT, token):
+        first = _FIRST_WORD.match(token)
+        if not first or re.fullmatch(_UNIT, token):
             return ""
-        first = re.split(r"(?<=[_.-])", found[1])[0]
-        if not _is_word(token):
-            return found[1] if _is_word(found[1][:-1]) and weak[first] > 1 else ""
-        return first if weak[first] > 3 else ""
+        words = _WORDS.match(token)
+        if words and not _is_word(token) and _is_word(words[0][:-1]) and weak[first[0]] > 1:
+            return words[0]
+        return first[0] if weak[first[0]] >= (4 if _is_word(token) else many) else ""
 
     def _after(self, pieces: Pieces, rests: list[_Rest], separators: str) -> Iterator[Pieces]:
         """The templates of keys that all begin as `pieces` says, which ends in a literal."""
@@ -110,11 +113,13 @@ class _Finder:
             elif others := ids or [
                 r for other in words.values() if other is not group for r in other
             ]:
-                stands_out = len(group) > 1 or (bool(ids) and len(words) == 1)
+                stands_out = len(group) > 1 or (
+                    bool(ids) and len(words) == 1 and None not in pieces
+                )
                 among_ids = more and len(group) > 1 and bool(ids)
                 literal = among_ids or (stands_out and not self._alike(group, others))
             else:
-                literal = more or None in pieces
+                literal = more or None in pieces or word in _USUAL_LITERALS
             if literal and more:
                 yield from self._after((*pieces, word), _skip(group, len(word)), separators)
             elif literal:

@@ -17,7 +17,7 @@ def plural(word: str) -> str:
         ("s", "data", "config", "cache", "state", "traffic", "info", "meta")
     ) and not word.endswith("ss"):
         return word
-    if word[-1:].isdigit():
+    if word[-1:].isdigit() or word == "sess":
         return word
     if re.search("[^aeiou]y$", word):
         return f"{word[:-1]}ies"

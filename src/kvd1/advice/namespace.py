@@ -72,7 +72,9 @@ class Found:
     @property
     def secret_key(self) -> bool:
         literals = self.key.prefix + "".join(part.after for part in self.key.parts)
-        return bool(self.key.parts and _SECRET_KEY.search(literals))
+        expiring = all(listed.expiration for listed in self.keys)
+        login = len(self.key.parts) == 1 and expiring and re.search("sess|sid|auth", literals, re.I)
+        return bool(self.key.parts and (login or _SECRET_KEY.search(literals)))
 
     def repeats(self, part: int) -> tuple[str, float] | None:
         """The field that most often equals a part of the key, and how often."""
@@ -82,7 +84,7 @@ class Found:
             for name, item in data.items() if kind == "object" else ():
                 seen[name] += type(item) in (str, int) and str(item) == value
         best = seen.most_common(1)
-        return (best[0][0], best[0][1] / len(self.entries)) if best and best[0][1] else None
+        return (best[0][0], best[0][1] / self.kinds["object"]) if best and best[0][1] else None
 
 
 def families_of(sample: Sample) -> list[Found]:
@@ -112,7 +114,7 @@ def families_of(sample: Sample) -> list[Found]:
         family.key, family.index = key, _index(family, found)
     taken: list[str] = []
     for family in sorted(found, key=lambda family: family.index is not None):
-        if family.index and family.key.parts:
+        if family.index and family.key.parts and family.key.prefix:
             family.name = (
                 f"{family.index.target.name}_by_{family.key.names[-1].removesuffix('_id')}"
             )
@@ -126,15 +128,24 @@ def _index(family: Found, families: list[Found]) -> Index | None:
         str(item)
         for kind, data in family.values
         for item in (data if kind == "array" else data.split(",") if kind == "text" else [data])
-        if isinstance(item, str) or (type(item) is int and (kind == "array" or item > 1000))
+        if isinstance(item, str) or type(item) is int
     ]
+    counters = family.kinds["integer"] * 2 > len(family.values)  # which match ids by chance
     for other in families if references else ():
         if other is not family and other.parts and (other.kinds["object"] or other.metadata.fields):
             known = {*other.parts[-1], *(listed.key for listed in other.keys)}
             hits = sum(reference in known for reference in references)
-            if hits * 2 >= len(references):
+            if hits * 2 >= len(references) and (not counters or _mentions(other, family)):
                 return Index(other, hits, len(references))
     return None
+
+
+def _mentions(family: Found, index: Found) -> bool:
+    """Whether the index's keys are mostly values of some field in the family."""
+    objects = (data for kind, data in family.values if kind == "object")
+    texts = {item.lower() for data in objects for item in data.values() if isinstance(item, str)}
+    keys = index.parts[-1] if index.parts else []
+    return sum(key.lower() in texts for key in keys) * 2 > len(keys)
 
 
 def literal_template(key: str) -> str:
@@ -187,6 +198,9 @@ def _part_name(family: Found, index: int, families: list[Found]) -> str:
         ):
             continue
         owns_them = other.repeats(0) or not last or len(other.keys) > len(family.keys)
+        # Small numbers overlap by chance, so they need a field or the key to say whose they are.
+        if all(value.isdecimal() and len(value) < 5 for value in distinct):
+            owns_them = names.singular(other.name) in family.name
         if owns_them and len(distinct & set(other.parts[0])) * 2 > len(distinct):
             return f"{names.singular(other.name)}_id"
     before = family.key.parts[index - 1].after if index else family.key.prefix

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from typing import Any
 
+from kvd1.advice.values import parse
 from kvd1.context import Context
 from kvd1.entry import Entry, to_json
 from kvd1.mapping import read, sql, wire
@@ -12,7 +13,8 @@ from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.diff import LIKELY_SECRET, MASK, masked, show_bytes
 from kvd1.mapping.shape import Child, Document, Family, Field
 from kvd1.passes.item import Item, Outcome
-from kvd1.spec.paths import Steps
+from kvd1.spec.paths import Steps, show_path
+from kvd1.spec.words import suggest
 
 _BUCKETS = {
     100: "100 B",
@@ -24,6 +26,7 @@ _BUCKETS = {
 }
 _EXAMPLE_BYTES = 2000
 _EXAMPLE_ROWS = 3
+_MOST_NAMES = 200
 _CELL_CHARACTERS = 200
 
 
@@ -32,6 +35,8 @@ class Profile:
         self.mapping, self.toward_d1 = mapping, toward_d1
         self._sizes: Counter[int] = Counter()
         self._examples: dict[str, tuple[Item, Entry]] = {}
+        self._unseen = {f.name: _top_names(f) for f in mapping.mapped} if toward_d1 else {}
+        self._seen: dict[str, set[str]] = {}
 
     def add(self, items: list[Item]) -> None:
         for item in items:
@@ -40,15 +45,38 @@ class Profile:
                 self._sizes[
                     next(most for most in _BUCKETS if len(entry.value) <= most or most == 2**25)
                 ] += 1
+                if self._unseen.get(item.family.name):
+                    self._note_names(item.family.name, entry)
                 fits = item.result in (Outcome.ADDED, Outcome.SAME, Outcome.CHANGED)
                 if fits and len(entry.value) <= _EXAMPLE_BYTES:
                     self._examples.setdefault(item.family.name, (item, entry))
+
+    def _note_names(self, family: str, entry: Entry) -> None:
+        kind, data = parse(entry.value)
+        if kind == "object":
+            self._unseen[family] -= data.keys()
+            seen = self._seen.setdefault(family, set())
+            seen.update(data if len(seen) < _MOST_NAMES else ())
+
+    def warnings(self) -> list[str]:
+        """A mistyped path loses nothing, but leaves its column empty."""
+        return [
+            f"No entry of {family} has {show_path((name,))}, which the spec maps. "
+            f"{suggest(name, seen, listing=False)}".strip()
+            for family, seen in self._seen.items()
+            for name in sorted(self._unseen[family])
+        ]
 
     def sizes(self) -> list[dict[str, Any]]:
         return [{"up_to": label, "entries": self._sizes[most]} for most, label in _BUCKETS.items()]
 
     def examples(self, context: Context) -> list[dict[str, Any]]:
         return [_example(context, item, entry) for item, entry in self._examples.values()]
+
+
+def _top_names(family: Family) -> set[str]:
+    leaves = family.value.leaves if isinstance(family.value, Document) else ()
+    return {leaf.steps[0] for leaf in leaves if leaf.steps and not leaf.declares_change}
 
 
 def _example(context: Context, item: Item, entry: Entry) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from kvd1.advice.namespace import Found
 from kvd1.advice.tables import TableProfile
+from kvd1.reports.text import duration
 from kvd1.results import plural
 
 UNKNOWABLE = (
@@ -40,7 +41,7 @@ def judge_family(family: Found, now: float) -> Verdict:
         evidence = (
             "tokens that expire"
             if family.secret_key
-            else f"every key expires within {max(max(lives), 0) / 3600:,.0f} hours"
+            else f"every key expires within {duration(max(*lives, 0))}"
         )
         return Verdict("fine", "Fine in KV, which expires keys by itself", evidence)
     if family.index:

@@ -36,6 +36,7 @@ app = typer.Typer(
   Under traffic:      kvd1 worker, kvd1 start, kvd1 cutover, kvd1 finish
   Interrupted:        kvd1 status, kvd1 resume
 
+Options follow the command.
 Exit codes: 0 done; 1 differences, rejects or unmatched keys remain; 2 bad usage or spec;
 3 a store failed or a gate refused; 130 interrupted.""",
     no_args_is_help=True,
@@ -117,7 +118,7 @@ class Common:
             )
         self.migration.announce()
         if not typer.confirm(question, err=True):
-            raise KeyboardInterrupt
+            raise typer.Abort
 
     def again(self) -> str:
         """The flags that any suggested command needs to reach the same stores."""
@@ -167,8 +168,12 @@ def _run(name: str, common: Common, work: Callable[[], "Result"], resumable: boo
     try:
         with common.observer:
             result = work()
-    except (KeyboardInterrupt, typer.Abort):
+    except typer.Abort:
+        code, failure = INTERRUPTED, Kvd1Error("Stopped. Nothing was changed.")
+    except KeyboardInterrupt:
         hint = "`kvd1 resume` carries on from the last checkpoint." if resumable else ""
+        if name in ("cutover", "rollback"):
+            hint += " Run it soon: halfway, a write needs both stores."
         code, failure = INTERRUPTED, Kvd1Error("Interrupted. Nothing was lost.", hint)
     except Kvd1Error as error:
         code, failure = BAD_USAGE if isinstance(error, UsageError) else FAILED, error
@@ -190,10 +195,14 @@ def _run(name: str, common: Common, work: Callable[[], "Result"], resumable: boo
         if common.as_json:
             print(json.dumps(result.to_json()))
         else:
-            show_result(result)
+            show_result(result, flags=common.again())
         return DONE if result.ok else FAILED if result.refused else REMAINS
     hint = with_flags(failure.hint, common.again())
-    show_error(failure.message, hint, label="" if code == INTERRUPTED else "Error: ")
+    show_error(
+        with_flags(failure.message, common.again()),
+        hint,
+        label="" if code == INTERRUPTED else "Error: ",
+    )
     if common.as_json:
         print(json.dumps({"command": name, "ok": False, "error": failure.message, "next": hint}))
     return code

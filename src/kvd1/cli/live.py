@@ -69,7 +69,8 @@ def cutover(
     """
     if dry_run:
         return common.migration.cutover_plan(accept=_words(accept))
-    common.confirm("Move the application's reads to the new store?")
+    store = "D1" if common.migration.spec.to == "d1" else "KV"
+    common.confirm(f"Move the application's reads to {store}? It takes several minutes.")
     return common.migration.cutover(accept=_words(accept))
 
 

@@ -84,6 +84,7 @@ def copy(
     overwrite: Overwrite = False,
     prune: Prune = False,
     allow_empty: AllowEmpty = False,
+    dry_run: Annotated[bool, Option("--dry-run", hidden=True)] = False,
 ) -> "Result":
     """Copy data that nothing is writing. It only adds, unless told otherwise.
 
@@ -91,6 +92,8 @@ def copy(
       kvd1 copy
       kvd1 copy --overwrite --prune
     """
+    if dry_run:  # or the parser would suggest --prune
+        raise UsageError("copy has no --dry-run.", "`kvd1 plan` is the dry run.")
     if prune:
         common.confirm("Delete from the target whatever the source lacks?")
     return common.migration.copy(overwrite=overwrite, prune=prune, allow_empty=allow_empty)

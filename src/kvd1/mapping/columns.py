@@ -4,7 +4,13 @@ from typing import NamedTuple
 
 from kvd1.mapping.shape import Child, Derived, Document, Family, Field
 
-_AFFINITY = {"integer": "INTEGER", "boolean": "INTEGER", "real": "REAL", "blob": "BLOB"}
+_AFFINITY = {
+    "integer": "INTEGER",
+    "boolean": "INTEGER",
+    "real": "REAL",
+    "blob": "BLOB",
+    "any": "BLOB",
+}
 
 
 class Column(NamedTuple):

@@ -13,7 +13,8 @@ from kvd1.spec.paths import show_path
 
 MASK = "***"
 LIKELY_SECRET = re.compile(
-    r"passw|secret|token(?!s|_?count)|api_?-?key|private_?key|credential|authorization|cookie", re.I
+    r"passw|secret|token(?!s|_?count)|api_?-?key|private_?key|credential|authorization|cookie|csrf",
+    re.I,
 )
 _SHOWN_CHARACTERS = 80
 _SHOWN_FIELDS = 5

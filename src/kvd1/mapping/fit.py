@@ -18,6 +18,8 @@ _JSON_TYPES = {
     "integer": "'integer'",
     "real": "'integer', 'real'",
     "boolean": "'true', 'false'",
+    "blob": "'text'",
+    "any": "'text', 'integer', 'real'",
 }
 _SQLITE_DEPTH = 1000
 
@@ -144,16 +146,23 @@ def _field(family: Family, field: Field, source: str, place: str) -> Cases:
         base = "text" if field.format == "iso" else "integer"
     if base == "json":
         return cases
-    expected = f'a timestamp with format = "{field.format}"' if base != field.type else base
+    expected = {
+        "timestamp": f'a timestamp with format = "{field.format}"',
+        "blob": "a text of hex digits",
+        "any": "text or a number",
+    }.get(field.type, base)
     cases.append(_wrong_type(kind, f"{_JSON_TYPES[base]}, 'null'", place, expected))
-    if base == "text":
+    if base in ("text", "any"):
         cases.append((_lone_surrogate(text, value), _say(place, "holds half a surrogate pair")))
-    elif base == "integer":
-        cases.append((f"typeof({value}) = 'real'", _say(place, "is beyond 64 bits")))
-    elif base == "real":
-        cases.append(
-            (_inexact(kind, text, value), _say(place, "has more digits than a real keeps"))
-        )
+    if base in ("integer", "any"):
+        overflows = f"{kind} = 'integer' AND typeof({value}) = 'real'"
+        cases.append((overflows, _say(place, "is beyond 64 bits")))
+    if base in ("real", "any"):
+        inexact = _inexact(kind, text, value) + f" AND {kind} = 'real'" * (base == "any")
+        cases.append((inexact, _say(place, "has more digits than a real keeps")))
+    if base == "blob":
+        altered = f"lower(hex(unhex({value}))) != {value}"
+        cases.append((altered, _say(place, "is not lowercase hex")))
     if field.type == "timestamp":
         cases += _timestamp(field, value, place)
     if field.part is not None:

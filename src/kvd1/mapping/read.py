@@ -201,7 +201,9 @@ def _field(field: Field, table: str) -> str:
         return (
             f"json(iif(+{column} IS 1, 'true', iif(+{column} IS 0, 'false', json_quote({plain}))))"
         )
-    if field.type == "real":
+    if field.type == "blob":
+        return f"iif({column} IS NULL, NULL, lower(hex({column})))"
+    if field.type in ("real", "any"):
         shortest = f"json_quote({plain})"
         for digits in (16, 15):  # the shortest spelling that reads back the same, as in JavaScript
             text = f"printf('%!.{digits}g', {column})"
@@ -249,15 +251,16 @@ def _say(table: str, column: str, cause: str) -> str:
 
 def _blob(table: str, column: str) -> tuple[str, str]:
     holds = f"typeof({sql.name(table)}.{sql.name(column)}) = 'blob'"
-    return holds, _say(table, column, "holds a BLOB, which only a whole value can be")
+    return holds, _say(table, column, 'holds a BLOB, which needs type = "blob"')
 
 
 def _problems(holder: Document | Field, table: str, any_rest: bool = False) -> Cases:
     cases = []
     for field in holder.fields if isinstance(holder, Document) else (holder,):
-        cases.append(_blob(table, field.column))
+        column = f"{sql.name(table)}.{sql.name(field.column)}"
+        other = f"typeof({column}) NOT IN ('blob', 'null')", _say(table, field.column, "is no BLOB")
+        cases.append(other if field.type == "blob" else _blob(table, field.column))
         if field.type == "json":
-            column = f"{sql.name(table)}.{sql.name(field.column)}"
             invalid = f"{column} IS NOT NULL AND NOT json_valid({column})"
             cases.append((invalid, _say(table, field.column, "is not JSON")))
     if isinstance(holder, Document) and holder.rest:

@@ -21,6 +21,8 @@ _DEFAULT_TYPES: dict[str, tuple[type, ...]] = {
     "real": (int, float),
     "boolean": (bool,),
     "timestamp": (str, int),
+    "blob": (str,),
+    "any": (str, int, float),
 }
 
 
@@ -38,7 +40,7 @@ def resolve(spec: Spec) -> tuple[Family, ...]:
     return families
 
 
-def _refuse(place: str, cause: str, hint: str = "See docs/spec.md.") -> NoReturn:
+def _refuse(place: str, cause: str, hint: str = "See kvd1's docs/spec.md.") -> NoReturn:
     raise UsageError(f"In the spec, {place}: {cause}.", hint)
 
 

@@ -255,6 +255,8 @@ def _stored(field: Field, source: str, keep_null: bool) -> str:
     if field.type == "json":
         return f"{source} -> {path}" if keep_null else f"nullif({source} -> {path}, 'null')"
     value = f"({source} ->> {path})"
+    if field.type == "blob":
+        return f"unhex({value})"
     if field.type == "real":
         return f"({value} + 0.0)"
     return sql.convert_time(value, field.format, field.store)

@@ -76,7 +76,7 @@ def show_error(message: str, hint: str, label: str) -> None:
         screen.line(hint, head="Next: ")
 
 
-def show_result(result: Result, stderr: bool = False, brief: bool = False) -> None:
+def show_result(result: Result, stderr: bool = False, brief: bool = False, flags: str = "") -> None:
     screen = Screen(stderr)
     if result.command == "schema":  # stdout holds only SQL, so that it can be piped
         for statement in result.details["ddl"]:
@@ -85,7 +85,7 @@ def show_result(result: Result, stderr: bool = False, brief: bool = False) -> No
     elif isinstance(result, Report):
         _report(screen, result, brief)
     elif isinstance(result, Checklist):
-        _checklist(screen, result)
+        _checklist(screen, result, flags)
     elif body := _BODIES.get(result.command):
         body(screen, result)
     for block in result.blocks:
@@ -95,7 +95,7 @@ def show_result(result: Result, stderr: bool = False, brief: bool = False) -> No
             screen.grid(block.grid, block.text_columns, indent=2 * bool(block.title))
     screen.line()
     for note in result.notes:
-        screen.line(note, head="Note: ", head_style="yellow")
+        screen.line(with_flags(note, flags), head="Note: ", head_style="yellow")
     screen.line(result.summary, "bold green" if result.ok else "bold yellow")
     if result.next and not brief:
         screen.line(result.next, head="Next: ")
@@ -144,12 +144,12 @@ def _report(screen: Screen, report: Report, brief: bool) -> None:
         screen.grid(cost_grid(report.details["cost"]))
 
 
-def _checklist(screen: Screen, checklist: Checklist) -> None:
+def _checklist(screen: Screen, checklist: Checklist, flags: str) -> None:
     screen.line()
     for check in checklist.checks:
         mark, style = ("ok    ", "green") if check.passed else ("FAIL  ", "bold red")
         screen.line(
-            f"{check.detail}." + ("" if check.passed else f" {check.remedy}"),
+            f"{check.detail}." + ("" if check.passed else f" {with_flags(check.remedy, flags)}"),
             head=mark,
             head_style=style,
         )

@@ -42,7 +42,7 @@ def duration(seconds: float) -> str:
         return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.2g} s"
     if seconds < 7200:
         return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3600:.1f} h" if seconds < 172_800 else f"{seconds / 86400:,.0f} days"
+    return f"{seconds / 3600:.3g} h" if seconds < 172_800 else f"{seconds / 86400:,.0f} days"
 
 
 def counts_grid(report: Report) -> Grid:

@@ -13,7 +13,7 @@ from kvd1.files import read_config
 from kvd1.spec.model import Spec
 from kvd1.spec.words import suggest
 
-_HINT = "The keys are described in docs/spec.md."
+_HINT = "kvd1's docs/spec.md describes every key."
 _USUAL_NAMES = {
     "string": "text",
     "str": "text",
@@ -25,9 +25,11 @@ _USUAL_NAMES = {
 
 def load_spec(path: Path) -> Spec:
     if not path.exists():
+        above = (folder / path.name for folder in path.resolve().parents)
+        nearby = next((candidate for candidate in above if candidate.is_file()), None)
+        hint = "Draft one with `kvd1 init --kv BINDING --d1 BINDING`, or name yours with --spec."
         raise UsageError(
-            f"There is no spec at {path}.",
-            "Draft one with `kvd1 init`, or name yours with --spec FILE.",
+            f"There is no spec at {path}.", f"Pass --spec {nearby}" if nearby else hint
         )
     return parse_spec(read_config(path), str(path))
 
@@ -37,7 +39,7 @@ def parse_spec(text: str, name: str = "the spec") -> Spec:
         return Spec.model_validate(parse_toml(text, name))
     except ValidationError as error:
         problems = _most_specific(error.errors())
-        lines = dict.fromkeys(f"{name}: {_explain(problem)}" for problem in problems[:10])
+        lines = dict.fromkeys(f"In {name}, {_explain(problem)}" for problem in problems[:10])
         raise UsageError("\n".join(lines), _HINT) from error
 
 
@@ -74,7 +76,8 @@ def _explain(problem: ErrorDetails) -> str:
     if problem["type"] == "extra_forbidden":
         return f"{where} is not a key here. {suggest(place[-1], _keys_at(place[:-1]))}"
     if problem["type"] == "missing":
-        return f"{where} is missing."
+        stray = place[0] == "families" and place[-1] == "key"
+        return f"{where} is missing." + " Is the family's name mistyped in a heading?" * stray
     if problem["type"] == "literal_error":
         given = str(problem["input"])
         choices = re.findall(r"'(\w+)'", problem["ctx"]["expected"])

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Target = Literal["d1", "kv", "cache"]
-ColumnType = Literal["text", "integer", "real", "boolean", "json", "timestamp"]
+ColumnType = Literal["text", "integer", "real", "boolean", "json", "timestamp", "blob", "any"]
 TimeUnit = Literal["seconds", "milliseconds", "iso"]
 Name = Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[^\x00-\x1f]+$")]
 

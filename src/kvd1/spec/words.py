@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
-    choices = list(choices)
+def suggest(word: str, choices: Iterable[str], listing: bool = True) -> str:
+    """Failing a close one, `listing` names them all."""
     lowered = {choice.lower(): choice for choice in choices}
-    if close := get_close_matches(word.lower(), lowered, n=1):
+    if close := get_close_matches(word.lower(), lowered, n=1, cutoff=0.65):
         return f'Did you mean "{lowered[close[0]]}"?'
-    return f"The choices are: {', '.join(choices)}." if choices else "There is none to choose."
+    if not listing:
+        return ""
+    return f"The choices are: {', '.join(lowered.values())}." if lowered else "Add it first."

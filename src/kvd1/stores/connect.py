@@ -87,7 +87,10 @@ class Connector:
     def _file(self, name: str, source: bool) -> Path:
         path = self.folder / name
         if source and not path.exists():
-            raise UsageError(f"The source {path} does not exist.", "Check `file` in the spec.")
+            raise UsageError(
+                f"The source {path} does not exist.",
+                "Check the path. In a spec it is relative to the spec.",
+            )
         return path
 
     @cached_property
@@ -113,6 +116,7 @@ class Connector:
             dev = self.config.top.get("dev") if self.config else None
             port = dev.get("port") if isinstance(dev, dict) else None
             url = self.access.local_url or f"http://127.0.0.1:{port or 8787}"
+            url = url if "://" in url else f"http://{url}"
             check_url(url, "--local-url")
             return Api(url.rstrip("/").removesuffix(_LOCAL_API) + _LOCAL_API, self.usage)
         url = variable(self.environment, "API_BASE_URL") or DEFAULT_API

@@ -103,7 +103,11 @@ def finish(context: Context) -> Result:
         return _result(context, "finish", "Cache mode is permanent, so there is nothing to finish")
     if state.record and not state.live and mode == route.finish:
         return _result(context, "finish", "Already finished")
-    if state.live is None or mode not in (route.cutover, route.finish):
+    if state.live is None:
+        raise GateError(
+            "No live migration is under way.", "Only one that `kvd1 start` began needs finishing."
+        )
+    if mode not in (route.cutover, route.finish):
         raise GateError(
             f"The migration is in mode {mode.label}, and has not been cut over.",
             next_step(context, state),

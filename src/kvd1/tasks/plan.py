@@ -69,7 +69,7 @@ def plan(context: Context, options: CopyOptions, sample: int | None, keep: Path 
         "sizes": profile.sizes(),
         "examples": profile.examples(rehearsal if toward_d1 else context),
     }
-    report.notes += notes + cost.warnings
+    report.notes += notes + profile.warnings() + cost.warnings
     if sample:
         report.notes.append(
             f"This was a sample of {entries(report.counts.total())}. Foreign keys, extra entries "

@@ -33,6 +33,8 @@ def status(context: Context) -> Result:
     }
     if state.record:
         result.notes.append(sentence)
+    if mode in (Mode.KV_STRICT, Mode.D1_STRICT):
+        result.notes.append("In this mode a write needs both stores, so do not leave it so.")
     if state.live:
         result.details["wrapper"] = wrapper_check(context).detail
         dirty = "dirty > 0 AND dirty = 1"
