@@ -52,6 +52,7 @@ def install(context: Context, run: Run) -> None:
     for text in (text for key, text in wanted.items() if key not in present):
         context.database.batch([Statement(text)])  # alone, for D1's statement splitter
     if missing := wanted.keys() - uninstall(context, run, lambda item: item.name in wanted):
+        run.check()  # a rollback that took over may have dropped them
         raise StoreError(
             f'D1 accepted "{min(missing)}" but does not have it.', "Run `kvd1 doctor --write`."
         )
