@@ -6,10 +6,14 @@ import sys
 
 import pytest
 
+from kvd1.errors import GateError
+from kvd1.live.install import uninstall
+from kvd1.tasks import moves
+from tests.sim.cli import Killed
 from tests.sim.mutants import MUTANTS, Mutant
 from tests.sim.node import Node
 from tests.sim.scenario import scenario_of
-from tests.sim.world import simulate
+from tests.sim.world import World, simulate
 from tests.support.toolchain import ROOT
 
 
@@ -37,6 +41,26 @@ def test_removing_a_rule_breaks_a_promise(node, rule):
 def test_a_mutant_refuses_text_that_the_product_lacks():
     with pytest.raises(LookupError), Mutant([("wrap", "no such text", "")]).applied():
         pass
+
+
+def test_cutover_refuses_once_a_killed_rollback_has_dropped_the_triggers(node, monkeypatch):
+    def uninstall_and_die(*arguments, **options):
+        uninstall(*arguments, **options)
+        raise Killed
+
+    def script():
+        for command in ("start", "rollback", "cutover"):
+            world.loop.sleep(world.settle)
+            world.clients.read()  # so that a wrapper has checked in
+            world.loop.wait(world.launch(command).ended)
+
+    monkeypatch.setattr(moves, "uninstall", uninstall_and_die)
+    world = World(node, scenario_of(0, to="cache"))
+    world.network.calm = True
+    world.loop.run(script)
+    refusal = world.clis[-1].error
+    assert isinstance(refusal, GateError)
+    assert "backfill is not complete" in refusal.message
 
 
 def test_a_seed_replays_identically_in_another_process(node):

@@ -91,6 +91,9 @@ def rollback(context: Context, accepted: Collection[str]) -> Result:
     # Whatever a sweep finds on the way back, repairing it is the safe course.
     walk.to(goal, [*accepted, "bypass"], retreat=route.cutover)
     if leaves:
+        # First, so that if this run dies no cutover can go ahead without the triggers.
+        forget = f"UPDATE _kvd1_modes SET backfill_seq = NULL WHERE {context.sql.mine}"
+        run.commit([Statement(forget)])
         uninstall(context, run, keep=lambda item: _serves_d1(item.name, goal))
     walk.finish(*[_deactivate(context)] * leaves)
     return _result(context, "rollback", "Rolled back")
