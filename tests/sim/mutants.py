@@ -143,7 +143,7 @@ MUTANTS = {
             (Run.check, "raise TakenOverError", "pass"),
         ],
         _focus("d1", 1, 2, 3, 4, 5, 6, upsets=4, itinerary=("start", "cutover", "start")),
-        seed=18,
+        seed=70,
     ),
     "token check before a KV write": Mutant(
         [(KeyWriter._check_just_now, "self.check()", "return")],
