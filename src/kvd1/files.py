@@ -20,7 +20,10 @@ def open_text(path: Path) -> Iterator[TextIO]:
         with path.open(encoding=_encoding(head)) as file:
             yield file
     except UnicodeError as error:
-        raise UsageError(f"{path} is not UTF-8 or UTF-16 text.", "Save it as UTF-8.") from error
+        raise UsageError(
+            f"{path} is not UTF-8 or UTF-16 text.",
+            "Check that it is the right file, and save it as UTF-8.",
+        ) from error
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
 

@@ -60,5 +60,5 @@ class SqliteD1:
 def scratch() -> apsw.Connection:
     """A database in a private temporary file, which SQLite deletes even if the process dies."""
     connection = apsw.Connection("")
-    connection.execute("PRAGMA synchronous = OFF")
+    connection.execute("PRAGMA synchronous = OFF; PRAGMA cache_size = -16000")
     return connection

@@ -65,9 +65,9 @@ def verify(context: Context, allow_empty: bool = False) -> Report:
         "sizes": profile.sizes(),
         "examples": profile.examples(context),
     }
-    if state.record and not live and report.differences:
-        report.notes.append("Only one of the stores is written now, so they are expected to drift.")
     _conclude(report, live, bypassed)
+    if state.record and not live and report.differences:
+        report.next = "Nothing: only one of the stores is written now, so they drift apart."
     return report
 
 
