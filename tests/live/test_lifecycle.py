@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
+from kvd1.context import Context
 from tests.live.specs import USERS_TABLE
 from tests.support.project import as_json, entries_of, record, sessions
+from tests.support.runtime import SqlFailedError
 
 KEY = "session:u1:s1"
 DELETE_OLD = ("cleanup", "--delete-old", "--export", "old.json")
@@ -165,3 +169,20 @@ def test_rollback_of_a_start_that_died_in_its_verify_leaves_nothing_to_resume(ap
     app.d1.sql("UPDATE _kvd1_runs SET finished = 0")
     app.run("rollback")
     assert "Nothing was interrupted" in app.run("resume").out
+
+
+def test_cleanup_that_stalls_while_a_start_runs_leaves_it_alone(app, monkeypatch):
+    app.kv.put(sessions(3))
+    app.use("sessions")
+    app.run("copy")
+    claim = Context.claim
+
+    def stalled(context, lane, command, **options):
+        if command == "cleanup":
+            app.start()
+        return claim(context, lane, command, **options)
+
+    monkeypatch.setattr(Context, "claim", stalled)
+    assert "Another kvd1 process" in app.run("cleanup", expect=3).err
+    with pytest.raises(SqlFailedError, match="plain SQL cannot write this table"):
+        app.d1.sql("DELETE FROM sessions")

@@ -46,6 +46,7 @@ def cleanup(context: Context, export: Path | None = None) -> Result:
         return result
     mode = mode_of(state, context.spec.to)
     run = context.claim("move", "cleanup")
+    run.require(state)
     # The wrapper restores the misfit triggers with its next misfit; a foreign key's trigger cannot.
     linked = context.ledger.number("linked", "modes")
     has_misfits = linked or context.ledger.number("count(*)", "misfits")
