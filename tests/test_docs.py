@@ -9,7 +9,7 @@ import pytest
 
 import kvd1
 from kvd1.mapping.compiled import Mapping
-from kvd1.passes.item import Outcome
+from kvd1.outcomes import Outcome
 from kvd1.spec.load import parse_spec
 from kvd1.spec.model import Spec
 from tests.support.project import SAMPLES, sessions

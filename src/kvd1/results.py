@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from kvd1.passes.item import DIFFERENCES, UNFINISHED, Outcome
-from kvd1.passes.tally import Counts, Finding, totals
+from kvd1.outcomes import DIFFERENCES, UNFINISHED, Counts, Finding, Outcome, totals
 
 EXAMPLE_KEYS = 5
 Grid = tuple[list[str], list[list[str]]]  # a heading for each column, and rows

@@ -4,7 +4,7 @@ from kvd1.clock import Clock, Observer
 from kvd1.context import Context
 from kvd1.errors import GateError, TransientError
 from kvd1.live import relay
-from kvd1.passes.compare import EmptySourceError
+from kvd1.passes.job import EmptySourceError
 from kvd1.stores.base import Listed, Page
 from kvd1.stores.failures import failure
 from kvd1.tasks import cleanup, moves, resume, start, verify

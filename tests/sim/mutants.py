@@ -9,9 +9,9 @@ from unittest.mock import patch
 from kvd1.control import statements, triggers
 from kvd1.control.run import Run
 from kvd1.live import drain, sweep, walk
-from kvd1.passes.compare import Pass
 from kvd1.passes.key_writer import KeyWriter
 from kvd1.passes.row_writer import RowWriter
+from kvd1.passes.toward_d1 import TowardD1
 from kvd1.tasks import start
 from kvd1.worker import wrapper
 from tests.sim.scenario import KEYS, build, scenario_of
@@ -181,7 +181,7 @@ MUTANTS = {
         seed=2,
     ),
     "sweep of D1's keys": Mutant(
-        [(Pass._toward_d1, "if not self.job.fresh:", "if False:")],
+        [(TowardD1.in_order, "if not self.job.fresh:", "if False:")],
         _focus("d1", 2, 3),
         seed=80,
     ),

@@ -11,7 +11,7 @@ from kvd1 import limits
 from kvd1.context import Context
 from kvd1.control import triggers
 from kvd1.mapping import sql
-from kvd1.passes.item import Outcome
+from kvd1.outcomes import Outcome
 from kvd1.results import Report
 
 _FIXED_REQUESTS = 12  # the schema, the control tables, the claim and the ending

@@ -12,7 +12,8 @@ from kvd1.mapping.columns import table_columns
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.diff import LIKELY_SECRET, MASK, masked, show_bytes
 from kvd1.mapping.shape import Child, Document, Family, Field
-from kvd1.passes.item import Item, Outcome
+from kvd1.outcomes import Outcome
+from kvd1.passes.item import Item
 from kvd1.spec.paths import Steps, show_path
 from kvd1.spec.words import suggest
 

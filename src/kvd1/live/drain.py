@@ -11,8 +11,9 @@ from kvd1.control.run import Run
 from kvd1.entry import Reason, to_json
 from kvd1.errors import GateError, TransientError
 from kvd1.live.push import Dirty, Pushed, clear, dirty_pages, push
-from kvd1.passes.compare import Job
-from kvd1.passes.item import DIFFERENCES, Item, Outcome
+from kvd1.outcomes import DIFFERENCES, Outcome
+from kvd1.passes.item import Item
+from kvd1.passes.job import Job
 from kvd1.passes.running import open_tally, run_pass
 from kvd1.passes.tally import Tally, read_findings
 from kvd1.stores.base import Statement

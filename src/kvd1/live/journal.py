@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from kvd1 import limits
 from kvd1.context import Context
 from kvd1.entry import to_json
-from kvd1.passes.item import DIFFERENCES, UNREADABLE, Outcome
+from kvd1.outcomes import DIFFERENCES, Outcome
+from kvd1.passes.item import UNREADABLE
 from kvd1.passes.tally import Tally, read_findings
 
 Explains = Callable[[int, int, int], bool]  # given a key's seq, stamp and dirty

@@ -10,8 +10,9 @@ from kvd1.context import Context
 from kvd1.control.run import Run
 from kvd1.errors import GateError
 from kvd1.live.journal import excuse
-from kvd1.passes.compare import Job
-from kvd1.passes.item import DIFFERENCES, REPAIRED, UNREADABLE, Outcome
+from kvd1.outcomes import DIFFERENCES, REPAIRED, Outcome
+from kvd1.passes.item import UNREADABLE
+from kvd1.passes.job import Job
 from kvd1.passes.row_writer import RowWriter
 from kvd1.passes.running import REPORTED, open_tally, run_pass
 from kvd1.passes.tally import Tally, read_findings

@@ -2,39 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any
 
 from kvd1 import limits
 from kvd1.entry import Entry, Reason
 from kvd1.mapping.diff import Difference
 from kvd1.mapping.shape import Family
+from kvd1.outcomes import REPAIRED, Outcome
 
-
-class Outcome(StrEnum):
-    ADDED = "added"
-    UPDATED = "updated"
-    PRUNED = "pruned"
-    SAME = "same"
-    CHANGED = "changed"  # added or same, after a change that the spec declares
-    MISSING = "missing"
-    DIFFERS = "differs"
-    EXTRA = "extra"
-    REJECTED = "rejected"
-    UNMATCHED = "unmatched"
-    KEPT = "kept"
-    EXPIRED = "expired"
-    STALE = "stale"  # a hand-kept index key that its query answers differently
-    IN_FLIGHT = "in_flight"  # written while the pass ran
-
-
-DIFFERENCES = (Outcome.MISSING, Outcome.DIFFERS, Outcome.EXTRA)
-UNFINISHED = (*DIFFERENCES, Outcome.REJECTED, Outcome.UNMATCHED)
-REPAIRED = {
-    Outcome.MISSING: Outcome.ADDED,
-    Outcome.DIFFERS: Outcome.UPDATED,
-    Outcome.EXTRA: Outcome.PRUNED,
-}
 UNREADABLE = Reason("key", "is in KV's listing, but reading it finds nothing")
 
 

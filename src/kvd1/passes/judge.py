@@ -14,7 +14,8 @@ from kvd1.mapping.diff import Difference, differences
 from kvd1.mapping.expected import expected
 from kvd1.mapping.fit import parse_reason
 from kvd1.mapping.shape import Family
-from kvd1.passes.item import Item, Outcome, by_family
+from kvd1.outcomes import Outcome
+from kvd1.passes.item import Item, by_family
 
 TOO_LARGE = Reason("value", f"is over {limits.ENTRY_BYTES:,} bytes encoded, too large for a D1 row")
 # KV refuses an expiration under 60 s away; the rest covers the request and the clocks.

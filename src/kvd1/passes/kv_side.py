@@ -11,7 +11,8 @@ from kvd1 import limits
 from kvd1.context import Context
 from kvd1.entry import Entry, to_json
 from kvd1.mapping.shape import Family
-from kvd1.passes.item import UNREADABLE, Item, Outcome
+from kvd1.outcomes import Outcome
+from kvd1.passes.item import UNREADABLE, Item
 from kvd1.stores.base import Listed
 from kvd1.stores.listing import pages
 from kvd1.stores.sqlite_d1 import scratch

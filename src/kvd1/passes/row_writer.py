@@ -17,7 +17,8 @@ from kvd1.entry import Reason, to_json
 from kvd1.errors import SqlError, StoreError
 from kvd1.mapping import sql, write
 from kvd1.mapping.shape import Family
-from kvd1.passes.item import UNREADABLE, Item, Outcome
+from kvd1.outcomes import Outcome
+from kvd1.passes.item import UNREADABLE, Item
 from kvd1.passes.judge import encoded
 from kvd1.passes.tally import Tally
 from kvd1.stores.base import Listed, Statement

@@ -7,9 +7,10 @@ from typing import Any
 from kvd1.context import Context
 from kvd1.control.ledger import Lane, Ledger
 from kvd1.control.run import Run
-from kvd1.passes.compare import Job, Pass
-from kvd1.passes.item import UNFINISHED, Outcome
-from kvd1.passes.tally import Checkpoint, Counts, Tally, read_findings, totals
+from kvd1.outcomes import UNFINISHED, Counts, Outcome, totals
+from kvd1.passes.compare import Pass
+from kvd1.passes.job import Job
+from kvd1.passes.tally import Checkpoint, Tally, read_findings
 from kvd1.results import Report, entries, plural
 
 REPORTED = (*UNFINISHED, Outcome.STALE)
@@ -39,10 +40,10 @@ def run_pass(context: Context, tally: Tally, job: Job) -> list[str]:
     """Returns notes on what the pass could not check."""
     comparison = Pass(context, tally, job)
     comparison.run()
-    if not comparison.kv.inexact:
+    if not comparison.stages.kv.inexact:
         return []
     return [
-        f"{plural(comparison.kv.inexact, 'whole value')} came from bulk reads, which hide a "
+        f"{plural(comparison.stages.kv.inexact, 'whole value')} came from bulk reads, which hide a "
         "leading "
         'byte order mark. If values may begin with one, pass --exact or use type = "blob".'
     ]

@@ -1,33 +1,22 @@
 """A pass's checkpoint: how far it is, what it has counted, and the findings that go with it."""
 
 import json
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from kvd1.control.ledger import Lane, Ledger
 from kvd1.control.run import Run
 from kvd1.entry import Reason, to_json
 from kvd1.errors import GateError
 from kvd1.mapping.diff import Difference
-from kvd1.passes.item import Item, Outcome
+from kvd1.outcomes import Counts, Finding, Outcome, totals
+from kvd1.passes.item import Item
 from kvd1.stores.base import Statement
 
 FORMAT = 1
 MOST_FINDINGS = 10_000  # of each outcome; rejects have no limit
 _FINDINGS_PER_STATEMENT = 250
-
-Counts = dict[str, dict[str, int]]  # family, or "" for unmatched keys, to outcome to count
-
-
-class Finding(NamedTuple):
-    key: str
-    outcome: Outcome
-    family: str
-    field: str = ""
-    cause: str = ""
-    differences: Sequence[Difference] = ()
 
 
 def read_findings(
@@ -49,10 +38,6 @@ def recorded_rejects(ledger: Ledger, keys: Sequence[str]) -> dict[str, Reason]:
         to_json(keys),
     )
     return {key: Reason(place, cause) for key, place, cause in rows}
-
-
-def totals(counts: Counts) -> Counter[str]:
-    return sum((Counter(family) for family in counts.values()), Counter())
 
 
 @dataclass

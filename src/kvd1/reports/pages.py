@@ -8,7 +8,7 @@ import jinja2
 from kvd1.files import write_text
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.shape import Document, Family, Field
-from kvd1.passes.item import Outcome
+from kvd1.outcomes import Outcome
 from kvd1.reports import markdown
 from kvd1.reports.text import cost_grid, counts_grid, label, plain
 from kvd1.results import EXAMPLE_KEYS, Grid, Report

@@ -10,7 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from kvd1.passes.item import Outcome
+from kvd1.outcomes import Outcome
 from kvd1.reports.text import cost_grid, counts_grid, duration, label, plain
 from kvd1.results import EXAMPLE_KEYS, Checklist, Grid, Report, Result, plural
 

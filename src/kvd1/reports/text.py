@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from kvd1 import limits
-from kvd1.passes.item import Outcome
+from kvd1.outcomes import Outcome
 from kvd1.results import Grid, Report
 
 _INVISIBLE = re.compile(

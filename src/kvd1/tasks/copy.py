@@ -6,13 +6,13 @@ from kvd1.context import Context
 from kvd1.control.ledger import State
 from kvd1.errors import GateError, UsageError
 from kvd1.live.ladder import Mode
-from kvd1.passes.compare import Action, Job
+from kvd1.outcomes import UNFINISHED, Outcome, totals
 from kvd1.passes.d1_side import D1Side
-from kvd1.passes.item import UNFINISHED, Outcome
+from kvd1.passes.job import Action, Job
 from kvd1.passes.key_writer import KeyWriter
 from kvd1.passes.row_writer import RowWriter
 from kvd1.passes.running import REPORTED, open_tally, report_of, run_pass
-from kvd1.passes.tally import MOST_FINDINGS, Checkpoint, Tally, totals
+from kvd1.passes.tally import MOST_FINDINGS, Checkpoint, Tally
 from kvd1.results import Report, entries, listed
 
 

@@ -6,8 +6,8 @@ from kvd1.context import Context
 from kvd1.control.ledger import ModeRecord, State
 from kvd1.control.statements import NOW, wrapper_id
 from kvd1.errors import GateError
-from kvd1.passes.item import DIFFERENCES, Outcome
-from kvd1.passes.tally import Checkpoint, totals
+from kvd1.outcomes import DIFFERENCES, Outcome, totals
+from kvd1.passes.tally import Checkpoint
 from kvd1.results import Check, listed, plural
 from kvd1.tasks.verify import backfills
 

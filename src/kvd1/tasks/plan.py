@@ -9,9 +9,10 @@ from kvd1.advice.cost import Meter
 from kvd1.advice.profile import Profile
 from kvd1.context import Context
 from kvd1.errors import UsageError
-from kvd1.passes.compare import Action, Job, report_only
+from kvd1.outcomes import UNFINISHED, Outcome
 from kvd1.passes.d1_side import D1Side
-from kvd1.passes.item import UNFINISHED, Item, Outcome
+from kvd1.passes.item import Item
+from kvd1.passes.job import Action, Job, report_only
 from kvd1.passes.row_writer import RowWriter
 from kvd1.passes.running import REPORTED, open_tally, report_of, run_pass
 from kvd1.passes.tally import Tally

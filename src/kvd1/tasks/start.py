@@ -15,12 +15,11 @@ from kvd1.live.journal import journal_rows
 from kvd1.live.ladder import ROUTES, Mode, mode_of
 from kvd1.live.sweep import copy_live
 from kvd1.live.walk import Walk, record_bookmark
-from kvd1.passes.compare import EmptySourceError, Job
+from kvd1.outcomes import DIFFERENCES, Outcome, totals
 from kvd1.passes.d1_side import D1Side
-from kvd1.passes.item import DIFFERENCES, Outcome
+from kvd1.passes.job import EmptySourceError, Job
 from kvd1.passes.key_writer import KeyWriter
 from kvd1.passes.running import REPORTED, open_tally, report_of, run_pass
-from kvd1.passes.tally import totals
 from kvd1.results import Report, entries, listed
 from kvd1.stores.base import Statement
 from kvd1.stores.listing import pages

@@ -7,8 +7,8 @@ from kvd1.control.ledger import RunRecord, State
 from kvd1.control.statements import NOW
 from kvd1.live.ladder import ROUTES, Mode, mode_of
 from kvd1.mapping.fit import parse_reason
-from kvd1.passes.item import UNFINISHED, Outcome
-from kvd1.passes.tally import Counts, Finding, read_findings, totals
+from kvd1.outcomes import UNFINISHED, Counts, Finding, Outcome, totals
+from kvd1.passes.tally import read_findings
 from kvd1.results import Report, Result, entries, listed, plural
 from kvd1.tasks.gates import cutover_checks, wrapper_check
 

@@ -6,10 +6,11 @@ from kvd1.control.ledger import ModeRecord
 from kvd1.errors import GateError
 from kvd1.live.journal import excuse, journal_rows
 from kvd1.live.ladder import Mode
-from kvd1.passes.compare import Job
-from kvd1.passes.item import DIFFERENCES, UNFINISHED, UNREADABLE, Item, Outcome
+from kvd1.outcomes import DIFFERENCES, UNFINISHED, Outcome, totals
+from kvd1.passes.item import UNREADABLE, Item
+from kvd1.passes.job import Job
 from kvd1.passes.running import open_tally, report_of, run_pass
-from kvd1.passes.tally import Tally, totals
+from kvd1.passes.tally import Tally
 from kvd1.results import Report, entries, listed, plural
 from kvd1.tasks.copy import remedy
 
