@@ -133,3 +133,14 @@ def test_it_only_adds_unless_told_leaves_other_keys_and_resumes(project):
     assert kvd1.Migration(project.folder / "kvd1.toml").copy(overwrite=True, prune=True).ok
     expected = {f"note:{n}": f"v{n}".encode() for n in range(1, 2501)} | {"other": b"o"}
     assert {key: value for key, (value, *_) in project.dumped().items()} == expected
+
+
+def test_a_blob_too_large_for_a_bulk_write_is_rejected_alone(real):
+    real.stores = '[kv]\nbinding = "STATE"\n[d1]\nfile = "d1.sqlite"\n'
+    real.sql(
+        "CREATE TABLE files (name TEXT PRIMARY KEY, body BLOB)",
+        "INSERT INTO files VALUES ('small', x'ff'), ('large', randomblob(19660801))",
+    )
+    real.spec('[families.files]\nkey = "{name}"\nvalue = { column = "body", type = "blob" }', "kv")
+    assert "18.75 MiB" in real.json("copy", expect=1).found("rejected")["large"]["cause"]
+    assert list(real.kv.keys()) == ["small"]

@@ -74,6 +74,13 @@ def kv_refusal(entry: Entry) -> Reason | None:
     return key_refusal(entry.key)
 
 
+def bulk_refusal(entry: Entry) -> Reason | None:
+    """Why an entry that KV could hold cannot be sent to it."""
+    if len(entry.value) > limits.KV_BULK_BINARY_BYTES and to_text(entry.value) is None:
+        return Reason("value", "is binary and over 18.75 MiB, the most that a bulk write takes")
+    return None
+
+
 def _rounds_in_javascript(text: str) -> bool:
     rounded: list[bool] = []
     json.loads(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from kvd1 import limits
 from kvd1.context import Context
-from kvd1.entry import Reason, key_refusal, kv_refusal, to_json
+from kvd1.entry import Reason, bulk_refusal, key_refusal, kv_refusal, to_json
 from kvd1.passes.d1_side import D1Side
 from kvd1.passes.item import Item
 from kvd1.passes.key_writer import Changes, KeyWriter
@@ -42,7 +42,9 @@ def push(context: Context, dirty: Sequence[Dirty], check: Callable[[], None]) ->
         D1Side(context).fill(moving)
         changes: Changes = {}
         for item, known in zip(items, some, strict=True):
-            if reason := item.reason or (item.d1 and kv_refusal(item.d1)):
+            if reason := item.reason or (
+                item.d1 and (kv_refusal(item.d1) or bulk_refusal(item.d1))
+            ):
                 pushed.refused[known] = reason
             elif item.family and item.family.kind != "keep" and not key_refusal(item.key):
                 changes[item.key] = item.d1

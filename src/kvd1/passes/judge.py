@@ -8,7 +8,7 @@ import apsw
 
 from kvd1 import limits
 from kvd1.context import Context
-from kvd1.entry import Entry, Reason, kv_refusal, to_json
+from kvd1.entry import Entry, Reason, bulk_refusal, kv_refusal, to_json
 from kvd1.mapping import wire
 from kvd1.mapping.diff import Difference, differences
 from kvd1.mapping.expected import expected
@@ -74,6 +74,9 @@ class Judge:
             if target and _lengthened(source, target, now):
                 target = dataclasses.replace(target, expiration=source.expiration)
             self._compare(item, item.family, source, target)
+            unsent = item.outcome is not Outcome.SAME and self.context.kv.remote
+            if unsent and (reason := bulk_refusal(source)):
+                item.reject(reason)
 
     def _compare(self, item: Item, family: Family, source: Entry, target: Entry | None) -> None:
         if target is None:

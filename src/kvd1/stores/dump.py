@@ -31,7 +31,7 @@ _decode = json.JSONDecoder(object_pairs_hook=_object, parse_constant=not_json).r
 
 def to_record(entry: Entry) -> dict[str, Any]:
     record: dict[str, Any] = {"key": entry.key, "value": to_text(entry.value)}
-    if record["value"] is None or (len(entry.value) > _CHUNK and _escapes_badly(entry.value)):
+    if record["value"] is None or _escapes_badly(entry.value):
         record |= {"value": base64.b64encode(entry.value).decode(), "base64": True}
     if entry.metadata is not None:
         record["metadata"] = json.loads(entry.metadata)
@@ -41,7 +41,8 @@ def to_record(entry: Entry) -> dict[str, Any]:
 
 
 def _escapes_badly(value: bytes) -> bool:
-    return re.search(rb"[\x00-\x08\x0e-\x1f]", value) is not None
+    large = _CHUNK < len(value) <= limits.KV_BULK_BINARY_BYTES
+    return large and re.search(rb"[\x00-\x08\x0e-\x1f]", value) is not None
 
 
 def write_dump(path: Path, entries: Iterable[Entry]) -> None:
