@@ -1,7 +1,6 @@
 """On `wrangler dev`: directly, and behind a front with the account's latency and rate limit."""
 
 import json
-from itertools import count
 
 from benchmarks.data import BLOB_SPEC, SPEC, blobs, documents
 from benchmarks.measure import Table
@@ -10,7 +9,7 @@ from tests.support.front import ACCOUNT, TOKEN, Front, RateLimit
 from tests.support.project import Project
 from tests.support.runtime import API, IDLE_WORKER, serve, wrangler_config
 
-ENTRIES = 20_000
+ENTRIES = 10_000
 BLOBS = 600
 SCRIPT_KEYS = 100
 
@@ -22,11 +21,11 @@ def _emptied(d1):
 
 
 def local(folder, runs):
-    stores = {f"S{n}": f"s{n}" for n in range(runs + 2)}
+    stores = {f"S{n}": f"s{n}" for n in range(3)}
     (folder / "server").mkdir()
     (folder / "server/wrangler.json").write_text(json.dumps(wrangler_config(stores, {"DB": "db"})))
     (folder / "server/worker.js").write_text(IDLE_WORKER)
-    table, project, spare = Table("On wrangler dev"), Project(folder), count(1)
+    table, project = Table("On wrangler dev"), Project(folder)
     with serve(folder / "server") as runtime:
         access, base = json.dumps({"local_url": runtime.url}), runtime.url + API
         runtime.kv("s0").put(list(documents(ENTRIES)))
@@ -44,18 +43,24 @@ def local(folder, runs):
                 "db",
                 SCRIPT_KEYS,
             )
-            for to, kv in (("d1", "s0"), ("kv", f"s{next(spare)}")):
-                project.bind(kv, "db")
-                project.spec(SPEC, to)
-                table.run(f"copy to {to.upper()}", project, ENTRIES, "kvd1", "copy", access)
-                table.run(f"verify to {to.upper()}", project, ENTRIES, "kvd1", "verify", access)
-        large = runtime.kv(f"s{next(spare)}")
-        for record in blobs(6, limits.KV_VALUE_BYTES):
-            large.put([record])
-        project.bind(large.id, "db")
-        table.run(
-            "25 MiB values to D1 (rejected)", project.spec(BLOB_SPEC), 6, "kvd1", "copy", access
+            project.bind("s0", "db")
+            for command in ("copy", "verify"):
+                table.run(f"{command} to D1", project.spec(SPEC), ENTRIES, "kvd1", command, access)
+        project.bind("s1", "db")
+        for command in ("copy", "verify"):  # once: the local KV takes writes slowly
+            table.run(
+                f"{command} to KV", project.spec(SPEC, "kv"), ENTRIES, "kvd1", command, access
+            )
+        value, binary = (
+            b"\xff" * limits.KV_VALUE_BYTES,
+            {"Content-Type": "application/octet-stream"},
         )
+        for n in range(6):
+            path = f"{API}/storage/kv/namespaces/s2/values/file:{n}"
+            runtime.client.put(path, content=value, headers=binary).raise_for_status()
+        project.bind("s2", "db")
+        project.spec(BLOB_SPEC)
+        table.run("25 MiB values to D1 (rejected)", project, 6, "kvd1", "copy", access)
     table.show()
     table.compare("copy to D1", "read loop")
     table.compare("per-key script", "read loop")
@@ -109,12 +114,9 @@ def front(folder, runs):
                 _emptied(d1)
                 measure(f"copy, {path}", ENTRIES, "kvd1", "copy", access)
                 measure(f"verify, {path}", ENTRIES, "kvd1", "verify", access)
-        project.spec(SPEC, "kv")
         d1.sql("DELETE FROM sessions WHERE started_at >= 1790002000")
         for path, access in (("REST", "{}"), ("gateway", "GATEWAY")):
-            keys = list(kv.keys())
-            for start in range(0, len(keys), 5000):
-                kv.delete(keys[start : start + 5000])
+            project.spec(SPEC.replace('"session:', f'"{path}:'), "kv")  # keys that KV lacks
             measure(f"copy to KV, {path}", 2000, "kvd1", "copy", access)
     table.show()
     for job in ("copy", "verify", "binary copy"):
