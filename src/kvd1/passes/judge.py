@@ -93,10 +93,10 @@ class Judge:
                 continue
             small = []
             for number, item in enumerate(members):
-                if side == "kv" and item.kv and too_large(item.kv, family.whole == "blob"):
-                    yield item, TOO_LARGE
-                else:
+                if not too_large(getattr(item, side), family.whole == "blob"):
                     small.append((number, item))
+                elif side == "kv":  # KV can take what no row could
+                    yield item, TOO_LARGE
             query = self.context.mapping.statements[family.name].fit
             for number, why in list(
                 self._local.execute(query, (to_json(encoded(family, small, side)),))

@@ -8,7 +8,6 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import apsw
 
@@ -65,11 +64,8 @@ class FileKV:
                         change = json.loads(line)
                     except ValueError:
                         continue  # cut short, so never acknowledged
-                    self._apply(index, change)
-
-    def _apply(self, index: apsw.Connection, change: dict[str, Any]) -> None:
-        _insert(index, "REPLACE", (from_record(record, 0) for record in change["put"]))
-        index.executemany("DELETE FROM kv WHERE key = ?", [(key,) for key in change["delete"]])
+                    puts = [from_record(record, 0) for record in change["put"]]
+                    _apply(index, puts, change["delete"])
 
     def list(self, prefix: str, cursor: str | None) -> Page:
         self.usage.counts["kv_lists"] += 1
@@ -91,17 +87,18 @@ class FileKV:
             yield None if value is None else listed.entry(value)
 
     def put(self, entries: Sequence[Entry]) -> Sequence[str]:
-        return self._write({"put": [to_record(entry) for entry in entries], "delete": []})
+        return self._write(entries, [])
 
     def delete(self, keys: Sequence[str]) -> Sequence[str]:
-        return self._write({"put": [], "delete": keys})
+        return self._write([], keys)
 
-    def _write(self, change: dict[str, Any]) -> Sequence[str]:
+    def _write(self, puts: Sequence[Entry], deletes: Sequence[str]) -> Sequence[str]:
         index = self._index
         try:
             self._log.parent.mkdir(parents=True, exist_ok=True)
             with open(self._log, "ab", opener=private) as log:
-                log.write(b"\n" + to_json(change).encode())
+                log.write(b"\n")
+                log.write(to_json({"put": list(map(to_record, puts)), "delete": deletes}).encode())
                 log.flush()
                 os.fsync(log.fileno())
         except OSError as error:
@@ -109,7 +106,7 @@ class FileKV:
                 f"Cannot write beside {self.path}: {error.strerror}.", "Check the folder and disk."
             ) from error
         with index:
-            self._apply(index, change)
+            _apply(index, puts, deletes)
         self.writable = True
         return []
 
@@ -122,6 +119,11 @@ class FileKV:
             self._log.unlink(missing_ok=True)
         if self._loaded:
             self._loaded.close()
+
+
+def _apply(index: apsw.Connection, puts: Sequence[Entry], deletes: Sequence[str]) -> None:
+    _insert(index, "REPLACE", puts)
+    index.executemany("DELETE FROM kv WHERE key = ?", [(key,) for key in deletes])
 
 
 def _insert(index: apsw.Connection, verb: str, entries: Iterable[Entry]) -> None:
