@@ -13,6 +13,7 @@ from kvd1.control import triggers
 from kvd1.mapping import sql
 from kvd1.outcomes import Outcome
 from kvd1.results import Report
+from kvd1.stores.gateway import GatewayKV
 
 _FIXED_REQUESTS = 12  # the schema, the control tables, the claim and the ending
 _FIXED_ROWS = 40
@@ -85,10 +86,9 @@ class Meter:
     def __init__(self, context: Context, local: apsw.Connection) -> None:
         self.context, self.local = context, local
         self._requests = context.usage.counts["requests"]
-        self._rows = self._weighted_rows()
-        self._changes = local.total_changes()
+        self._rows = self._row_counts()
 
-    def _weighted_rows(self) -> dict[str, int]:
+    def _row_counts(self) -> dict[str, int]:
         """Rows in each table that the mapping can write."""
         tables = self.context.layout.involved if self.context.spec.to == "d1" else ()
         return {t: self.local.execute(f"SELECT count(*) FROM {sql.name(t)}").get for t in tables}
@@ -110,7 +110,7 @@ class Meter:
         copy: Counter[str] = Counter()
         size, per_put = None, 0
         if context.spec.to == "d1":
-            added = {t: (n - self._rows[t]) * scale for t, n in self._weighted_rows().items()}
+            added = {t: (n - self._rows[t]) * scale for t, n in self._row_counts().items()}
             rows = sum(max(n, 0) * self._weight(table) for table, n in added.items())
             rows += (counts[Outcome.UPDATED] + counts[Outcome.PRUNED]) * 2 + counts[
                 Outcome.REJECTED
@@ -155,7 +155,7 @@ class Meter:
             live,
             per_put,
             size,
-            metered=context.kv.remote and context.kv.write_keys >= limits.BATCH_ENTRIES,
+            metered=context.kv.remote and not isinstance(context.kv, GatewayKV),
         )
 
     def _reads(self, report: Report, scale: int, pages: int) -> int:

@@ -32,8 +32,6 @@ class SchemaObject(NamedTuple):
 class TableColumn(NamedTuple):
     name: str
     declared: str
-    required: bool
-    has_default: bool
     generated: bool
 
     @property
@@ -139,8 +137,8 @@ def _shared(objects: tuple[SchemaObject, ...]) -> Catalog:
 def _describe(local: apsw.Connection, item: SchemaObject, has_rowid: bool) -> Table:
     info = list(local.execute(f"PRAGMA table_xinfo({sql.name(item.name)})"))
     columns = {
-        name.lower(): TableColumn(name, declared, bool(required), default is not None, hidden > 0)
-        for _, name, declared, required, default, _, hidden in info
+        name.lower(): TableColumn(name, declared, hidden > 0)
+        for _, name, declared, *_, hidden in info
     }
     primary_key = _primary_key(local, item.name)
     indexes = [Index(tuple(map(str.lower, primary_key)), True)] if primary_key else []

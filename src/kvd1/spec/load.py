@@ -78,6 +78,8 @@ def _explain(problem: ErrorDetails) -> str:
     if problem["type"] == "missing":
         stray = place[0] == "families" and place[-1] == "key"
         return f"{where} is missing." + " Is the family's name mistyped in a heading?" * stray
+    if place == ["name"]:
+        return "name must be at most 64 ASCII letters, digits, dots, dashes and underscores."
     if problem["type"] == "literal_error":
         given = str(problem["input"])
         choices = re.findall(r"'(\w+)'", problem["ctx"]["expected"])
