@@ -17,7 +17,12 @@ from kvd1.stores.gateway import GatewayKV
 
 _FIXED_REQUESTS = 12  # the schema, the control tables, the claim and the ending
 _FIXED_ROWS = 40
+_LIVE_REQUESTS = 60  # the triggers, the checks and the changes of mode
+_MODES_PUBLISHED = 5
+_JOURNAL_ROWS = 3  # a put sets and clears its flag, and writes its journal row
+_READS_PER_ROW = 4  # D1 also counts the rows of json_each and of each subquery
 _SLOW_SECONDS = 600
+_DATABASE_BYTES = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 
 
 @dataclass(frozen=True)
@@ -100,67 +105,53 @@ class Meter:
         return indexes + self.context.layout.table(table).has_rowid
 
     def estimate(self, report: Report, scale: int, fresh: bool) -> Cost:
+        """`scale` is the number of keys that each sampled one stands for."""
         context = self.context
         counts = Counter({outcome: n * scale for outcome, n in report.counts.items()})
-        keys = counts.total()
-        moving = keys - counts[Outcome.KEPT] - counts[Outcome.UNMATCHED]
+        pages = math.ceil(counts.total() / limits.BATCH_ENTRIES)
         written = counts[Outcome.ADDED] + counts[Outcome.CHANGED] + counts[Outcome.UPDATED]
-        pages = math.ceil(keys / limits.BATCH_ENTRIES)
+        moving = counts.total() - counts[Outcome.KEPT] - counts[Outcome.UNMATCHED]
         measured = (context.usage.counts["requests"] - self._requests) * scale
-        copy: Counter[str] = Counter()
+        reads = self._read_requests(report, scale) + pages
+        live = Counter(kv_writes=_MODES_PUBLISHED, requests=_LIVE_REQUESTS)
         size, per_put = None, 0
         if context.spec.to == "d1":
-            added = {t: (n - self._rows[t]) * scale for t, n in self._row_counts().items()}
-            rows = sum(max(n, 0) * self._weight(table) for table, n in added.items())
-            rows += (counts[Outcome.UPDATED] + counts[Outcome.PRUNED]) * 2 + counts[
-                Outcome.REJECTED
-            ]
-            reads = (
-                measured if context.kv.remote and scale == 1 else self._reads(report, scale, pages)
-            )
-            copy.update(kv_reads=moving, kv_lists=pages, d1_rows_written=rows + pages + _FIXED_ROWS)
-            copy.update(requests=reads + pages * (1 if fresh else 2), d1_rows_read=4 * rows)
-            pragmas = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-            size = int(self.local.execute(pragmas).get) * scale
-            indexes = len(triggers.wrapper_indexes(context.layout)) / max(
-                len(context.mapping.mapped), 1
-            )
-            per_put = math.ceil(rows / max(written, 1) + indexes) + 3  # the flag twice, the journal
-            extra_rows = round(indexes * written)
-            again = Counter(
-                kv_reads=moving, kv_lists=pages, requests=reads + pages, d1_rows_read=4 * rows
-            )
+            rows = self._rows_written(counts, scale)
+            reads = measured if measured and scale == 1 else reads
+            comparison = Counter(kv_reads=moving, kv_lists=pages, requests=reads + pages)
+            comparison["d1_rows_read"] = _READS_PER_ROW * rows
+            copy = comparison + Counter(d1_rows_written=rows, requests=0 if fresh else pages)
+            indexes = len(triggers.wrapper_indexes(context.layout))
+            per_entry = indexes / max(len(context.mapping.mapped), 1)
+            live["d1_rows_written"] = round(per_entry * written)
+            per_put = math.ceil(rows / max(written, 1) + per_entry) + _JOURNAL_ROWS
+            size = int(self.local.execute(_DATABASE_BYTES).get) * scale
         else:
-            existing = moving - counts[Outcome.ADDED]
-            copy.update(
-                kv_reads=existing, kv_lists=math.ceil((keys - counts[Outcome.ADDED]) / 1000) or 1
-            )
-            copy.update(
+            comparison = Counter(kv_reads=moving, kv_lists=pages, requests=reads + pages)
+            rows_read = context.usage.counts["d1_rows_read"] * scale
+            comparison["d1_rows_read"] = rows_read or _READS_PER_ROW * moving
+            copy = Counter(
+                requests=(measured or pages) + 2 * math.ceil(written / limits.BATCH_ENTRIES),
+                kv_reads=moving - counts[Outcome.ADDED],
+                kv_lists=1 + (counts.total() - counts[Outcome.ADDED]) // limits.KV_LIST_KEYS,
                 kv_writes=written,
                 kv_deletes=counts[Outcome.PRUNED],
-                d1_rows_written=pages + _FIXED_ROWS,
+                d1_rows_read=comparison["d1_rows_read"],
             )
-            rows_read = context.usage.counts["d1_rows_read"] * scale or 4 * moving
-            copy.update(
-                requests=(measured or pages) + 2 * math.ceil(written / 1000), d1_rows_read=rows_read
-            )
-            extra_rows = 0
-            again = Counter(kv_reads=moving, kv_lists=pages, d1_rows_read=rows_read)
-            again["requests"] = self._reads(report, scale, pages) + pages
-        copy["requests"] += _FIXED_REQUESTS
-        # A live migration is the copy, a verify, and one more comparison at the gate.
-        live = copy + again + again + Counter(d1_rows_written=extra_rows, kv_writes=5, requests=60)
-        return Cost(
-            copy,
-            live,
-            per_put,
-            size,
-            metered=context.kv.remote and not isinstance(context.kv, GatewayKV),
-        )
+        copy += Counter(requests=_FIXED_REQUESTS, d1_rows_written=pages + _FIXED_ROWS)
+        live += copy + comparison + comparison  # the backfill, the verify and the gate
+        metered = context.kv.remote and not isinstance(context.kv, GatewayKV)
+        return Cost(copy, live, per_put, size, metered)
 
-    def _reads(self, report: Report, scale: int, pages: int) -> int:
-        """REST requests that reading KV takes: blobs singly, the rest by the hundred."""
-        requests = pages
+    def _rows_written(self, counts: Counter[str], scale: int) -> int:
+        grown = {t: max(n - self._rows[t], 0) for t, n in self._row_counts().items()}
+        added = scale * sum(n * self._weight(table) for table, n in grown.items())
+        replaced = counts[Outcome.UPDATED] + counts[Outcome.PRUNED]
+        return added + 2 * replaced + counts[Outcome.REJECTED]
+
+    def _read_requests(self, report: Report, scale: int) -> int:
+        """Over REST: blobs singly, and the rest by the hundred."""
+        requests = 0
         for family in self.context.mapping.mapped:
             count = sum(report.families.get(family.name, {}).values()) * scale
             single = family.whole == "blob" or (family.whole and self.context.exact)
