@@ -3,6 +3,7 @@ from itertools import count
 
 import pytest
 
+from tests.support.hostile import with_hostile_data
 from tests.support.project import Project
 from tests.support.runtime import IDLE_WORKER, serve, wrangler_config
 
@@ -45,6 +46,11 @@ def runtime(tmp_path_factory):
 def project(tmp_path):
     """On embedded stores."""
     return Project(tmp_path)
+
+
+@pytest.fixture
+def hostile(project):
+    return with_hostile_data(project)
 
 
 @pytest.fixture

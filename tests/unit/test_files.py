@@ -1,4 +1,4 @@
-"""Specs, Wrangler configs and dumps as people save them."""
+"""Specs and dumps as people save them."""
 
 import json
 import stat
@@ -76,31 +76,6 @@ def test_a_ttl_in_a_dump_becomes_an_expiration_that_verifies(project):
     assert project.sql("SELECT expires_at - unixepoch() BETWEEN 1 AND 600 FROM sessions") == [(1,)]
     project.sql("UPDATE sessions SET expires_at = expires_at - 60")
     project.run("verify")
-
-
-CONFIGS = {
-    "wrangler.jsonc": """\ufeff{ // a comment, and a URL: https://example.com
-      "kv_namespaces": [{ "binding": "STATE", "id": "wrong" }],
-      "env": { "staging": { /* inherits no bindings */
-        "kv_namespaces": [{ "binding": "STATE", "id": "KV_ID", },],
-        "d1_databases": [{ "binding": "DB", "database_id": "D1_ID" }], }, },\r\n}""",
-    "wrangler.toml": """\ufeff[[env.staging.kv_namespaces]]\r\nbinding = "STATE" # a comment
-id = "live"\npreview_id = "KV_ID"\n[[env.staging.d1_databases]]
-binding = "DB"\ndatabase_id = "D1_ID" """,
-}
-
-
-@pytest.mark.parametrize("name", CONFIGS)
-def test_bindings_resolve_in_an_environment(real, name):
-    (real.folder / "wrangler.json").unlink()
-    text = CONFIGS[name].replace("KV_ID", real.kv.id).replace("D1_ID", real.d1.id)
-    (real.folder / name).write_bytes(text.encode())
-    real.kv.put(sessions(3))
-    real.spec()
-    assert "staging" in real.run("copy", "--env", "stagign", expect=2).err
-    real.run("copy", expect=2)
-    assert f"STATE ({real.kv.id})" in real.run("copy", "--env", "staging").err
-    assert real.d1.one("SELECT count(*) FROM sessions") == 3
 
 
 def test_files_that_hold_data_are_private(project):

@@ -1,12 +1,10 @@
-"""For arbitrary JSON, bytes, keys and metadata, an entry is rebuilt equal or rejected."""
+"""Arbitrary JSON, bytes, keys and metadata, with a spec that maps them every way."""
 
 import json
 import random
 import struct
 
-import pytest
-
-from tests.support.project import as_json, entries_of, record
+from tests.support.project import as_json, record
 
 FAMILIES = r"""
 [families.loose]
@@ -66,7 +64,9 @@ value = { column = "body", type = "blob" }
 metadata = "meta"
 expiration = { column = "expires_at", store = "iso" }
 """
+
 WHOLE = ("text:", "integer:", "json:", "blob:")
+
 PIECES = [
     "a",
     "007",
@@ -87,6 +87,7 @@ PIECES = [
     "{}",
     "null",
 ]
+
 NUMBERS = [
     "0",
     "-0",
@@ -104,6 +105,7 @@ NUMBERS = [
     "9223372036854775808",
     "0.1234567890123456789012",
 ]
+
 NAMES = [
     "t",
     "i",
@@ -120,6 +122,7 @@ NAMES = [
     "",
     "other",
 ]
+
 NOT_JSON = [
     "{t:1}",
     "{'t':1}",
@@ -223,31 +226,3 @@ def check(original, rejected, returned):
             assert entry == original[key]
         else:
             assert as_json({key: entry}) == as_json({key: original[key]})
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_on_embedded_stores(project, seed):
-    inputs = Inputs(seed)
-    records = [inputs.record(number) for number in range(2500)]
-    project.dump(records).spec(FAMILIES)
-    rejected = project.json("copy", expect=1).found("rejected")
-    assert project.json("verify", expect=1).counts.keys() == {"same", "rejected"}
-    (project.folder / "kv.json").unlink()
-    project.spec(FAMILIES, to="kv").run("copy")
-    check(entries_of(records), rejected, project.dumped())
-
-
-def test_on_the_real_runtime(real, runtime):
-    inputs = Inputs(99)
-    records = [inputs.record(number) for number in range(290)]
-    # A bulk read hides the BOM of a document, whose rows hold the same JSON value without it.
-    records = [
-        r for r in records if r["key"].startswith(WHOLE) or not r["value"].startswith("\ufeff")
-    ]
-    real.kv.put(records)
-    real.spec(FAMILIES)
-    rejected = real.json("copy", expect=1).found("rejected")
-    second, _ = runtime.new_stores()
-    real.bind(second.id, real.d1.id, runtime.url)
-    real.spec(FAMILIES, to="kv").run("copy")
-    check(entries_of(records), rejected, second.entries())

@@ -6,49 +6,9 @@ from contextlib import closing
 
 import pytest
 
-import kvd1
+from tests.support.families import USERS
+from tests.support.interrupting import interrupt
 from tests.support.project import SESSIONS, record, sessions
-
-USERS = '[families.users]\nkey = "user:{id}"\ncolumns = { email = "text", boss = "text" }\n'
-
-
-class StopAfterOneBatch(kvd1.Observer):
-    def progress(self, task, done, total):
-        raise KeyboardInterrupt
-
-
-def interrupt(project, command):
-    with pytest.raises(KeyboardInterrupt):
-        getattr(
-            kvd1.Migration(project.folder / "kvd1.toml", observer=StopAfterOneBatch()), command
-        )()
-
-
-def test_twenty_thousand_entries_on_the_real_runtime(real):
-    real.kv.put(sessions(20_000))
-    real.spec()
-    planned = real.json("plan")
-    assert planned.counts == {"added": 20_000}
-    assert real.d1.sql("SELECT name FROM sqlite_master WHERE name NOT GLOB '_cf_*'") == []
-
-    usage = real.json("copy").json["usage"]
-    assert usage["requests"] <= 13 * 20
-    assert usage["kv_reads"] == 20_000
-    for name in ("requests", "d1_rows_written"):
-        assert planned.json["cost"]["copy"][name] == pytest.approx(usage[name], rel=0.15)
-    assert real.d1.sql(
-        "SELECT count(*), sum(n), sum(id = 's' || n AND user_id = 'u' || (n % 97)),"
-        " sum(extra ->> 'note' = 'é' || n), sum(kv_metadata ->> 'v' = n),"
-        " sum(expires_at = 2100000000 + n) FROM sessions"
-    ) == [(20_000, 19_999 * 10_000, 20_000, 20_000, 6667, 4000)]
-    assert real.d1.sql(
-        "SELECT count(*), sum(content ->> '$' = 'm' || substr(id, 2) || '.' || position) FROM "
-        "messages"
-    ) == [(30_000, 30_000)]
-
-    verified = real.json("verify")
-    assert verified.counts == {"same": 20_000}
-    assert verified.json["usage"]["requests"] <= 13 * 20
 
 
 def test_verify_names_each_planted_fault_and_its_field(project):
@@ -186,18 +146,6 @@ def test_rejects_are_retried_alone_after_the_spec_is_fixed(project):
     assert project.json("rejects").counts == {}
 
 
-def test_foreign_keys_hold_whatever_the_order_even_in_a_cycle(real):
-    real.d1.sql("CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT, boss TEXT REFERENCES users)")
-    bosses = {f"{n:02}": f"{(n + 7) % 30:02}" for n in range(1, 30) if n != 23}
-    bosses |= {"00": "29", "23": "23", "orphan": "nobody", "under-orphan": "orphan"}
-    real.kv.put([record(f"user:{name}", {"boss": boss}) for name, boss in bosses.items()])
-    real.spec(USERS)
-    for command in ("plan", "copy"):
-        ran = real.json(command, expect=1)
-        assert ran.found("rejected").keys() == {"user:orphan", "user:under-orphan"}
-    assert real.d1.one("SELECT count(*) FROM users") == 30
-
-
 def test_a_foreign_key_to_a_later_batch_is_no_reject(project):
     project.sql("CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT, boss TEXT REFERENCES users)")
     project.dump([record(f"user:{n:04}", {"boss": "2099"}) for n in range(2100)])
@@ -211,38 +159,6 @@ def test_a_unique_value_that_a_prune_frees_is_no_reject(project):
     )
     ran = project.dump([record("user:new", {"email": "a@x"})]).spec(USERS).json("copy", "--prune")
     assert ran.counts == {"added": 1, "pruned": 1}
-
-
-@pytest.mark.parametrize(
-    ("ddl", "field"),
-    [
-        (["CREATE TABLE users (id TEXT PRIMARY KEY, email NUMERIC, boss TEXT)"], "users.email"),
-        (
-            ["CREATE TABLE users (id TEXT PRIMARY KEY COLLATE NOCASE, email TEXT, boss TEXT)"],
-            "users.id",
-        ),
-        (
-            ["CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT, boss TEXT NOT NULL)"],
-            "users.boss",
-        ),
-        (
-            [
-                "CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT, boss TEXT)",
-                "CREATE TRIGGER t AFTER INSERT ON users BEGIN UPDATE users SET email = "
-                "ltrim(email, '0'); END",
-            ],
-            "users.email",
-        ),
-    ],
-)
-def test_a_users_table_that_would_alter_an_entry_rejects_it(real, ddl, field):
-    real.d1.sql(*ddl)
-    real.kv.put([record("user:A", {"email": "a", "boss": "b"}), record("user:a", {"email": "007"})])
-    real.spec(USERS)
-    for command in ("plan", "copy"):
-        rejected = real.json(command, expect=1).found("rejected")
-        assert {key: finding["field"] for key, finding in rejected.items()} == {"user:a": field}
-    assert real.d1.sql("SELECT * FROM users") == [("A", "a", "b")]
 
 
 def test_overwriting_keeps_unmapped_columns_and_rows_that_refer_to_the_row(project):
@@ -324,15 +240,6 @@ def test_control_tables_of_a_later_kvd1_are_refused(project):
     project.dump(sessions(1)).spec().run("copy")
     project.sql("INSERT INTO _kvd1_version VALUES ('9999')")
     assert "Upgrade kvd1" in project.run("copy", expect=3).err
-
-
-def test_many_entries_that_break_a_constraint_cost_few_requests(real):
-    real.d1.sql("CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT NOT NULL, boss TEXT)")
-    real.kv.put([record(f"user:{n}", {"email": "e"} if n % 2 else {}) for n in range(200)])
-    ran = real.spec(USERS).json("copy", expect=1)
-    assert ran.counts == {"added": 100, "rejected": 100}
-    assert ran.json["usage"]["requests"] < 25
-    assert real.d1.one("SELECT count(*) FROM users WHERE id % 2") == 100
 
 
 def test_plan_points_out_a_path_that_no_entry_has(project):

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 import kvd1
+from tests.support.interrupting import StopAfterOneBatch
 from tests.support.project import SESSIONS, sessions
 from tests.support.toolchain import environment
-from tests.test_copy import StopAfterOneBatch
 
 # Node, because only there can a test choose the request's address and the time.
 CALL = """

@@ -1,19 +1,15 @@
 """Mistakes in a spec name their place, and the parsers survive anything."""
 
-import json
-import subprocess
-
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from kvd1.spec.keys import parse_template
 from kvd1.spec.paths import parse_path, show_path
 from tests.support.project import SESSIONS, sessions
-from tests.support.toolchain import environment
+from tests.support.templates import KEYS, TEMPLATES, seeded
 
 T = '[families.t]\nkey = "t:{id}"\n'
-seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)
 
 
 @pytest.mark.parametrize(
@@ -99,33 +95,8 @@ def test_where_a_part_ends(template, key, parts):
     assert parse_template(template).match(key) == parts
 
 
-_TEMPLATES = st.lists(
-    st.sampled_from(
-        [
-            "{a}",
-            "{b+}",
-            "{c:integer}",
-            "{d}",
-            "{",
-            "}",
-            "{{",
-            ":",
-            "::",
-            "-",
-            "\\",
-            "]",
-            "/",
-            "🐈",
-            "1",
-        ]
-    ),
-    max_size=6,
-).map("".join)
-_KEYS = st.text(":-\\]/🐈01x{\n", max_size=8)
-
-
 @seeded
-@given(st.one_of(_TEMPLATES, st.text()), _KEYS)
+@given(st.one_of(TEMPLATES, st.text()), KEYS)
 def test_a_template_is_refused_or_puts_its_keys_back_together(text, key):
     try:
         template = parse_template(text)
@@ -134,35 +105,6 @@ def test_a_template_is_refused_or_puts_its_keys_back_together(text, key):
     for candidate in (key, template.fill([key] * len(template.parts))):
         parts = template.match(candidate)
         assert parts is None or template.fill(parts) == candidate
-
-
-def test_javascript_splits_keys_as_python_does():
-    cases = []
-
-    @seeded
-    @given(_TEMPLATES, st.lists(_KEYS | st.sampled_from(["1", "-1"]), min_size=6, max_size=6))
-    def collect(text, values):
-        try:
-            template = parse_template(text)
-        except ValueError:
-            return
-        key = template.fill(values[: len(template.parts)])
-        parts = template.match(key)
-        cases.append((template.pattern, key, None if parts is None else list(parts)))
-
-    collect()
-    script = """const cases = JSON.parse(require("fs").readFileSync(0, "utf8"));
-    console.log(JSON.stringify(cases.map(([p, key]) => new RegExp(p, "u").exec(key)?.slice(1))))"""
-    done = subprocess.run(
-        ["node", "-e", script],
-        input=json.dumps(cases),
-        capture_output=True,
-        encoding="utf-8",
-        env=environment(),
-        check=True,
-    )
-    assert len(cases) > 50
-    assert json.loads(done.stdout) == [parts for *_, parts in cases]
 
 
 @seeded

@@ -79,13 +79,6 @@ def test_the_python_api_is_documented_and_its_example_runs(project, monkeypatch,
     assert "Verified: 3 entries" in capsys.readouterr().out
 
 
-def test_the_demo_passes(project):
-    steps = project.json("demo").json["steps"]
-    assert {"plan", "resume", "verify", "cutover", "rollback", "cleanup"} < {
-        s["command"] for s in steps
-    }
-
-
 def test_imports_run_one_way():
     table = page("docs/architecture.md").partition("## Packages")[2]
     layers = [re.findall(r"`(\w+)", row) for row in re.findall(r"^\| (`[^|]*)\|", table, re.M)]

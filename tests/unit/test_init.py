@@ -5,36 +5,11 @@ import tomllib
 
 import pytest
 
-from tests.support.project import SAMPLES, as_json, entries_of, record
-from tests.support.shapes import SHAPES, shape
-
-SAMPLE_NAMES = sorted(path.stem for path in SAMPLES.glob("*.json"))
-
-
-def records_of(name):
-    return shape(name) if name in SHAPES else json.loads((SAMPLES / f"{name}.json").read_bytes())
+from tests.support.drafts import edit_spec, records_of
 
 
 def drafted(project):
     return tomllib.loads((project.folder / "kvd1.toml").read_text(encoding="utf-8"))["families"]
-
-
-def edit_spec(project, old, new):
-    spec = project.folder / "kvd1.toml"
-    spec.write_text(spec.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
-
-
-@pytest.mark.parametrize("name", [*SAMPLE_NAMES, *SHAPES])
-def test_an_unedited_draft_copies_there_and_back(real, runtime, name):
-    records = records_of(name)
-    real.kv.put(records)
-    real.run("init", "--kv", "STATE", "--d1", "DB")
-    assert real.json("copy").counts == {"added": len(records)}
-    second, _ = runtime.new_stores()
-    real.bind(second.id, real.d1.id, runtime.url)
-    edit_spec(real, 'to = "d1"', 'to = "kv"')
-    real.run("copy")
-    assert as_json(second.entries()) == as_json(entries_of(records))
 
 
 @pytest.mark.parametrize(
@@ -72,19 +47,6 @@ def test_the_draft_types_stable_fields_marks_secrets_and_can_be_narrowed(project
     assert [name for name, family in families.items() if not family.get("keep")] == ["users"]
     assert "already exists" in project.run("init", "--kv", "kv.json", expect=2).err
     assert drafted(project) == families
-
-
-def test_sampling_keeps_its_budget_and_reaches_past_a_large_family(real):
-    real.kv.put(
-        [record(f"aa:{n}", {"n": n}) for n in range(9000)]
-        + [record("e:1", "1"), record("zz:1", "1")]
-    )
-    seen = real.json("inspect", "--kv", "STATE", "--budget", "20").json
-    assert not seen["sampled"]["complete"]
-    assert seen["sampled"]["requests"] <= 20
-    assert len(seen["families"]) > 1
-    real.run("init", "--budget", "20")
-    assert real.json("plan").counts == {"added": 9002}
 
 
 def test_a_draft_from_tables_folds_children_and_loses_no_column(project):
