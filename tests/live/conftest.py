@@ -8,6 +8,7 @@ import pytest
 from kvd1.clock import Clock
 from tests.live.app import App
 from tests.live.specs import SPECS
+from tests.release import CORPUS
 from tests.support.project import Project
 from tests.support.runtime import serve, wrangler_config
 
@@ -22,7 +23,10 @@ def server(tmp_path_factory):
     project.bind("kv0", "db0")
     for name, spec in SPECS.items():
         spec.write(project).run("worker", "--out", f"{name}.js")
-    exports = (f'export * as {name} from "./{name}.js";\n' for name in SPECS)
+    released = {f"released_{path.stem}": path for path in CORPUS.glob("wrappers/*.js")}
+    for name, path in released.items():
+        shutil.copy(path, folder / f"{name}.js")
+    exports = (f'export * as {name} from "./{name}.js";\n' for name in [*SPECS, *released])
     (folder / "modules.js").write_text("".join(exports))
     shutil.copy(Path(__file__).with_name("worker.js"), folder)
     kv, d1 = ({f"{kind.upper()}{n}": f"{kind}{n}" for n in range(STORES)} for kind in ("kv", "db"))

@@ -5,33 +5,10 @@ import json
 import pytest
 
 from kvd1.clock import Clock
+from tests.live.raw import RawKV, RawTables
 from tests.live.specs import NOTES_TABLES
-from tests.live.traffic import Traffic
+from tests.live.traffic import SQL_WRITES, Traffic
 from tests.support.project import record
-
-SQL_WRITES = ("sql insert", "sql delete", "sql rename", "sql child", "sql unchild")
-
-
-class RawKV:
-    def __init__(self, app):
-        self.worker = app.plain
-
-    def everything(self):
-        return {k: v for k, v in self.worker.everything().items() if not k.startswith("_kvd1:")}
-
-
-class RawTables:
-    def __init__(self, app):
-        self.d1 = app.d1
-
-    def everything(self):
-        found = {
-            f"note:{owner}:{name}": {"n": n, "lines": []}
-            for owner, name, n in self.d1.sql("SELECT owner, id, n FROM notes")
-        }
-        for owner, name, body in self.d1.sql("SELECT owner, id, body FROM lines ORDER BY position"):
-            found[f"note:{owner}:{name}"]["lines"].append(body)
-        return found
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ from tests.live.specs import MODE_CACHE
 from tests.support.runtime import SqlFailedError
 
 KEYS_EACH = 30
+SQL_WRITES = ("sql insert", "sql delete", "sql rename", "sql child", "sql unchild")
 _PATIENCE = 120  # seconds, so that a hang ends
 # The real CLI, except that it tells its parent of each wait, and waits for a line in reply.
 _PACED_CLI = """

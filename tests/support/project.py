@@ -143,10 +143,10 @@ class Project:
             return [connection.execute(text).fetchall() for text in statements][-1]
 
     def run(self, *words, expect=0):
-        """A traceback fails the test, as does an exit code other than `expect`."""
+        """A traceback fails the test, as does another exit code, unless `expect` is None."""
         with chdir(self.folder):
             done = CliRunner().invoke(app, [*words, *self.flags], catch_exceptions=False)
-        assert done.exit_code == expect, done.output
+        assert expect in (None, done.exit_code), done.output
         return Ran(done.exit_code, done.stdout, done.stderr)
 
     def json(self, *words, expect=0):
