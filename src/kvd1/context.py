@@ -5,15 +5,15 @@ from functools import cached_property
 from typing import Any
 
 from kvd1.clock import Clock, Observer
-from kvd1.control import revisions
-from kvd1.control.ledger import Lane, Ledger
-from kvd1.control.run import Run
-from kvd1.control.statements import ControlSql, control_sql
 from kvd1.errors import SqlError, StoreError
 from kvd1.mapping.compiled import Mapping
 from kvd1.schema.catalog import Catalog
 from kvd1.schema.layout import Layout, layout_of
 from kvd1.spec.model import Spec
+from kvd1.state import revisions
+from kvd1.state.ledger import Lane, Ledger
+from kvd1.state.run import Run
+from kvd1.state.statements import ControlSql, control_sql
 from kvd1.stores.base import D1, KV, Statement, Usage
 from kvd1.stores.retry import Database, Retry
 

@@ -6,15 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from kvd1.clock import Clock, Observer
-from kvd1.context import Context
-from kvd1.errors import SqlError, StoreError, UsageError
-from kvd1.live import relay
-from kvd1.mapping.compiled import Mapping
-from kvd1.results import Checklist, Report, Result
-from kvd1.spec.load import load_spec
-from kvd1.stores.connect import Access, Connector
-from kvd1.stores.retry import Retry
-from kvd1.tasks import (
+from kvd1.commands import (
     cleanup,
     copy,
     doctor,
@@ -28,7 +20,15 @@ from kvd1.tasks import (
     status,
     verify,
 )
-from kvd1.tasks.copy import CopyOptions
+from kvd1.commands.copy import CopyOptions
+from kvd1.context import Context
+from kvd1.errors import SqlError, StoreError, UsageError
+from kvd1.mapping.compiled import Mapping
+from kvd1.protocol import relay
+from kvd1.results import Checklist, Report, Result
+from kvd1.spec.load import load_spec
+from kvd1.stores.connect import Access, Connector
+from kvd1.stores.retry import Retry
 from kvd1.worker.gateway import write_gateway
 from kvd1.worker.wrapper import write_wrapper
 

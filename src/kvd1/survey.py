@@ -7,15 +7,15 @@ from contextlib import closing
 from pathlib import Path
 from shlex import quote
 
-from kvd1.advice import inspection, names
-from kvd1.advice.draft import Section, render
-from kvd1.advice.draft_from_keys import Drafter, kept
-from kvd1.advice.draft_from_tables import draft_tables
-from kvd1.advice.namespace import families_of
-from kvd1.advice.sampling import Sample, sample_kv
-from kvd1.advice.tables import SAMPLED_ROWS, TableProfile, profile_tables
-from kvd1.advice.verdicts import UNKNOWABLE, judge_family
 from kvd1.clock import Clock, Observer
+from kvd1.discovery import inspection, names
+from kvd1.discovery.draft import Section, render
+from kvd1.discovery.draft_from_keys import Drafter, kept
+from kvd1.discovery.draft_from_tables import draft_tables
+from kvd1.discovery.namespace import families_of
+from kvd1.discovery.sampling import Sample, sample_kv
+from kvd1.discovery.tables import SAMPLED_ROWS, TableProfile, profile_tables
+from kvd1.discovery.verdicts import UNKNOWABLE, judge_family
 from kvd1.errors import StoreError, UsageError
 from kvd1.files import write_text
 from kvd1.mapping.compiled import Mapping

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from kvd1 import Migration
 from kvd1.cli import app
-from kvd1.control.statements import control_sql, wrapper_id
+from kvd1.state.statements import control_sql, wrapper_id
 from tests.faults import data
 from tests.faults.virtual_time import Killed, VirtualTime
 from tests.support.front import TOKEN, Front, RateLimit

@@ -1,14 +1,14 @@
 """A kvd1 process: one real task, on a clock and stores that can kill it, stall it or fail it."""
 
 from kvd1.clock import Clock, Observer
+from kvd1.commands import cleanup, moves, resume, start, verify
+from kvd1.commands.copy import CopyOptions
 from kvd1.context import Context
+from kvd1.engine.job import EmptySourceError
 from kvd1.errors import GateError, TransientError
-from kvd1.live import relay
-from kvd1.passes.job import EmptySourceError
+from kvd1.protocol import relay
 from kvd1.stores.base import Listed, Page
 from kvd1.stores.failures import failure
-from kvd1.tasks import cleanup, moves, resume, start, verify
-from kvd1.tasks.copy import CopyOptions
 from tests.sim.loop import EPOCH_MS, Signal, Violation
 from tests.sim.network import LOST
 

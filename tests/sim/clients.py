@@ -3,8 +3,8 @@
 import json
 from itertools import count
 
-from kvd1.control.triggers import SQL_WRITES_FROM_MODE
-from kvd1.live.ladder import Mode
+from kvd1.protocol.ladder import Mode
+from kvd1.state.triggers import SQL_WRITES_FROM_MODE
 from tests.sim.oracle import Write
 from tests.sim.stores import WRITE_INTERVAL, Refused
 

@@ -6,13 +6,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from unittest.mock import patch
 
-from kvd1.control import statements, triggers
-from kvd1.control.run import Run
-from kvd1.live import drain, sweep, walk
-from kvd1.passes.key_writer import KeyWriter
-from kvd1.passes.row_writer import RowWriter
-from kvd1.passes.toward_d1 import TowardD1
-from kvd1.tasks import start
+from kvd1.commands import start
+from kvd1.engine.key_writer import KeyWriter
+from kvd1.engine.row_writer import RowWriter
+from kvd1.engine.toward_d1 import TowardD1
+from kvd1.protocol import drain, sweep, walk
+from kvd1.state import statements, triggers
+from kvd1.state.run import Run
 from kvd1.worker import wrapper
 from tests.sim.scenario import KEYS, build, scenario_of
 from tests.sim.world import simulate

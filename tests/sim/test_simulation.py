@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
+from kvd1.commands import moves
 from kvd1.errors import GateError
-from kvd1.live.install import uninstall
-from kvd1.tasks import moves
+from kvd1.protocol.install import uninstall
 from tests.sim.cli import Killed
 from tests.sim.mutants import MUTANTS, Mutant
 from tests.sim.node import Node

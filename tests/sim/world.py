@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from kvd1.live.ladder import ROUTES
+from kvd1.protocol.ladder import ROUTES
 from tests.sim.cli import Cli
 from tests.sim.clients import Clients
 from tests.sim.loop import Loop, Violation

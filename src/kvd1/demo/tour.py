@@ -9,7 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kvd1.clock import Clock, Observer
-from kvd1.control.statements import control_sql, wrapper_id
 from kvd1.demo.dev_server import dev_server
 from kvd1.demo.sample import sample_entries
 from kvd1.demo.traffic import Traffic
@@ -18,6 +17,7 @@ from kvd1.migration import Migration
 from kvd1.reports.progress import TerminalObserver
 from kvd1.reports.terminal import Screen, show_result
 from kvd1.results import Result
+from kvd1.state.statements import control_sql, wrapper_id
 from kvd1.stores.base import Listed, Row, Statement
 from kvd1.stores.connect import Access, Connector
 from kvd1.stores.dump import write_dump

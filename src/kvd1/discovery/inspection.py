@@ -1,0 +1,101 @@
+"""What `inspect` says of each family and table, as JSON fields and as grids."""
+
+import statistics
+from collections.abc import Iterator
+from typing import Any
+
+from kvd1.discovery.namespace import Found
+from kvd1.discovery.tables import TableProfile
+from kvd1.discovery.values import Node
+from kvd1.discovery.verdicts import Verdict, judge_table
+from kvd1.reports.text import duration, size
+from kvd1.results import Block, plural
+from kvd1.spec.paths import show_path
+
+_SHOWN_FIELDS = 12
+_RARE = 0.02  # rarer names are likely the keys of a map, and so data
+
+
+def describe_family(family: Found, verdict: Verdict, now: float) -> dict[str, Any]:
+    sizes = [len(entry.value) for entry in family.entries]
+    lives = [listed.expiration - now for listed in family.keys if listed.expiration]
+    return {
+        "name": family.name,
+        "key": family.key.text,
+        "keys": len(family.keys),
+        "sampled": len(sizes),
+        "kinds": dict(family.kinds),
+        "median_bytes": int(statistics.median(sizes)) if sizes else None,
+        "largest_bytes": max(sizes, default=None),
+        "with_expiration": len(lives),
+        "median_ttl_seconds": int(statistics.median(lives)) if lives else None,
+        "with_metadata": sum(listed.metadata is not None for listed in family.keys),
+        "fields": [*_fields(family.documents, "$"), *_fields(family.metadata, "metadata")],
+        **vars(verdict),
+    }
+
+
+def _fields(node: Node, path: str, within: float = 1) -> Iterator[dict[str, Any]]:
+    if node.elements and node.elements.fields:
+        yield from _fields(node.elements, f"{path}[]")
+    for name, field in node.fields.items():
+        if node.share(name) >= _RARE:
+            place = show_path((name,), path)
+            yield {
+                "path": place,
+                "types": dict(field.types),
+                "presence": round(within * node.share(name), 3),
+            }
+            if len(field.fields) <= _SHOWN_FIELDS:
+                yield from _fields(
+                    field, place, within * field.types["object"] / node.types["object"] or 1
+                )
+
+
+def describe_table(profile: TableProfile) -> dict[str, Any]:
+    described = [
+        {
+            "name": column,
+            "types": sorted({kind.replace("flag", "integer") for kind in profile.holds(column)}),
+            "presence": round(1 - seen["null"] / max(seen.total(), 1), 3),
+        }
+        for column, seen in profile.types.items()
+    ]
+    facts = {
+        "name": profile.table.name,
+        "rows": profile.rows,
+        "key": profile.key,
+        "columns": described,
+    }
+    return facts | vars(judge_table(profile))
+
+
+def family_block(facts: dict[str, Any]) -> Block:
+    said = [plural(facts["keys"], "key")]
+    if facts["sampled"]:
+        said.append(
+            f"{' or '.join(facts['kinds'])} values of {size(facts['median_bytes'])} (up to "
+            f"{size(facts['largest_bytes'])})"
+        )
+    if facts["with_expiration"]:
+        said.append(
+            f"{facts['with_expiration']:,} expire (median "
+            f"{duration(max(facts['median_ttl_seconds'], 0))})"
+        )
+    said += [f"{facts['with_metadata']:,} with metadata"] * bool(facts["with_metadata"])
+    rows = [[f["path"], ", ".join(f["types"]), f"{f['presence']:.0%}"] for f in facts["fields"]]
+    return _block(f"{facts['name']}  {facts['key']}", ", ".join(said), facts, "field", rows)
+
+
+def table_block(facts: dict[str, Any]) -> Block:
+    rows = [[c["name"], ", ".join(c["types"]), f"{c['presence']:.0%}"] for c in facts["columns"]]
+    return _block(f"table {facts['name']}", plural(facts["rows"], "row"), facts, "column", rows)
+
+
+def _block(
+    title: str, summary: str, facts: dict[str, Any], noun: str, rows: list[list[str]]
+) -> Block:
+    if len(rows) > _SHOWN_FIELDS:
+        rows[_SHOWN_FIELDS - 1 :] = [[f"and {len(rows) - _SHOWN_FIELDS + 1} more", "", ""]]
+    lines = [summary, f"{facts['advice']} ({facts['evidence']})."]
+    return Block(title, lines, ([noun, "types", "present"], rows) if rows else None, text_columns=2)

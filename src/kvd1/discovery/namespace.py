@@ -1,0 +1,212 @@
+"""A sampled namespace, sorted into named families."""
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from kvd1.discovery import names
+from kvd1.discovery.key_families import Pieces, Values, find_templates
+from kvd1.discovery.sampling import Sample
+from kvd1.discovery.values import Node, parse
+from kvd1.entry import Entry
+from kvd1.spec.keys import Template, parse_template
+from kvd1.stores.base import Listed
+
+_SECRET_KEY = re.compile(
+    r"token|secret|verif|reset|magic|otp|api_?key|invite|nonce|bearer|csrf", re.I
+)
+_LOOKS = {
+    "day": r"\d{4}-\d\d-\d\d",
+    "email": r"[^@\s]+@[^@\s]+\.\w+",
+    "url": "https?://.*",
+    "path": r".*\.\w{2,4}",
+}
+
+
+class Index(NamedTuple):
+    """A family whose values are mostly the ids of another."""
+
+    target: "Found"
+    hits: int
+    references: int
+
+
+@dataclass(eq=False)
+class Found:
+    """One family of the namespace."""
+
+    name: str
+    key: Template
+    keys: list[Listed] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+    values: list[tuple[str, Any]] = field(default_factory=list)  # kind and data of each entry
+    index: Index | None = None
+
+    @cached_property
+    def kinds(self) -> Counter[str]:
+        return Counter(kind for kind, _ in self.values)
+
+    @cached_property
+    def documents(self) -> Node:
+        """The objects among its values, or the arrays if there are more of those."""
+        kind = "array" if self.kinds["array"] > self.kinds["object"] else "object"
+        return Node.of(data for found, data in self.values if found == kind)
+
+    @cached_property
+    def metadata(self) -> Node:
+        return Node.of(
+            json.loads(listed.metadata) for listed in self.keys[:20_000] if listed.metadata
+        )
+
+    @cached_property
+    def parts(self) -> list[list[str]]:
+        """For each part of the template, its value in each key."""
+        return [
+            list(values)
+            for values in zip(*(self.key.match(k.key) or () for k in self.keys), strict=True)
+        ]
+
+    @property
+    def secret_key(self) -> bool:
+        literals = self.key.prefix + "".join(part.after for part in self.key.parts)
+        expiring = all(listed.expiration for listed in self.keys)
+        login = len(self.key.parts) == 1 and expiring and re.search("sess|sid|auth", literals, re.I)
+        return bool(self.key.parts and (login or _SECRET_KEY.search(literals)))
+
+    def repeats(self, part: int) -> tuple[str, float] | None:
+        """The field that most often equals a part of the key, and how often."""
+        seen: Counter[str] = Counter()
+        for entry, (kind, data) in zip(self.entries, self.values, strict=True):
+            value = (self.key.match(entry.key) or ())[part]
+            for name, item in data.items() if kind == "object" else ():
+                seen[name] += type(item) in (str, int) and str(item) == value
+        best = seen.most_common(1)
+        return (best[0][0], best[0][1] / self.kinds["object"]) if best and best[0][1] else None
+
+
+def families_of(sample: Sample) -> list[Found]:
+    values: Values = {key: parse(entry.value) for key, entry in sample.entries.items()}
+    # A template cannot hold NUL; the catch-all takes such keys.
+    candidates = [
+        p for p in find_templates(sample.keys, values) if "\0" not in "".join(filter(None, p))
+    ]
+    found: list[Found] = []
+    for pieces in [*candidates, (None,)]:
+        key = _template(pieces, [f"p{n}" for n in range(pieces.count(None))])
+        if not any(earlier.key.covers(key) for earlier in found):
+            found.append(Found(_name(pieces), key))
+    for listed in sample.keys:
+        family = next(
+            f
+            for f in found
+            if listed.key.startswith(f.key.prefix) and f.key.match(listed.key) is not None
+        )
+        family.keys.append(listed)
+        if listed.key in values:
+            family.entries.append(sample.entries[listed.key])
+            family.values.append(values[listed.key])
+    found = [family for family in found if family.keys]
+    keys = [_named_parts(family, found, sample.complete) for family in found]
+    for family, key in zip(found, keys, strict=True):
+        family.key, family.index = key, _index(family, found)
+    taken: list[str] = []
+    for family in sorted(found, key=lambda family: family.index is not None):
+        if family.index and family.key.parts and family.key.prefix:
+            family.name = (
+                f"{family.index.target.name}_by_{family.key.names[-1].removesuffix('_id')}"
+            )
+        family.name = names.unused(family.name, taken, "kv")
+        taken.append(family.name)
+    return found
+
+
+def _index(family: Found, families: list[Found]) -> Index | None:
+    references = [
+        str(item)
+        for kind, data in family.values
+        for item in (data if kind == "array" else data.split(",") if kind == "text" else [data])
+        if isinstance(item, str) or type(item) is int
+    ]
+    counters = family.kinds["integer"] * 2 > len(family.values)  # which match ids by chance
+    for other in families if references else ():
+        if other is not family and other.parts and (other.kinds["object"] or other.metadata.fields):
+            known = {*other.parts[-1], *(listed.key for listed in other.keys)}
+            hits = sum(reference in known for reference in references)
+            if hits * 2 >= len(references) and (not counters or _mentions(other, family)):
+                return Index(other, hits, len(references))
+    return None
+
+
+def _mentions(family: Found, index: Found) -> bool:
+    """Whether the index's keys are mostly values of some field in the family."""
+    objects = (data for kind, data in family.values if kind == "object")
+    texts = {item.lower() for data in objects for item in data.values() if isinstance(item, str)}
+    keys = index.parts[-1] if index.parts else []
+    return sum(key.lower() in texts for key in keys) * 2 > len(keys)
+
+
+def literal_template(key: str) -> str:
+    return key.replace("{", "{{").replace("}", "}}")
+
+
+def _template(pieces: Pieces, parts: list[str]) -> Template:
+    fill = iter(parts)
+    return parse_template(
+        "".join(f"{{{next(fill)}}}" if p is None else literal_template(p) for p in pieces)
+    )
+
+
+def _name(pieces: Pieces) -> str:
+    words = names.snake("_".join(piece for piece in pieces if piece))
+    if None not in pieces:
+        return words or "entry"
+    return names.plural(words) if words else "entries"
+
+
+def _named_parts(family: Found, families: list[Found], complete: bool) -> Template:
+    taken: list[str] = []
+    pieces: list[str | None] = [family.key.prefix]
+    labels = []
+    for index, (part, values) in enumerate(zip(family.key.parts, family.parts, strict=True)):
+        taken.append(names.unused(_part_name(family, index, families), taken))
+        numeric = (
+            complete
+            and len(values) > 1
+            and all(re.fullmatch("0|-?[1-9][0-9]{0,17}", v) for v in values)
+        )
+        labels.append(taken[-1] + ":integer" * bool(numeric and family.key.prefix))
+        pieces += [None, part.after]
+    return _template(tuple(pieces), labels)
+
+
+def _part_name(family: Found, index: int, families: list[Found]) -> str:
+    values, last = family.parts[index], index == len(family.parts) - 1
+    if (repeat := family.repeats(index)) and repeat[1] >= 0.5 and names.snake(repeat[0]):
+        return names.snake(repeat[0])
+    for name, pattern in _LOOKS.items():
+        if sum(bool(re.fullmatch(pattern, value, re.S)) for value in values) >= 0.8 * len(values):
+            return name
+    distinct = set(values)
+    for other in families:
+        if (
+            other is family
+            or len(other.parts) != 1
+            or not (other.key.prefix and other.kinds["object"])
+        ):
+            continue
+        owns_them = other.repeats(0) or not last or len(other.keys) > len(family.keys)
+        # Small numbers overlap by chance, so they need a field or the key to say whose they are.
+        if all(value.isdecimal() and len(value) < 5 for value in distinct):
+            owns_them = names.singular(other.name) in family.name
+        if owns_them and len(distinct & set(other.parts[0])) * 2 > len(distinct):
+            return f"{names.singular(other.name)}_id"
+    before = family.key.parts[index - 1].after if index else family.key.prefix
+    if label := re.search(r"[:/]([a-z_]+)[:/]$", before):  # as in alerts:symbol:AAA
+        return label[1]
+    if last:
+        wordy = sum(bool(re.fullmatch(r"[\D_]+", value)) for value in values) * 2 > len(values)
+        return "token" if family.secret_key else "name" if wordy else "id"
+    return "scope" if index == 0 else "part"
