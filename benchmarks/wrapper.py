@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.data import SPEC, documents
 from benchmarks.measure import show_table
-from kvd1.protocol.ladder import Mode
+from kvd1.protocol.modes import Mode
 from tests.support.project import Project
 from tests.support.runtime import serve
 

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from kvd1.clock import Observer
     from kvd1.errors import GateError, Kvd1Error, StoreError, UsageError
     from kvd1.migration import Migration
-    from kvd1.results import Checklist, Report, Result
+    from kvd1.reports.results import Checklist, Report, Result
     from kvd1.stores.connect import Access
     from kvd1.survey import Survey
 
@@ -24,7 +24,7 @@ __all__ = [
     "Survey",
     "UsageError",
 ]
-_MODULES = ("errors", "clock", "stores.connect", "results", "migration", "survey")
+_MODULES = ("errors", "clock", "stores.connect", "reports.results", "migration", "survey")
 
 
 def __getattr__(name: str) -> Any:

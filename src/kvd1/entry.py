@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 from kvd1 import limits
@@ -13,8 +13,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
-@dataclass(slots=True)
-class Entry:
+class Entry(NamedTuple):
     key: str
     value: bytes
     metadata: str | None = None  # JSON text
@@ -26,11 +25,36 @@ class Entry:
         return self.expiration is not None and self.expiration <= now
 
 
+class ReasonKind(StrEnum):
+    """What it would take for a rejected entry to be accepted. Findings store it."""
+
+    ENTRY = "entry"  # a change to the entry, the spec or the table
+    OTHER_ROWS = "other_rows"  # a change to the rows that a UNIQUE or FOREIGN KEY involves
+    UNREADABLE = "unreadable"  # another read: KV listed the key, and then gave no value
+
+
 class Reason(NamedTuple):
     """Why an entry is rejected. It never holds a value, so it is safe to print."""
 
     field: str
     cause: str
+    kind: ReasonKind = ReasonKind.ENTRY
+
+    @classmethod
+    def parse(cls, text: str) -> "Reason":
+        """From the form in which SQL gives a reason, and a misfit stores it."""
+        field, _, cause = text.rpartition("\t")
+        return cls(field, cause)
+
+    @property
+    def stored(self) -> str:
+        return f"{self.field}\t{self.cause}"
+
+    def __str__(self) -> str:
+        return f"{self.field} {self.cause}"
+
+
+TOO_LARGE = Reason("value", f"is over {limits.ENTRY_BYTES:,} bytes encoded, too large for a D1 row")
 
 
 def to_json(value: Any) -> str:

@@ -1,6 +1,6 @@
 """Files as people save them, and files that only their owner can read."""
 
-import codecs
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,8 +16,8 @@ def open_text(path: Path) -> Iterator[TextIO]:
     """Open UTF-8 or UTF-16 text, with or without a BOM, in any line ending."""
     try:
         with path.open("rb") as raw:
-            head = raw.read(2)
-        with path.open(encoding=_encoding(head)) as file:
+            head = raw.read(4)
+        with path.open(encoding=json.detect_encoding(head)) as file:
             yield file
     except UnicodeError as error:
         raise UsageError(
@@ -26,14 +26,6 @@ def open_text(path: Path) -> Iterator[TextIO]:
         ) from error
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
-
-
-def _encoding(head: bytes) -> str:
-    if head in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return "utf-16"
-    if len(head) == 2 and head.count(0) == 1:
-        return "utf-16-be" if head[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
 
 
 def read_config(path: Path) -> str:

@@ -12,12 +12,14 @@ API_REQUESTS_PER_SECOND = 200
 # kv/platform/limits
 KV_KEY_BYTES = 512
 KV_VALUE_BYTES = 25 * 1024 * 1024
-KV_BULK_BINARY_BYTES = KV_VALUE_BYTES * 3 // 4  # a bulk write holds the base64 to that limit
+KV_BULK_BINARY_BYTES = KV_VALUE_BYTES * 3 // 4  # a bulk write applies the limit to the base64
 KV_METADATA_BYTES = 1024
 KV_MIN_TTL_SECONDS = 60
 KV_MAX_EXPIRATION = 2**31 - 1
+KV_WRITE_INTERVAL_SECONDS = 1  # between two writes to one key
 KV_LIST_KEYS = 1000
 KV_BULK_GET_KEYS = 100
+KV_MIN_CACHE_TTL_SECONDS = 30
 
 # d1/platform/limits
 D1_STATEMENT_BYTES = 100_000
@@ -48,6 +50,8 @@ API_HEADROOM = 200  # requests per window left to Wrangler and the dashboard
 BATCH_ENTRIES = 1000
 BATCH_BYTES = 4_000_000  # of values in one batch of a pass
 ENTRY_BYTES = 1_900_000  # of one encoded entry: it travels as one SQL parameter, of at most 2 MB
+MISFIT_CHUNK_BYTES = 1_200_000  # a multiple of 3, so that chunks of base64 can be joined
+SHORTEST_LIFE_SECONDS = KV_MIN_TTL_SECONDS + 15  # of a key sent to KV; allows for the request
 DOCUMENT_DEPTH = 200
 PATH_STEPS = 16
 CONFIG_BYTES = 1_000_000  # a spec, Wrangler config or .env file

@@ -1,10 +1,11 @@
 """What a key can end as, and how those endings are counted."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+from kvd1.entry import Reason, ReasonKind
 from kvd1.mapping.diff import Difference
 
 
@@ -21,12 +22,15 @@ class Outcome(StrEnum):
     UNMATCHED = "unmatched"
     KEPT = "kept"
     EXPIRED = "expired"
-    STALE = "stale"  # a hand-kept index key that its query answers differently
+    STALE = "stale"  # KV has another value than the family's query gives
     IN_FLIGHT = "in_flight"  # written while the pass ran
 
 
 DIFFERENCES = (Outcome.MISSING, Outcome.DIFFERS, Outcome.EXTRA)
 UNFINISHED = (*DIFFERENCES, Outcome.REJECTED, Outcome.UNMATCHED)
+WRITTEN = (Outcome.ADDED, Outcome.CHANGED, Outcome.UPDATED, Outcome.PRUNED)
+EQUAL = (Outcome.SAME, Outcome.CHANGED)
+LEFT_BEHIND = (Outcome.REJECTED, Outcome.UNMATCHED)
 REPAIRED = {
     Outcome.MISSING: Outcome.ADDED,
     Outcome.DIFFERS: Outcome.UPDATED,
@@ -42,7 +46,27 @@ class Finding(NamedTuple):
     field: str = ""
     cause: str = ""
     differences: Sequence[Difference] = ()
+    kind: ReasonKind = ReasonKind.ENTRY
+
+    @property
+    def reason(self) -> Reason:
+        return Reason(self.field, self.cause, self.kind)
+
+
+def count_one(counts: Counts, family: str, outcome: Outcome, step: int = 1) -> None:
+    of_family = counts.setdefault(family, {})
+    of_family[outcome] = of_family.get(outcome, 0) + step
 
 
 def totals(counts: Counts) -> Counter[str]:
     return sum((Counter(family) for family in counts.values()), Counter())
+
+
+def in_words(counts: Counter[str], outcomes: Iterable[Outcome]) -> str:
+    """As in "3 missing, 1 different"."""
+    words = {Outcome.DIFFERS: "different", Outcome.IN_FLIGHT: "in flight"}
+    return ", ".join(f"{counts[o]:,} {words.get(o, o)}" for o in outcomes if counts[o])
+
+
+def how_many(counts: Counter[str], outcomes: Iterable[Outcome]) -> int:
+    return sum(counts[outcome] for outcome in outcomes)

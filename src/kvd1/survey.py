@@ -19,12 +19,12 @@ from kvd1.discovery.verdicts import UNKNOWABLE, judge_family
 from kvd1.errors import StoreError, UsageError
 from kvd1.files import write_text
 from kvd1.mapping.compiled import Mapping
-from kvd1.results import Block, Result, plural
+from kvd1.reports.results import Block, Result
 from kvd1.spec.load import load_spec, parse_spec
 from kvd1.spec.model import StoreSpec
-from kvd1.spec.words import suggest
 from kvd1.stores.connect import Access, Connector
 from kvd1.stores.retry import Database, Retry
+from kvd1.words import counted, suggest
 
 _ID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -68,15 +68,13 @@ class Survey:
             }
             result.details |= {"families": described, "sampled": sampled}
             result.blocks += map(inspection.family_block, described)
-            said.append(
-                f"{plural(len(families), 'key family', 'key families')} in KV. {sample.describe()}"
-            )
+            said.append(f"{counted(len(families), 'key family')} in KV. {sample.describe()}")
         if "d1" in stores:
             profiles = self._profiles(stores["d1"], source=len(stores) == 1)
             result.details["tables"] = [inspection.describe_table(profile) for profile in profiles]
             result.blocks += map(inspection.table_block, result.details["tables"])
             rows = f", typed from up to {SAMPLED_ROWS:,} rows each" if profiles else ""
-            said.append(f"{plural(len(profiles), 'table')} in D1{rows}.")
+            said.append(f"{counted(len(profiles), 'table')} in D1{rows}.")
         result.summary = " ".join(said)
         flags = "".join(f" --{store} {quote(name)}" for store, name in self._given.items() if name)
         result.next = (
@@ -107,9 +105,7 @@ class Survey:
         Mapping(parse_spec(text, "the draft"))
         write_text(self.path, text)
         families = {section.name: section.keys["key"] for section in sections}
-        result = Result(
-            "init", f"Wrote {self.path}, with {plural(len(sections), 'family', 'families')}."
-        )
+        result = Result("init", f"Wrote {self.path}, with {counted(len(sections), 'family')}.")
         result.next, result.notes = "Read it, then run `kvd1 plan`.", notes[1:]
         result.details = {"file": str(self.path), "families": families}
         result.blocks = [

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from kvd1 import Migration
 from kvd1.cli import app
-from kvd1.state.statements import control_sql, wrapper_id
+from kvd1.state.check_ins import check_in_sql, wrapper_id
 from tests.faults import data
 from tests.faults.virtual_time import Killed, VirtualTime
 from tests.support.front import TOKEN, Front, RateLimit
@@ -55,9 +55,8 @@ class Account(Project):
     def check_in(self):
         """As the Worker's wrapper would."""
         migration = Migration(self.folder / "kvd1.toml")
-        mapping, timing = migration.mapping, migration.spec.timing
-        wrapper = f"'{wrapper_id(mapping, timing)}'"
-        self.d1.sql(control_sql(mapping, timing).check_in.replace("?1", wrapper))
+        wrapper = wrapper_id(migration.mapping.fingerprint, migration.spec.timing)
+        self.d1.sql(check_in_sql(migration.spec.name, 0).replace("?1", f"'{wrapper}'"))
 
     def next_day(self):
         """Faults end, and so does a relay's lease, which D1 times by the real clock."""

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kvd1.context import Context
+from kvd1.state.run import claim
 from tests.live.specs import USERS_TABLE
 from tests.support.project import as_json, entries_of, record, sessions
 from tests.support.runtime import SqlFailedError
@@ -175,14 +175,12 @@ def test_cleanup_that_stalls_while_a_start_runs_leaves_it_alone(app, monkeypatch
     app.kv.put(sessions(3))
     app.use("sessions")
     app.run("copy")
-    claim = Context.claim
 
-    def stalled(context, lane, command, **options):
-        if command == "cleanup":
-            app.start()
-        return claim(context, lane, command, **options)
+    def stalled(*arguments):
+        app.start()
+        return claim(*arguments)
 
-    monkeypatch.setattr(Context, "claim", stalled)
+    monkeypatch.setattr("kvd1.commands.cleanup.claim", stalled)
     assert "Another kvd1 process" in app.run("cleanup", expect=3).err
     with pytest.raises(SqlFailedError, match="plain SQL cannot write this table"):
         app.d1.sql("DELETE FROM sessions")

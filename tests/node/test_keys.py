@@ -21,7 +21,7 @@ def test_javascript_splits_keys_as_python_does():
             template = parse_template(text)
         except ValueError:
             return
-        key = template.fill(values[: len(template.parts)])
+        key = template.key_for(values[: len(template.parts)])
         parts = template.match(key)
         cases.append((template.pattern, key, None if parts is None else list(parts)))
 

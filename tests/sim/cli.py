@@ -1,28 +1,32 @@
-"""A kvd1 process: one real task, on a clock and stores that can kill it, stall it or fail it."""
+"""A kvd1 process: one real command, on a clock and stores that can kill it, stall it or fail it."""
 
+
+from contextlib import contextmanager
+from dataclasses import replace
+
+from kvd1 import Migration
 from kvd1.clock import Clock, Observer
-from kvd1.commands import cleanup, moves, resume, start, verify
-from kvd1.commands.copy import CopyOptions
-from kvd1.context import Context
-from kvd1.engine.job import EmptySourceError
+from kvd1.engine.passes import EmptySourceError
 from kvd1.errors import GateError, TransientError
-from kvd1.protocol import relay
-from kvd1.stores.base import Listed, Page
+from kvd1.parts import assemble
+from kvd1.protocol.waits import Waits
+from kvd1.stores.base import Listed, Page, Usage
 from kvd1.stores.failures import failure
+from kvd1.stores.retry import Database, Retry
 from tests.sim.loop import EPOCH_MS, Signal, Violation
 from tests.sim.network import LOST
 
 _ACCEPTED = ("bypass", "rejects")  # failed mirror writes look like a bypass
-_TASKS = {
-    "start": lambda context: start.start(context, CopyOptions(True, True, True)),
-    "cutover": lambda context: moves.cutover(context, _ACCEPTED),
-    "wary cutover": lambda context: moves.cutover(context, ["rejects"]),
-    "rollback": lambda context: moves.rollback(context, _ACCEPTED),
-    "finish": moves.finish,
-    "cleanup": cleanup.cleanup,
-    "resume": resume.resume,
-    "verify": verify.verify,
-    "sync": relay.sync,
+_COMMANDS = {
+    "start": lambda migration: migration.start(overwrite=True, prune=True, allow_empty=True),
+    "cutover": lambda migration: migration.cutover(accept=_ACCEPTED),
+    "wary cutover": lambda migration: migration.cutover(accept=["rejects"]),
+    "rollback": lambda migration: migration.rollback(accept=_ACCEPTED),
+    "finish": Migration.finish,
+    "cleanup": Migration.cleanup,
+    "resume": Migration.resume,
+    "verify": Migration.verify,
+    "sync": Migration.sync,
 }
 
 
@@ -35,16 +39,15 @@ class Cli(Clock, Observer):
         self.world, self.loop, self.command = world, world.loop, command
         self.who, self.random = f"cli {number}", world.scenario.random(f"cli {number}")
         self.result = self.error = None
-        self.hurt = False
+        self.hurt = self.settling = False
         self.ended = Signal()
         self.left = Signal()  # the operator has stopped watching it
 
     def run(self):
         world, began = self.world, self.loop.now
         self.loop.log(self.who, f"kvd1 {self.command}")
-        context = Context(world.spec, world.mapping, _KV(self), _D1(self), self, self)
         try:
-            self.result = _TASKS[self.command](context)
+            self.result = _COMMANDS[self.command](_Migration(self))
             self.note(self.result.summary)
             if self.command == "sync":
                 world.oracle.relayed(began, self.loop.now)
@@ -77,7 +80,7 @@ class Cli(Clock, Observer):
 
     def waiting(self, reason, seconds):
         self.note(f"{reason} ({seconds:g} s)")
-        self.world.clients.stir("settle" if "Settling" in reason else "wait", 1000 * seconds)
+        self.world.clients.stir("settle" if self.settling else "wait", 1000 * seconds)
         self.world.clients.watch(1000 * seconds)
 
     def maybe_upset(self, chance):
@@ -113,6 +116,28 @@ class Cli(Clock, Observer):
         return result
 
 
+class _Migration(Migration):
+    def __init__(self, cli):
+        self.cli, self.spec, self.mapping = cli, cli.world.spec, cli.world.mapping
+        self._announced = True
+
+    @contextmanager
+    def _open(self, writes, reads_kv):
+        cli = self.cli
+        database = Database(_D1(cli), Retry(cli, cli))
+        parts = assemble(self.spec, self.mapping, _KV(cli), database, Usage())
+        yield replace(parts, waits=_Waits(self.spec.timing, cli, cli))
+
+
+class _Waits(Waits):
+    """Tells the clients which waits are settles, so that they can aim at them."""
+
+    def to_settle(self, mode):
+        self.clock.settling = True
+        super().to_settle(mode)
+        self.clock.settling = False
+
+
 class _D1:
     label = "simulated D1"
 
@@ -120,18 +145,21 @@ class _D1:
         self.cli, self.d1 = cli, cli.world.d1
 
     def batch(self, statements):
+        modes = set()
+
         def land():
             before, results = self.d1.record, self.d1.batch(statements)
             if crucial:
                 self.d1.refresh_record()
             if self.d1.record != before:
                 self.cli.note(f"D1 {self.d1.record}")
+            modes.update([before.mode, self.d1.record.mode])
             return results
 
         crucial = any("_kvd1_modes " in text and text[0] in "UI" for text, _ in statements)
         self.cli.maybe_upset(0.03 if crucial else 0.002)
         results = self.cli.request("D1", land, 0.03 if crucial else 0.003)
-        if any("SET mode =" in text for text, _ in statements):
+        if len(modes) > 1:
             self.cli.maybe_upset(0.15)  # KV still has the old mode
         return results
 

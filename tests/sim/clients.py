@@ -3,13 +3,15 @@
 import json
 from itertools import count
 
-from kvd1.protocol.ladder import Mode
-from kvd1.state.triggers import SQL_WRITES_FROM_MODE
+from kvd1.protocol.modes import Mode
 from tests.sim.oracle import Write
-from tests.sim.stores import WRITE_INTERVAL, Refused
+from tests.sim.stores import WRITE_INTERVAL, Refused, RefusedByTrigger
 
 _MOST_BURSTS = 30
 _LONG_AGO = -1_000_000
+_JOURNAL_TRIGGERS = (
+    "SELECT 1 FROM sqlite_master JOIN _kvd1_objects USING (name) WHERE purpose = 'journal'"
+)
 
 
 class Clients:
@@ -104,8 +106,8 @@ class Clients:
 
     def _write_sql(self, key):
         d1, n = self.world.d1, next(self._numbers)
-        guarded = d1.peek("SELECT 1 FROM sqlite_master WHERE name GLOB '*/journal_*'")
-        if d1.record.mode < SQL_WRITES_FROM_MODE and len(guarded) < 3:
+        guarded = d1.peek(_JOURNAL_TRIGGERS)
+        if d1.record.mode < Mode.D1_MIRROR and len(guarded) < 3:
             return  # KV is the record, and no trigger is there to say so
         misfits = {name for (name,) in d1.peek("SELECT key FROM _kvd1_misfits")}
         rows = {f"item:{name}": tag for name, tag in d1.peek("SELECT id, tag FROM items")}
@@ -122,7 +124,7 @@ class Clients:
         try:
             d1.batch([(text, params)])
         except Refused as error:
-            assert "plain SQL cannot write" in str(error)
+            assert isinstance(error, RefusedByTrigger) and d1.record.mode < Mode.D1_MIRROR
             return
         self.loop.log("sql", f"{text} {params}")
         for name, value in changes.items():

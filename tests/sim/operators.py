@@ -13,7 +13,7 @@ _MOST_SETTLES = 60  # for all the calm tries together
 
 class Operator:
     def __init__(self, world):
-        self.world, self.loop, self.route = world, world.loop, world.route
+        self.world, self.loop, self.course = world, world.loop, world.course
         self.random = world.scenario.random("operator")
         self._pursuit = None
 
@@ -51,34 +51,34 @@ class Operator:
 
     def _is_finished(self):
         record = self.world.d1.record
-        return record.mode == self.route.finish and not record.active
+        return record.mode == self.course.finish and not record.active
 
     def _has_reached(self, goal):
         record = self.world.d1.record
         if self._is_finished():
             return True
         active = goal != "origin" and (goal != "finish" or self.world.scenario.to == "cache")
-        there = (record.mode, record.active) == (getattr(self.route, goal), active)
+        there = (record.mode, record.active) == (getattr(self.course, goal), active)
         return there and (record.settled or not active)
 
     def _choose(self, goal, last):
-        record, route, random = self.world.d1.record, self.route, self.random
+        record, course, random = self.world.d1.record, self.course, self.random
         if last and not self.world.network.calm:
             if last.result is None and last.error is None and random.random() < 0.4:
                 return random.choice(["rollback", "rollback", "cutover", "finish", "verify"])
             if random.random() < 0.3:
                 return "resume"
-        early = record.mode in (route.origin, route.start)
+        early = record.mode in (course.origin, course.start)
         if goal == "origin" or (goal == "start" and not early):
             return "rollback" if record.active else "start"
         refused = last and isinstance(last.error, GateError) and last.command != "start"
         if goal == "start" or not record.active or (early and refused):
             return "start"
-        late = record.mode in (route.cutover, route.finish)
+        late = record.mode in (course.cutover, course.finish)
         if (
             late
-            and route.finish != route.cutover
-            and (goal == "finish" or record.mode == route.finish)
+            and course.finish != course.cutover
+            and (goal == "finish" or record.mode == course.finish)
         ):
             return "finish"
         return "cutover" if last or random.random() < 0.7 else "wary cutover"

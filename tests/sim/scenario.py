@@ -42,7 +42,7 @@ class Scenario:
     seed: int
     to: str
     timing: tuple
-    itinerary: tuple  # the operator's goals, named as in `ladder.Route`
+    itinerary: tuple  # the operator's goals, named as in `ladder.Course`
     keys: tuple
     busy_modes: tuple  # those in which the application writes
     busy_steps: tuple  # and the steps of the CLI at which it does

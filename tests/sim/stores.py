@@ -14,6 +14,10 @@ class Refused(Exception):
     """The store answered with an error, and changed nothing."""
 
 
+class RefusedByTrigger(Refused):
+    pass
+
+
 class EventualKV:
     """Each read sees the store as it was up to `staleness` ago, whatever an earlier read saw."""
 
@@ -76,7 +80,9 @@ class Sqlite:
             with self.connection:
                 return [list(self.connection.execute(*statement)) for statement in statements]
         except apsw.ConstraintError as error:
-            raise Refused(f"D1_ERROR: {error}: SQLITE_CONSTRAINT") from None
+            by_trigger = error.extendedresult == apsw.SQLITE_CONSTRAINT_TRIGGER
+            kind = RefusedByTrigger if by_trigger else Refused
+            raise kind(f"D1_ERROR: {error}: SQLITE_CONSTRAINT") from None
         except apsw.SQLError as error:
             raise Refused(f"D1_ERROR: {error}: SQLITE_ERROR") from None
 

@@ -6,13 +6,12 @@ import sys
 
 import pytest
 
-from kvd1.commands import moves
 from kvd1.errors import GateError
 from kvd1.protocol.install import uninstall
 from tests.sim.cli import Killed
-from tests.sim.mutants import MUTANTS, Mutant
+from tests.sim.mutants import MUTANTS, Mutant, in_wrapper
 from tests.sim.node import Node
-from tests.sim.scenario import scenario_of
+from tests.sim.scenario import TIMINGS, build, scenario_of
 from tests.sim.world import World, simulate
 from tests.support.toolchain import ROOT
 
@@ -38,9 +37,9 @@ def test_removing_a_rule_breaks_a_promise(node, rule):
     assert simulate(node, mutant.scenario(kill.seed)).violation is None
 
 
-def test_a_mutant_refuses_text_that_the_product_lacks():
-    with pytest.raises(LookupError), Mutant([("wrap", "no such text", "")]).applied():
-        pass
+def test_a_mutant_refuses_a_rule_that_the_wrapper_lacks():
+    with pytest.raises(LookupError), Mutant([in_wrapper("noSuchRule", "() => {}")]).applied():
+        build("d1", TIMINGS[0])
 
 
 def test_cutover_refuses_once_a_killed_rollback_has_dropped_the_triggers(node, monkeypatch):
@@ -54,7 +53,7 @@ def test_cutover_refuses_once_a_killed_rollback_has_dropped_the_triggers(node, m
             world.clients.read()  # so that a wrapper has checked in
             world.loop.wait(world.launch(command).ended)
 
-    monkeypatch.setattr(moves, "uninstall", uninstall_and_die)
+    monkeypatch.setattr("kvd1.commands.rollback.uninstall", uninstall_and_die)
     world = World(node, scenario_of(0, to="cache"))
     world.network.calm = True
     world.loop.run(script)

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from kvd1.protocol.ladder import ROUTES
+from kvd1.protocol.ladder import COURSES
 from tests.sim.cli import Cli
 from tests.sim.clients import Clients
 from tests.sim.loop import Loop, Violation
@@ -25,7 +25,7 @@ class Outcome:
 
 class World:
     def __init__(self, node, scenario):
-        self.scenario, self.route = scenario, ROUTES[scenario.to]
+        self.scenario, self.course = scenario, COURSES[scenario.to]
         self.spec, self.mapping, source = build(scenario.to, scenario.timing)
         self.mode_cache, self.staleness, self.deadline = (1000 * s for s in scenario.timing)
         self.settle = self.mode_cache + self.staleness + 2 * self.deadline
@@ -34,7 +34,7 @@ class World:
         self.clis = []
         self.loop = Loop()
         self.kv = EventualKV(self.loop, scenario, self.staleness)
-        self.d1 = Sqlite(self.loop, int(self.route.origin))
+        self.d1 = Sqlite(self.loop, int(self.course.origin))
         self.network = Network(self.loop, self.deadline)
         self.oracle = Oracle(scenario.keys, self.staleness)
         self.workers = Workers(self, node, source)

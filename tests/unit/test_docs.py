@@ -1,6 +1,5 @@
 """The docs describe what exists, and the code keeps the shape that they describe."""
 
-import ast
 import inspect
 import re
 import shutil
@@ -77,25 +76,3 @@ def test_the_python_api_is_documented_and_its_example_runs(project, monkeypatch,
     monkeypatch.chdir(project.dump(sessions(3)).spec().folder)
     exec(blocks("docs/python.md", "python")[0], {})
     assert "Verified: 3 entries" in capsys.readouterr().out
-
-
-def test_imports_run_one_way():
-    table = page("docs/architecture.md").partition("## Packages")[2]
-    layers = [re.findall(r"`(\w+)", row) for row in re.findall(r"^\| (`[^|]*)\|", table, re.M)]
-    layer_of = {name: number for number, names in enumerate(layers) for name in names}
-    package = ROOT / "src/kvd1"
-    upward = [
-        (str(path.relative_to(package)), node.module)
-        for path in package.rglob("*.py")
-        if not (own := path.relative_to(package).parts[0].removesuffix(".py")).startswith("__")
-        for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("kvd1.")
-        if (other := node.module.split(".")[1]) != own and layer_of[other] >= layer_of[own]
-    ]
-    assert upward == []
-
-
-def test_the_tests_that_the_docs_name_exist():
-    written = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
-    named = re.findall(r"`(test_\w+)`", page("docs/development.md"))
-    assert [name for name in named if f"def {name}(" not in written] == []

@@ -102,9 +102,9 @@ def test_a_template_is_refused_or_puts_its_keys_back_together(text, key):
         template = parse_template(text)
     except ValueError:
         return
-    for candidate in (key, template.fill([key] * len(template.parts))):
+    for candidate in (key, template.key_for([key] * len(template.parts))):
         parts = template.match(candidate)
-        assert parts is None or template.fill(parts) == candidate
+        assert parts is None or template.key_for(parts) == candidate
 
 
 @seeded

@@ -9,7 +9,7 @@ from typer import Option
 from kvd1.cli.app import STORE_OPTIONS, Common, command
 
 if TYPE_CHECKING:
-    from kvd1.results import Result
+    from kvd1.reports.results import Result
     from kvd1.survey import Survey
 
 Kv = Annotated[

@@ -19,7 +19,7 @@ from kvd1.errors import Kvd1Error, TransientError, UsageError
 if TYPE_CHECKING:
     from kvd1.migration import Migration
     from kvd1.reports.progress import TerminalObserver
-    from kvd1.results import Result
+    from kvd1.reports.results import Result
     from kvd1.stores.connect import Access
 
 DONE, REMAINS, BAD_USAGE, FAILED, INTERRUPTED = 0, 1, 2, 3, 130
@@ -126,10 +126,11 @@ class Common:
 
         words = ["--spec", str(self.spec)] if self.spec != Common.spec else []
         for name in ("env", "local_url", "gateway"):
-            words += (
-                [f"--{name.replace('_', '-')}", value] if (value := getattr(self, name)) else []
-            )
-        return join([*words, *["--local"] * (self.local and not self.local_url)])
+            if value := getattr(self, name):
+                words += [f"--{name.replace('_', '-')}", value]
+        if self.local and not self.local_url:
+            words.append("--local")
+        return join(words)
 
 
 Command = Callable[..., "Result"]

@@ -9,7 +9,7 @@ from kvd1.cli.app import PASS_OPTIONS, STORE_OPTIONS, Common, command
 from kvd1.cli.move import AllowEmpty, Overwrite, Prune
 
 if TYPE_CHECKING:
-    from kvd1.results import Result
+    from kvd1.reports.results import Result
 
 Accept = Annotated[
     list[str] | None,
@@ -69,7 +69,7 @@ def cutover(
     """
     if dry_run:
         return common.migration.cutover_plan(accept=_words(accept))
-    store = "D1" if common.migration.spec.to == "d1" else "KV"
+    store = common.migration.spec.direction.target
     common.confirm(f"Move the application's reads to {store}? It takes several minutes.")
     return common.migration.cutover(accept=_words(accept))
 

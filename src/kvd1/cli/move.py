@@ -9,7 +9,7 @@ from kvd1.cli.app import PASS_OPTIONS, STORE_OPTIONS, Common, command
 from kvd1.errors import UsageError
 
 if TYPE_CHECKING:
-    from kvd1.results import Report, Result
+    from kvd1.reports.results import Report, Result
 
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace entries that differ in the target.")
@@ -27,7 +27,7 @@ def _written(
 ) -> "Report":
     from kvd1.reports.pages import write_pages
 
-    write_pages(report, common.migration.mapping, html, markdown)
+    write_pages(report, common.migration.spec.name, common.migration.mapping, html, markdown)
     return report
 
 

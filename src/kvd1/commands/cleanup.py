@@ -1,100 +1,80 @@
-"""`cleanup`: removes the bookkeeping that nothing needs, and on request the old data.
+"""`cleanup`: removes the bookkeeping that nothing needs, and on request the old data."""
 
-It keeps the mode record in both stores, the misfits and every control table, because a deployed
-wrapper names them: without the record it would serve from the old store again.
-"""
-
-import dataclasses
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from kvd1.commands.status import next_step, unfinished
-from kvd1.context import Context
-from kvd1.engine.d1_side import D1Side
-from kvd1.engine.item import Item, batches, by_family
-from kvd1.engine.key_writer import KeyWriter
-from kvd1.engine.kv_side import KVSide
-from kvd1.entry import Entry, kv_refusal, to_json
+from kvd1.commands.next_step import OutOfTurnError, next_step
+from kvd1.direction import Direction
+from kvd1.engine.engine import Engine
+from kvd1.engine.pairs import Pair, batches, by_table_family, pack_keys
+from kvd1.entry import Entry, kv_refusal
 from kvd1.errors import GateError, UsageError
-from kvd1.protocol.install import uninstall
-from kvd1.protocol.ladder import ROUTES, Mode, mode_of
-from kvd1.protocol.walk import record_bookmark
-from kvd1.results import Result, entries
-from kvd1.schema.catalog import SchemaObject
-from kvd1.state.run import Run
+from kvd1.mapping.compiled import Mapping
+from kvd1.protocol.install import FOR_SERVING, uninstall
+from kvd1.protocol.ladder import COURSES, mode_of
+from kvd1.protocol.modes import Mode
+from kvd1.schema.tables import Tables
+from kvd1.spec.model import Spec
+from kvd1.state import misfits
+from kvd1.state.current import State, read_state
+from kvd1.state.erase import erase_bookkeeping
+from kvd1.state.ledger import Ledger
+from kvd1.state.objects import Purpose
+from kvd1.state.options import CleanupOptions
+from kvd1.state.run import Run, claim
 from kvd1.stores.base import Statement
 from kvd1.stores.dump import read_dump, write_dump
 
-_TABLES = ("journal", "findings", "history", "wrappers", "answers")
-_DELETE_ROWS = 20_000  # at a time, so that no statement nears D1's 30 s
+
+@dataclass(frozen=True)
+class CleanedUp:
+    erased: bool  # False if there was nothing to remove
+    has_record: bool
+    export: Path | None = None
+    deleted: int = 0
 
 
-def cleanup(context: Context, export: Path | None = None) -> Result:
+def cleanup(
+    spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, export: Path | None
+) -> CleanedUp:
     """With `export`, the old store's entries are written there and then deleted."""
-    state = context.ledger.state()
-    run_left = unfinished(state)
-    if state.live or (run_left and run_left.command not in ("cleanup", "verify")):
-        raise GateError(
+    state = read_state(ledger)
+    if state.live or not isinstance(state.unfinished_move, CleanupOptions | None):
+        raise OutOfTurnError(
             "The migration is not finished, so its bookkeeping is in use.",
-            next_step(context, state),
+            next_step(spec, tables.mapping, ledger, state),
         )
+    has_record = state.record is not None
     if export:
-        _check_deletable(context, export)
-    result = Result("cleanup", "Nothing to clean up.", "Nothing: the migration is over.")
-    if not export and state.move is None and state.verify is None:
-        return result
-    mode = mode_of(state, context.spec.to)
-    run = context.claim("move", "cleanup")
-    run.require(state)
-    # The wrapper restores the misfit triggers with its next misfit; a foreign key's trigger cannot.
-    linked = context.ledger.number("linked", "modes")
-    has_misfits = linked or context.ledger.number("count(*)", "misfits")
-
-    def needed(item: SchemaObject) -> bool:
-        unused = "/journal_" in item.name or ("/misfit_" in item.name and not has_misfits)
-        return mode is Mode.D1 and not unused
-
-    uninstall(context, run, needed)
-    result.summary = "Removed the journal, its triggers, the checkpoints and the history."
-    if export:
-        deleted = _delete_old(context, run, export)
-        result.summary += (
-            f" Exported {entries(deleted)} to {export}, and deleted them from the old store."
-        )
-        result.details = {"deleted": deleted, "export": str(export)}
-    mine = context.sql.mine
-    for table in _TABLES:
-        column = {"history": "id", "wrappers": "mapping"}.get(table, "key")
-        some = f"SELECT {column} FROM _kvd1_{table} WHERE {mine} LIMIT {_DELETE_ROWS}"
-        delete = Statement(f"DELETE FROM _kvd1_{table} WHERE {mine} AND {column} IN ({some})")
-        left = Statement(f"SELECT 1 FROM _kvd1_{table} WHERE {mine} LIMIT 1")
-        while run.commit([delete], [left])[0]:
-            pass
-    context.database.batch(
-        [
-            Statement(
-                f"DELETE FROM _kvd1_runs WHERE {mine} AND (lane != 'move' OR command = 'cleanup')"
-            )
-        ]
-    )
-    if state.record:
-        result.notes.append("The mode record and any misfits stay, so the wrapper is fit to keep.")
-    return result
+        _check_deletable(spec, tables, state, export)
+    elif state.move is None and state.verify is None:
+        return CleanedUp(erased=False, has_record=has_record)
+    run = claim(ledger, CleanupOptions(), tables.mapping.fingerprint, state)
+    uninstall(run, keep=_still_needed(spec, ledger, state))
+    deleted = _delete_old(spec, tables, engine, run, export) if export else 0
+    erase_bookkeeping(run)
+    return CleanedUp(erased=True, has_record=has_record, export=export, deleted=deleted)
 
 
-def _check_deletable(context: Context, export: Path) -> None:
-    record = context.ledger.state().record
-    if (
-        record is None
-        or record.mode != ROUTES[context.spec.to].finish
-        or record.target != context.spec.to
-    ):
+def _still_needed(spec: Spec, ledger: Ledger, state: State) -> frozenset[Purpose]:
+    if mode_of(state, spec.to) is not Mode.D1:
+        return frozenset()
+    # The wrapper creates the misfit triggers again before it next makes a misfit. A trigger for a
+    # foreign key makes misfits too, and cannot do that.
+    linked = state.record is not None and state.record.linked
+    return FOR_SERVING if linked or misfits.exist(ledger) else FOR_SERVING - {Purpose.MISFIT}
+
+
+def _check_deletable(spec: Spec, tables: Tables, state: State, export: Path) -> None:
+    record = state.record
+    if record is None or record.mode != COURSES[spec.to].finish or record.to != spec.to:
         raise GateError(
             "Only a finished live migration proves that the old store is no longer used.",
             "Leave out --delete-old.",
         )
-    if record.mapping != context.mapping.hash:
+    if record.fingerprint != tables.mapping.fingerprint:
         raise GateError(
             "The spec's mapping is not the one that moved the data.", "Restore the spec."
         )
@@ -103,62 +83,55 @@ def _check_deletable(context: Context, export: Path) -> None:
             f"{export} already exists, and may be the only copy of deleted data.",
             "Name a new file.",
         )
-    for family in context.mapping.mapped if context.spec.to == "kv" else ():
-        if context.layout.holds_more(family):
+    for family in tables.mapping.table_families if spec.direction is Direction.TO_KV else ():
+        if tables.layout().holds_more(family):
             raise GateError(
-                f'Table "{family.table}" has columns or dependents that the export would not hold.',
+                f'Table "{family.root.table}" has columns or dependents that the export would not '
+                "hold.",
                 "Leave out --delete-old, and delete those rows yourself.",
             )
 
 
-def _delete_old(context: Context, run: Run, export: Path) -> int:
-    from_kv = context.spec.to == "d1"
-    write_dump(export, _old_keys(context) if from_kv else _old_rows(context))
-    if not from_kv:
-        record_bookmark(context, run, "deleting the old rows")
+def _delete_old(spec: Spec, tables: Tables, engine: Engine, run: Run, export: Path) -> int:
+    mapping, from_kv = tables.mapping, spec.direction is Direction.TO_D1
+    if from_kv:
+        write_dump(export, _old_keys(engine, run.ledger))
+    else:
+        write_dump(export, _old_rows(engine, tables))
+        run.record_bookmark("deleting the old rows")
     # Only what can be read back from the file is deleted.
-    saved = (
-        Item(e.key, None, *(context.mapping.route(e.key) or (None, ())))
-        for e in read_dump(export, 0)
-    )
+    saved = (Pair(entry.key, *mapping.route(entry.key)) for entry in read_dump(export, 0))
     deleted = 0
     for batch in batches(saved):
         if from_kv:
-            KeyWriter(context, run.check, live=False).write(
-                dict.fromkeys(item.key for item in batch)
-            )
+            engine.key_writer(run.check).write(dict.fromkeys(pair.key for pair in batch))
         else:
-            run.commit(list(_row_deletes(context, batch)))
+            run.commit(_row_deletes(mapping, batch))
         deleted += len(batch)
-        context.observer.progress("Deleting the old data", deleted, None)
+        run.ledger.observer.progress("Deleting the old data", deleted, None)
     return deleted
 
 
-def _old_keys(context: Context) -> Iterator[Entry]:
-    side = KVSide(dataclasses.replace(context, exact=True))
-    for item in side.scan(
-        None, "", lambda family: bool(family and family.kind != "keep"), remember=False
-    ):
-        if item.kv and not item.kv.expired(context.clock.now()):
-            yield item.kv
+def _old_keys(engine: Engine, ledger: Ledger) -> Iterator[Entry]:
+    side = engine.kv_side(exact=True)
+    for pair in side.scan(None, "", wanted=lambda _: True, remember=False):
+        if pair.kv and not pair.kv.expired(ledger.clock.now()):
+            yield pair.kv
 
 
-def _old_rows(context: Context) -> Iterator[Entry]:
-    side = D1Side(context)
-    dependents_first = reversed(list(chain(*context.layout.tiers)))
-    for batch in batches(
-        chain(*(side.scan(family, None, sized=True) for family in dependents_first))
-    ):
-        keyed = [item for item in batch if item.outcome is None]
-        side.fill(keyed)
-        yield from (
-            item.d1 for item in keyed if item.d1 and not item.misfit and not kv_refusal(item.d1)
-        )
+def _old_rows(engine: Engine, tables: Tables) -> Iterator[Entry]:
+    """Only those that KV could take: the others have no second copy."""
+    side, dependents_first = engine.d1_side(), reversed(tables.layout().load_order)
+    rows = chain.from_iterable(side.scan(family, None, sized=True) for family in dependents_first)
+    for batch in batches(pair for pair in rows if pair.key_problem is None):
+        for pair in side.look_up(batch, lambda _: True):
+            if pair.d1 and not pair.misfit and not kv_refusal(pair.d1):
+                yield pair.d1
 
 
-def _row_deletes(context: Context, batch: list[Item]) -> Iterator[Statement]:
-    for family, items in by_family(batch):
-        keys = to_json([(0, item.key, item.parts) for item in items])
-        yield from (
-            Statement(text, (keys,)) for text in context.mapping.statements[family.name].delete
-        )
+def _row_deletes(mapping: Mapping, batch: list[Pair]) -> list[Statement]:
+    return [
+        Statement(text, (pack_keys(members),))
+        for family, members in by_table_family(enumerate(batch))
+        for text in mapping.statements[family.name].delete
+    ]

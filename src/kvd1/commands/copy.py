@@ -1,157 +1,112 @@
-"""`copy`: the short path, for data that nothing is writing."""
+"""`copy` and `rejects --retry`: the short path, for data that nothing is writing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from kvd1.context import Context
-from kvd1.engine.d1_side import D1Side
-from kvd1.engine.job import Action, Job
-from kvd1.engine.key_writer import KeyWriter
-from kvd1.engine.row_writer import RowWriter
-from kvd1.engine.running import REPORTED, open_tally, report_of, run_pass
-from kvd1.engine.tally import MOST_FINDINGS, Checkpoint, Tally
+from kvd1.direction import Direction
+from kvd1.engine.engine import Engine
+from kvd1.engine.job import Job, Rows
+from kvd1.engine.summary import Summary, summarize
+from kvd1.engine.tally import MOST_FINDINGS, continue_tally, open_tally
 from kvd1.errors import GateError, UsageError
-from kvd1.outcomes import UNFINISHED, Outcome, totals
-from kvd1.protocol.ladder import Mode
-from kvd1.results import Report, entries, listed
-from kvd1.state.ledger import State
+from kvd1.outcomes import Outcome
+from kvd1.protocol.modes import Mode
+from kvd1.schema.tables import Tables
+from kvd1.spec.model import Spec
+from kvd1.state import rows_mapping
+from kvd1.state.checkpoint import Facts
+from kvd1.state.current import State, read_state
+from kvd1.state.ledger import Ledger
+from kvd1.state.options import CopyOptions, Lane, RetryOptions
+from kvd1.state.run import claim
 
 
 @dataclass(frozen=True)
-class CopyOptions:
-    overwrite: bool = False
-    prune: bool = False
-    allow_empty: bool = False
-
-    @property
-    def repairs(self) -> list[Outcome]:
-        return [Outcome.MISSING, *[Outcome.DIFFERS] * self.overwrite, *[Outcome.EXTRA] * self.prune]
+class Copied:
+    summary: Summary
+    ddl: tuple[str, ...]
+    has_older_rows: bool  # some rows are still as an earlier mapping wrote them
+    kv_may_lag: bool  # KV was written, and may not show it yet
 
 
-def copy(context: Context, options: CopyOptions) -> Report:
-    state = context.ledger.state()
-    _refuse_if_live(context, state)
-    toward_d1 = context.spec.to == "d1"
-    ddl = context.layout.ddl  # a mistake in the spec shows here, before anything is written
-    outdated = _has_older_rows(context)
-    run = context.claim("move", "copy", **vars(options))
-    run.require(state)
-    context.apply_ddl()
+@dataclass(frozen=True)
+class Retried:
+    summary: Summary
 
-    def facts() -> dict[str, bool]:
-        return {"fresh": toward_d1 and D1Side(context).is_empty()}
 
-    tally = open_tally(context, run, "copy", facts)
-    fresh = tally.checkpoint.facts["fresh"]
-    action: Action = (
-        RowWriter(context, fresh=fresh) if toward_d1 else KeyWriter(context, run.check, live=False)
+def copy(
+    spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, options: CopyOptions
+) -> Copied:
+    state, fingerprint = read_state(ledger), tables.mapping.fingerprint
+    _refuse_if_live(spec, state)
+    ddl = tables.layout().ddl  # a mistake in the spec shows here, before anything is written
+    run = claim(ledger, options, fingerprint, state)
+    tables.add_missing()
+    to_d1 = spec.direction is Direction.TO_D1
+    outdated = to_d1 and state.has_rows_of_another_mapping(fingerprint)
+    rewrite = outdated and options.overwrite
+
+    def facts() -> Facts:
+        return Facts(fresh=to_d1 and engine.d1_side().is_empty(), rewrite=rewrite)
+
+    job = Job.copy(spec.direction, options)
+    tally = open_tally(run, job, facts)
+    fresh = tally.facts.fresh  # of the run that began the copy
+    job = replace(job, rows=Rows.given(empty=fresh, rewrite=rewrite))
+    if to_d1 and state.rows_mapping != fingerprint:
+        note = rows_mapping.all_written_by if fresh else rows_mapping.about_to_write
+        run.commit([note(run.name, fingerprint)])
+    writer = engine.row_writer(job) if to_d1 else engine.key_writer(run.check)
+    coverage = engine.run(job, tally, writer.apply)
+    rewritten = [rows_mapping.all_written_by(run.name, fingerprint)] if tally.facts.rewrite else []
+    run.finish(rewritten, counts=tally.totals)
+    return Copied(
+        summarize(tables.mapping, ledger, Lane.MOVE, tally.checkpoint.counts, coverage.inexact),
+        ddl,
+        has_older_rows=outdated and not fresh and not rewrite,
+        kv_may_lag=not to_d1 and engine.kv_is_remote,
     )
-    job = Job(
-        "Copying",
-        toward_d1,
-        action,
-        options.repairs,
-        fresh=fresh,
-        rewrite=outdated and options.overwrite,
-        rebuilds_queries=not toward_d1,
-        allow_empty=options.allow_empty,
-    )
-    if fresh:
-        run.commit([run.event("rows mapped", mapping=context.mapping.hash)])
-    notes = run_pass(context, tally, job)
-    rewritten = [run.event("rows mapped", mapping=context.mapping.hash)] * job.rewrite
-    run.finish(rewritten, counts=totals(tally.checkpoint.counts))
-    report = _report(context, "copy", tally)
-    if outdated and not fresh and not options.overwrite:
-        notes.append(
-            "Some rows were written under an earlier mapping, and keep the columns that it gave "
-            "them. `kvd1 copy --overwrite` writes them again."
-        )
-    report.notes += notes
-    report.details["ddl"] = list(ddl)
-    return report
 
 
-def retry_rejects(context: Context) -> Report:
-    """Copy only what the last copy rejected or could not match."""
-    state = context.ledger.state()
+def retry_rejects(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine) -> Copied | Retried:
+    """Copies only what the last copy rejected or could not match."""
+    state, fingerprint = read_state(ledger), tables.mapping.fingerprint
     if state.live:
         raise GateError(
             "In a live migration the backfill retries rejects, and KV must still be the record.",
             "Fix the spec, deploy its wrapper, and run `kvd1 start` again.",
         )
-    _refuse_if_live(context, state)
+    _refuse_if_live(spec, state)
     last = state.move
-    if last is None or last.checkpoint is None or last.command not in ("copy", "retry"):
+    if not (last and last.checkpoint and isinstance(last.options, CopyOptions | RetryOptions)):
         raise UsageError("There is no copy whose rejects could be retried.", "Run `kvd1 copy`.")
-    if last.command == "copy" and not last.finished:
+    if isinstance(state.unfinished_move, CopyOptions):
         raise GateError("The last copy has not finished.", "Run `kvd1 resume` first.")
-    earlier = Checkpoint.load(last.checkpoint)
-    if context.spec.to != "d1" or totals(earlier.counts)[Outcome.UNMATCHED] > MOST_FINDINGS:
-        return copy(context, CopyOptions(**last.options))  # it writes only what is missing
-    _ = context.layout
-    run = context.claim("move", "retry", **last.options)
-    run.require(state)
-    tally = Tally(run, Checkpoint("retry", counts=earlier.counts), REPORTED)
-    tally.begin(keep_findings=True)
-    context.apply_ddl()
-    repairs = CopyOptions(**last.options).repairs
-    notes = run_pass(
-        context, tally, Job("Retrying", True, RowWriter(context), repairs, only_findings=True)
-    )
-    run.finish(counts=totals(tally.checkpoint.counts))
-    report = _report(context, "rejects", tally)
-    report.notes += notes
-    return report
+    flags = last.options.model_dump()
+    if spec.direction is Direction.TO_KV or last.counts[Outcome.UNMATCHED] > MOST_FINDINGS:
+        # The findings cannot say which keys to read. A whole copy writes only what is missing.
+        return copy(spec, tables, ledger, engine, CopyOptions(**flags))
+    tables.layout()  # a mistake in the spec shows here, before anything is written
+    options = RetryOptions(**flags)
+    run, job = claim(ledger, options, fingerprint, state), Job.retry(options)
+    tally = continue_tally(run, job, last.checkpoint.counts)
+    tables.add_missing()
+    run.commit([rows_mapping.about_to_write(run.name, fingerprint)])
+    coverage = engine.run(job, tally, engine.row_writer(job).apply)
+    run.finish(counts=tally.totals)
+    counts = tally.checkpoint.counts
+    return Retried(summarize(tables.mapping, ledger, Lane.MOVE, counts, coverage.inexact))
 
 
-def _refuse_if_live(context: Context, state: State) -> None:
-    record = state.record
+def _refuse_if_live(spec: Spec, state: State) -> None:
     if state.live:
         raise GateError(
-            f'A live migration of "{context.spec.name}" is under way, and a copy would race it.',
+            f'A live migration of "{spec.name}" is under way, and a copy would race it.',
             "`kvd1 status` says what to run next.",
         )
-    if record and (record.mode == Mode.D1) == (context.spec.to == "d1"):
-        source, target = ("KV", "D1") if context.spec.to == "d1" else ("D1", "KV")
+    source, target = spec.direction.source, spec.direction.target
+    if state.record and Mode(state.record.mode).store_of_record is target:
         raise GateError(
             f"{target} is already the record here, so a copy from {source} would bring back "
             "old data.",
             "To move it the other way, change `to` in the spec.",
         )
-
-
-def _has_older_rows(context: Context) -> bool:
-    mapped = [e.detail["mapping"] for e in context.ledger.history() if e.event == "rows mapped"]
-    return context.spec.to == "d1" and bool(mapped) and mapped[-1] != context.mapping.hash
-
-
-def _report(context: Context, command: str, tally: Tally) -> Report:
-    report = report_of(context, command, context.ledger, "move", tally.checkpoint.counts)
-    counts = report.counts
-    written = listed(counts, (Outcome.ADDED, Outcome.CHANGED, Outcome.UPDATED, Outcome.PRUNED))
-    if not report.ok:
-        report.summary = f"The copy is incomplete: {listed(counts, UNFINISHED)}."
-    elif written:
-        report.summary = f"The copy is complete: {written}."
-    else:
-        report.summary = f"Nothing to copy: the target already has {entries(counts[Outcome.SAME])}."
-    report.next = remedy(report) or "`kvd1 verify` compares every entry."
-    if report.ok and context.spec.to != "d1" and context.kv.remote:
-        report.next = (
-            "KV can take a minute to show writes; then `kvd1 verify` compares every entry."
-        )
-    return report
-
-
-def remedy(report: Report) -> str:
-    counts, steps = report.counts, []
-    if counts[Outcome.REJECTED] or counts[Outcome.UNMATCHED]:
-        steps.append(
-            "`kvd1 rejects` lists what did not fit; fix the spec, then `kvd1 rejects --retry`."
-        )
-    flags = " --overwrite" * bool(counts[Outcome.DIFFERS]) + " --prune" * bool(
-        counts[Outcome.EXTRA]
-    )
-    if report.differences:
-        steps.append(f"`kvd1 copy{flags}` makes the target match the source.")
-    return " ".join(steps)

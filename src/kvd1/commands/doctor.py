@@ -2,76 +2,83 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import StrEnum
 from functools import partial
+from typing import NamedTuple
 
 from kvd1 import limits
-from kvd1.context import Context
-from kvd1.engine.key_writer import KeyWriter
+from kvd1.engine.engine import Engine
 from kvd1.entry import BOM, INTERNAL_PREFIX, Entry, to_json
 from kvd1.errors import Kvd1Error, SqlError
 from kvd1.mapping import sql
-from kvd1.results import Check, Checklist
-from kvd1.stores.base import Listed, Statement
+from kvd1.protocol.waits import Waits
+from kvd1.schema.tables import Tables
+from kvd1.stores.base import KV, Listed, Statement
 from kvd1.stores.listing import pages
+from kvd1.stores.retry import Database
 
-_DO_NOT_MIGRATE = "kvd1 relies on this, so do not move data here until it is fixed."
 _SCRATCH = "_kvd1_doctor_"
 _REPEATABLE = "ON CONFLICT DO NOTHING"  # after a lost reply, an insert is sent again
 _ODD_KEYS = ("a/b%2F?c#d", "a\x1fb", "^...", "é 猫", "__proto__")
 _ODD_VALUES = (bytes(range(256)), BOM + b"text", b"a\0b", b"")
 
 
-def doctor(context: Context, write: bool) -> Checklist:
-    checks = [
-        _try("kv", "KV can be listed and read", partial(_reads_kv, context)),
-        _try("d1", "D1 can be queried, and has the SQL that kvd1 uses", partial(_has_sql, context)),
-    ]
-    if checks[1].passed:
-        checks.append(
-            _try("spec", "The spec compiles against D1's tables", lambda: bool(context.layout))
-        )
-        checks.append(
-            _try(
-                "guards",
-                "A guard's message comes back in D1's error",
-                partial(_guards_speak, context),
-            )
-        )
-    result = Checklist("doctor", checks=checks)
-    if write and result.ok:
-        checks += [*_kv_checks(context), *_d1_checks(context)]
-    failed = [check for check in checks if not check.passed]
-    result.summary = (
-        f"{len(failed)} of {len(checks)} checks failed."
-        if failed
-        else f"All {len(checks)} checks passed."
-    )
-    result.next = failed[0].remedy if failed else "`kvd1 plan`"
-    if not failed and not write:
-        result.next = (
-            "`kvd1 doctor --write` also checks permission to write, and kvd1's assumptions."
-        )
-    return result
+class Trial(StrEnum):
+    """`reports/doctor.py` says what each shows."""
+
+    KV = "kv"
+    D1 = "d1"
+    SPEC = "spec"
+    GUARDS = "guards"
+    KV_WRITE = "kv write"
+    LISTING = "listing"
+    BINARY = "binary"
+    ODD_KEYS = "odd keys"
+    KV_DELETE = "kv delete"
+    ATOMIC = "atomic"
+    TRIGGERS = "triggers"
+    FOREIGN_KEYS = "foreign keys"
+    LARGE = "large"
 
 
-def _try(name: str, claim: str, holds: Callable[[], bool], remedy: str = _DO_NOT_MIGRATE) -> Check:
+class Tried(NamedTuple):
+    trial: Trial
+    passed: bool
+    error: Kvd1Error | None = None
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    trials: list[Tried]
+    asked_to_write: bool
+
+
+def doctor(kv: KV, tables: Tables, engine: Engine, waits: Waits, write: bool) -> Diagnosis:
+    database = tables.database
+    trials = [_try(Trial.KV, partial(_reads_kv, kv)), _try(Trial.D1, partial(_has_sql, database))]
+    if trials[-1].passed:
+        trials.append(_try(Trial.SPEC, lambda: bool(tables.layout())))
+        trials.append(_try(Trial.GUARDS, partial(_guards_speak, database)))
+    if write and all(tried.passed for tried in trials):
+        trials += [*_write_kv(kv, engine, waits), *_write_d1(tables)]
+    return Diagnosis(trials, write)
+
+
+def _try(trial: Trial, holds: Callable[[], bool]) -> Tried:
     try:
-        return (
-            Check(name, True, claim) if holds() else Check(name, False, f"Not so: {claim}", remedy)
-        )
+        return Tried(trial, holds())
     except Kvd1Error as error:
-        return Check(
-            name, False, f"Not so: {claim}. {error.message.rstrip('.')}", error.hint or remedy
-        )
+        return Tried(trial, False, error)
 
 
-def _reads_kv(context: Context) -> bool:
-    keys = context.kv.list("", None).keys[:1] or [Listed(f"{INTERNAL_PREFIX}doctor")]
-    return len(list(context.kv.get(keys, lambda _: False))) == 1
+def _reads_kv(kv: KV) -> bool:
+    keys = kv.list("", None).keys[:1] or [Listed(f"{INTERNAL_PREFIX}doctor")]
+    return len(list(kv.get(keys, lambda _: False))) == 1
 
 
-def _has_sql(context: Context) -> bool:
-    rows = context.database.rows(
+def _has_sql(database: Database) -> bool:
+    rows = database.rows(
         "SELECT hex(unhex('00ff')), json_group_array(value ->> 0 ORDER BY key DESC),"
         " json_set('{}', NULL, 1), unixepoch('subsec') > 0, CAST(?2 ->> '$' AS TEXT)"
         " FROM json_each(?1)",
@@ -81,93 +88,80 @@ def _has_sql(context: Context) -> bool:
     return [list(row) for row in rows] == [["00FF", "[2,1]", "{}", 1, "9007199254740993"]]
 
 
-def _guards_speak(context: Context) -> bool:
+def _guards_speak(database: Database) -> bool:
     numbers = ",".join(map(str, range(limits.BATCH_ENTRIES)))
     try:
-        context.database.rows(sql.abort("?1"), f"doctor:{numbers}")
+        database.rows(sql.abort("?1"), f"doctor:{numbers}")
     except SqlError as error:
         return sql.aborted(error.message) == ["doctor", numbers]
     return False
 
 
-def _kv_checks(context: Context) -> Iterator[Check]:
-    prefix = f"{INTERNAL_PREFIX}doctor:{context.clock.token()}:"
-    soon = int(context.clock.now()) + 3600  # in case this process dies before removing them
+def _write_kv(kv: KV, engine: Engine, waits: Waits) -> Iterator[Tried]:
+    prefix = f"{INTERNAL_PREFIX}doctor:{waits.clock.token()}:"
+    soon = int(waits.clock.now()) + 3600  # in case this process dies before removing them
     keys = [Entry(prefix + key, b"v", None, soon) for key in _ODD_KEYS]
     values = [
         Entry(f"{prefix}{n}", value, to_json({"n": n}), soon) for n, value in enumerate(_ODD_VALUES)
     ]
-    writer = KeyWriter(context, lambda: None, live=False)
+    writer = engine.key_writer(confirm=lambda: None)
+
+    def as_listed(entries: list[Entry]) -> list[Listed]:
+        return [Listed(entry.key, entry.metadata, entry.expiration) for entry in entries]
+
+    def eventually(holds: Callable[[], bool]) -> bool:
+        if holds():
+            return True
+        waits.for_scratch_keys_to_show()
+        return holds()
 
     def written() -> bool:
         writer.write({entry.key: entry for entry in keys + values})
         return True
 
-    def return_exactly(entries: list[Entry]) -> bool:
-        wanted = [Listed(entry.key, entry.metadata, entry.expiration) for entry in entries]
-        return _eventually(context, lambda: list(context.kv.get(wanted, lambda _: True)) == entries)
-
     def listed() -> bool:
-        wanted = sorted(
-            Listed(entry.key, entry.metadata, entry.expiration) for entry in keys + values
-        )
-        return _eventually(context, lambda: _listing(context, prefix) == wanted)
+        found = [key for _, page in pages(kv, prefix, internal=True) for key in page]
+        return found == sorted(as_listed(keys + values))
+
+    def read_exactly(entries: list[Entry]) -> bool:
+        return list(kv.get(as_listed(entries), lambda _: True)) == entries
 
     def removed() -> bool:
         writer.write(dict.fromkeys(entry.key for entry in keys + values))
         return True
 
-    writes = _try("kv write", "KV can be written", written)
+    writes = _try(Trial.KV_WRITE, written)
     yield writes
     if writes.passed:
-        yield _try("listing", "Listings give metadata and expiration, in byte order", listed)
-        yield _try(
-            "binary", "Binary values and a BOM read back exactly", partial(return_exactly, values)
-        )
-        remedy = "kvd1 reports such keys as rejected. --gateway reads them through a binding."
-        yield _try(
-            "odd keys",
-            "Keys with odd characters can be read",
-            partial(return_exactly, keys),
-            remedy,
-        )
-        context.clock.sleep(1 if context.kv.remote else 0)  # KV takes one write to a key a second
-        yield _try("kv delete", "The scratch keys were removed", removed, "They expire in an hour.")
-
-
-def _listing(context: Context, prefix: str) -> list[Listed]:
-    return [key for _, keys in pages(context.kv, prefix, internal=True) for key in keys]
-
-
-def _eventually(context: Context, holds: Callable[[], bool]) -> bool:
-    if holds():
-        return True
-    context.wait("Waiting for KV to show the scratch keys", context.spec.timing.kv_staleness)
-    return holds()
+        yield _try(Trial.LISTING, lambda: eventually(listed))
+        yield _try(Trial.BINARY, lambda: eventually(partial(read_exactly, values)))
+        yield _try(Trial.ODD_KEYS, lambda: eventually(partial(read_exactly, keys)))
+        waits.clock.sleep(limits.KV_WRITE_INTERVAL_SECONDS if kv.remote else 0)
+        yield _try(Trial.KV_DELETE, removed)
 
 
 @contextmanager
-def _scratch_table(context: Context) -> Iterator[str]:
-    table = _SCRATCH + context.clock.token()
-    context.database.rows(
+def _scratch_table(database: Database) -> Iterator[str]:
+    table = _SCRATCH + database.retry.clock.token()
+    database.rows(
         f"CREATE TABLE IF NOT EXISTS {table}"
         f" (id TEXT PRIMARY KEY, parent TEXT REFERENCES {table} (id))"
     )
     try:
         yield table
     finally:
-        context.database.rows(f"DROP TABLE IF EXISTS {table}")
+        database.rows(f"DROP TABLE IF EXISTS {table}")
 
 
-def _drop_leftovers(context: Context) -> None:
+def _drop_leftovers(tables: Tables) -> None:
     """The scratch tables of a run that was cut off."""
-    for item in context.catalog.objects:
+    for item in tables.catalog().objects:
         if item.type == "table" and item.name.startswith(_SCRATCH):
-            context.database.rows(f"DROP TABLE IF EXISTS {sql.name(item.name)}")
+            tables.database.rows(f"DROP TABLE IF EXISTS {sql.name(item.name)}")
 
 
-def _d1_checks(context: Context) -> Iterator[Check]:
-    database = context.database
+def _write_d1(tables: Tables) -> Iterator[Tried]:
+    database = tables.database
 
     def fails(*statements: str) -> bool:
         try:
@@ -177,13 +171,13 @@ def _d1_checks(context: Context) -> Iterator[Check]:
         return False
 
     def atomic() -> bool:
-        _drop_leftovers(context)
-        with _scratch_table(context) as table:
+        _drop_leftovers(tables)
+        with _scratch_table(database) as table:
             insert = f"INSERT INTO {table} VALUES ('a', NULL)"
             return fails(insert, insert) and not database.rows(f"SELECT 1 FROM {table}")
 
     def triggers() -> bool:
-        with _scratch_table(context) as table:
+        with _scratch_table(database) as table:
             database.rows(
                 f"CREATE TRIGGER IF NOT EXISTS {table}_t AFTER INSERT ON {table} WHEN 1 BEGIN"
                 f" SELECT RAISE(ABORT, 'no') WHERE iif(NEW.id = 'b', 1, 0); SELECT 1; END"
@@ -193,7 +187,7 @@ def _d1_checks(context: Context) -> Iterator[Check]:
             )
 
     def deferred() -> bool:
-        with _scratch_table(context) as table:
+        with _scratch_table(database) as table:
             rows = ("('a', 'b')", "('b', NULL)")
             inserts = (f"INSERT INTO {table} VALUES {row} {_REPEATABLE}" for row in rows)
             return not fails("PRAGMA defer_foreign_keys = ON", *inserts)
@@ -203,12 +197,7 @@ def _d1_checks(context: Context) -> Iterator[Check]:
         results = database.batch([Statement("SELECT octet_length(?1)", (text,))] * 8)
         return {rows[0][0] for rows in results} == {limits.ENTRY_BYTES}
 
-    yield _try("atomic", "A batch that fails leaves nothing behind", atomic)
-    yield _try(
-        "triggers",
-        "Triggers can be created, and fire",
-        triggers,
-        "`kvd1 copy` needs none; `kvd1 start` will refuse.",
-    )
-    yield _try("foreign keys", "Foreign keys can be deferred within a batch", deferred)
-    yield _try("large", "A batch of the largest size arrives whole", large)
+    yield _try(Trial.ATOMIC, atomic)
+    yield _try(Trial.TRIGGERS, triggers)
+    yield _try(Trial.FOREIGN_KEYS, deferred)
+    yield _try(Trial.LARGE, large)

@@ -1,184 +1,207 @@
 """`probe`: times the two paths that decide where state belongs, on the user's own data."""
 
-import json
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from enum import StrEnum
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from kvd1.context import Context
-from kvd1.engine.d1_side import D1Side
-from kvd1.entry import to_json
+from pydantic import BaseModel, ValidationError
+
+from kvd1.direction import Store
+from kvd1.engine.engine import Engine
+from kvd1.engine.pairs import pack_keys
 from kvd1.errors import GateError, UsageError
-from kvd1.files import write_text
+from kvd1.files import read_config, write_text
 from kvd1.mapping import read, sql
-from kvd1.mapping.columns import parent_columns
-from kvd1.mapping.shape import Document, Family
-from kvd1.results import Block, Grid, Result
-from kvd1.spec.words import suggest
-from kvd1.stores.base import Listed
+from kvd1.mapping.columns import columns_of
+from kvd1.mapping.compiled import Mapping
+from kvd1.mapping.families import TableFamily
+from kvd1.schema.tables import Tables
+from kvd1.stores.base import KV, Listed, Usage
 from kvd1.stores.gateway import GatewayKV
 from kvd1.stores.listing import pages
+from kvd1.words import suggest
 
+LIST_KEYS = 2000  # the most that KV's list reads
+LIST_ROWS = 100  # the most that D1's list returns
 _LIST_RUNS = 3
-_LIST_KEYS = 2000  # of KV's scan; beyond this it is only estimated
-_LIST_ROWS = 100
+
+
+class Vantage(StrEnum):
+    """Where the times were taken. The saved figures hold these words."""
+
+    GATEWAY = "inside the gateway Worker, except KV's list, which this machine timed"
+    FILES = "this machine, on files, which says little about Cloudflare"
+    REST = "this machine over REST, which is slower than a Worker's bindings (see `kvd1 gateway`)"
+
+
+class PathFigures(BaseModel):
+    path: str
+    store: Store
+    p50_ms: float
+    p95_ms: float
+    runs: int
+    operations: int
+    rows_read: int | None
+
+
+class Figures(BaseModel):
+    family: str
+    date: str
+    measured_from: str
+    paths: list[PathFigures]
+
+
+@dataclass(frozen=True)
+class Probed:
+    figures: Figures
+    saved: Path
+    keys_listed: int
+
+
+class _Path(NamedTuple):
+    name: str
+    store: Store
+    inputs: Sequence[str]
+    call: Callable[[str], object]
+    in_gateway: Callable[[GatewayKV], list[float]] | None = None  # how a Worker can time it
 
 
 def figures_path(spec: Path) -> Path:
     return spec.with_suffix(".probe.json")
 
 
+def load_figures(path: Path) -> Figures | None:
+    try:
+        return Figures.model_validate_json(read_config(path)) if path.exists() else None
+    except ValidationError as error:
+        raise UsageError(f"{path} is damaged.", "Run `kvd1 probe` again.") from error
+
+
 def probe(
-    context: Context, saved: Path, name: str | None, column: str | None, reads: int
-) -> Result:
-    family = _family(context, name)
+    kv: KV,
+    tables: Tables,
+    engine: Engine,
+    saved: Path,
+    family_name: str | None,
+    column: str | None,
+    reads: int,
+) -> Probed:
+    mapping, database = tables.mapping, tables.database
+    family = _family(mapping, family_name)
     column = _column(family, column)
-    if context.layout.existing.table(family.table) is None:
+    if tables.layout().existing.table(family.root.table) is None:
         raise GateError(
-            f'D1 has no table "{family.table}" yet.', "Run `kvd1 copy` or `kvd1 start` first."
+            f'D1 has no table "{family.root.table}" yet.', "Run `kvd1 copy` or `kvd1 start` first."
         )
-    keys = _keys(context, family)
-    items = list(
-        islice((i for i in D1Side(context).scan(family, None, False) if not i.reason), _LIST_KEYS)
-    )
-    if not keys or not items:
+    listed = _keys(kv, mapping, family)
+    rows = (p for p in engine.d1_side().scan(family, None, sized=False) if not p.key_problem)
+    pairs = list(islice(rows, LIST_KEYS))
+    if not listed or not pairs:
         raise GateError(
             f"Both stores must hold entries of {family.name}.",
             "Run `kvd1 copy` or `kvd1 start` first.",
         )
-    chosen = items[:: max(1, len(items) // reads)][:reads]
-    lookup = context.mapping.statements[family.name].read
-    packed = [to_json([(0, item.key, item.parts)]) for item in chosen]
-    table, filtered = sql.name(family.table), sql.name(column)
-    sampled = (
-        f"SELECT json_quote({filtered}) FROM {table} WHERE typeof({filtered}) NOT IN ('null', "
-        f"'blob') LIMIT {_LIST_RUNS}"
+    chosen = pairs[:: max(1, len(pairs) // reads)][:reads]
+    keys = [pair.key for pair in chosen]
+    table, filtered = sql.name(family.root.table), sql.name(column)
+    sampled = database.rows(
+        f"SELECT json_quote({filtered}) FROM {table}"
+        f" WHERE typeof({filtered}) NOT IN ('null', 'blob') LIMIT {_LIST_RUNS}"
     )
-    values = [value for (value,) in context.database.rows(sampled)] or ["null"]
     listing = (
-        f"SELECT {read.value(family)} FROM {table} WHERE {filtered} = ?1 ->> '$' LIMIT {_LIST_ROWS}"
+        f"SELECT {read.value(family)} FROM {table} WHERE {filtered} = ?1 ->> '$' LIMIT {LIST_ROWS}"
     )
 
     def kv_read(key: str) -> object:
-        return list(context.kv.get([Listed(key)], lambda _: True))
+        return list(kv.get([Listed(key)], lambda _: True))
 
-    def kv_scan(_: str) -> object:
-        return sum(1 for _ in context.kv.get(_keys(context, family), lambda _: False))
+    def kv_list(_: str) -> object:
+        return sum(1 for _ in kv.get(_keys(kv, mapping, family), lambda _: False))
 
+    def on_d1(name: str, query: str, inputs: list[str]) -> _Path:
+        call = partial(database.rows, query)
+        return _Path(name, Store.D1, inputs, call, lambda it: it.time_reads(inputs, query))
+
+    by_key, by_column = "read by key", f"list by {column}"
     paths = [
-        (
-            "read by key",
-            "KV",
-            _measure(context, [item.key for item in chosen], kv_read, inside=None),
-        ),
-        (
-            "read by key",
-            "D1",
-            _measure(context, packed, partial(context.database.rows, lookup), lookup),
-        ),
-        (f"list by {column}", "KV", _measure(context, [""] * _LIST_RUNS, kv_scan)),
-        (
-            f"list by {column}",
-            "D1",
-            _measure(context, values, partial(context.database.rows, listing), listing),
-        ),
+        _Path(by_key, Store.KV, keys, kv_read, lambda gateway: gateway.time_reads(keys, None)),
+        on_d1(by_key, mapping.statements[family.name].read, [pack_keys([(0, p)]) for p in chosen]),
+        _Path(by_column, Store.KV, [""] * _LIST_RUNS, kv_list),
+        on_d1(by_column, listing, [value for (value,) in sampled] or ["null"]),
     ]
-    figures = {
-        "family": family.name,
-        "date": f"{datetime.now(UTC):%Y-%m-%d}",
-        "measured_from": _vantage(context),
-        "paths": [{"path": path, "store": store, **measured} for path, store, measured in paths],
-    }
-    write_text(saved, json.dumps(figures, indent=2) + "\n")
-    result = Result(
-        "probe", f"Measured {family.name} from {figures['measured_from']}.", details=figures
+    figures = Figures(
+        family=family.name,
+        date=f"{datetime.now(UTC):%Y-%m-%d}",
+        measured_from=_vantage(kv).value,
+        paths=[_measure(kv, engine.usage, path) for path in paths],
     )
-    result.blocks = [Block(grid=figures_grid(figures), text_columns=2)]
-    cut = " first" if len(keys) == _LIST_KEYS else ""
-    result.notes.append(
-        f"KV cannot filter, so its list reads every value: here the family's{cut} {len(keys):,}. "
-        f"D1's stops at {_LIST_ROWS} matches."
-    )
-    result.next = f"`kvd1 document` puts these figures, saved in {saved}, in your README."
-    return result
+    write_text(saved, figures.model_dump_json(indent=2) + "\n")
+    return Probed(figures, saved, len(listed))
 
 
-def figures_grid(figures: dict[str, Any]) -> Grid:
-    rows = [
-        [
-            p["path"],
-            p["store"],
-            f"{p['p50_ms']:,.1f}",
-            f"{p['p95_ms']:,.1f}",
-            f"{p['operations']:,}",
-            "" if p["rows_read"] is None else f"{p['rows_read']:,}",
-        ]
-        for p in figures["paths"]
-    ]
-    return ["path", "store", "p50 ms", "p95 ms", "operations", "rows read"], rows
+def _vantage(kv: KV) -> Vantage:
+    if isinstance(kv, GatewayKV):
+        return Vantage.GATEWAY
+    return Vantage.REST if kv.remote else Vantage.FILES
 
 
-def _vantage(context: Context) -> str:
-    if isinstance(context.kv, GatewayKV):
-        return "inside the gateway Worker, except KV's list, which this machine timed"
-    if not context.kv.remote:
-        return "this machine, on files, which says little about Cloudflare"
-    return "this machine over REST, which is slower than a Worker's bindings (see `kvd1 gateway`)"
-
-
-def _measure(
-    context: Context, inputs: Sequence[str], call: Callable[[str], object], inside: str | None = ""
-) -> dict[str, Any]:
-    """`inside` is what the gateway can time instead: a statement, or None for KV reads."""
-    before, times = Counter(context.usage.counts), []
-    for text in inputs:
+def _measure(kv: KV, usage: Usage, path: _Path) -> PathFigures:
+    before, times, runs = Counter(usage.counts), [], len(path.inputs)
+    for text in path.inputs:
         began = time.perf_counter()
-        call(text)
+        path.call(text)
         times.append(1000 * (time.perf_counter() - began))
-    spent = context.usage.counts - before
-    if inside != "" and isinstance(context.kv, GatewayKV):
-        times = context.kv.time_reads(inputs, inside)
+    spent = usage.counts - before
+    if path.in_gateway and isinstance(kv, GatewayKV):
+        times = path.in_gateway(kv)
     times.sort()
-    on_d1 = bool(inside)
-    operations = round((spent["kv_reads"] + spent["kv_lists"]) / len(inputs))
-    return {
-        "p50_ms": round(times[(len(times) - 1) // 2], 2),
-        "p95_ms": round(times[-(-len(times) * 95 // 100) - 1], 2),
-        "runs": len(times),
-        "operations": 1 if on_d1 else operations,
-        "rows_read": round(spent["d1_rows_read"] / len(inputs))
-        if on_d1 and spent["requests"]
-        else None,
-    }
+    operations, rows_read = round((spent["kv_reads"] + spent["kv_lists"]) / runs), None
+    if path.store is Store.D1:
+        operations = 1
+        if spent["requests"]:  # a file does not count the rows that it reads
+            rows_read = round(spent["d1_rows_read"] / runs)
+    return PathFigures(
+        path=path.name,
+        store=path.store,
+        p50_ms=_percentile(times, 50),
+        p95_ms=_percentile(times, 95),
+        runs=len(times),
+        operations=operations,
+        rows_read=rows_read,
+    )
 
 
-def _keys(context: Context, family: Family) -> list[Listed]:
-    listed = chain.from_iterable(keys for _, keys in pages(context.kv, family.key.prefix))
-    own = (k for k in listed if (context.mapping.route(k.key) or (None,))[0] is family)
-    return list(islice(own, _LIST_KEYS))
+def _percentile(ordered: list[float], percent: int) -> float:
+    return round(ordered[math.ceil(len(ordered) * percent / 100) - 1], 2)
 
 
-def _family(context: Context, name: str | None) -> Family:
-    families = {family.name: family for family in context.mapping.mapped}
+def _keys(kv: KV, mapping: Mapping, family: TableFamily) -> list[Listed]:
+    listed = chain.from_iterable(keys for _, keys in pages(kv, family.key.prefix))
+    return list(islice((k for k in listed if mapping.family_of(k.key) is family), LIST_KEYS))
+
+
+def _family(mapping: Mapping, name: str | None) -> TableFamily:
+    families = {family.name: family for family in mapping.table_families}
     name = name or next(iter(families), "")
     if name not in families:
         raise UsageError(f'The spec has no family "{name}" with a table.', suggest(name, families))
     return families[name]
 
 
-def _column(family: Family, name: str | None) -> str:
-    columns = [column.name for column in parent_columns(family)]
-    fields = (
-        [field.column for field in family.value.fields]
-        if isinstance(family.value, Document)
-        else []
-    )
-    name = name or next(chain((index[0] for index in family.indexes), fields, columns))
+def _column(family: TableFamily, name: str | None) -> str:
+    root = family.root
+    columns = [column.name for column in columns_of(family, root)]
+    indexed = [index[0] for index in root.indexes]
+    fields = [] if family.whole else [field.column for field in root.fields]
+    name = name or next(chain(indexed, fields, columns))
     if name not in columns:
         raise UsageError(f'families.{family.name} has no column "{name}".', suggest(name, columns))
     return name

@@ -1,35 +1,34 @@
-"""`resume`: runs again whichever command has not finished, which picks up its checkpoint."""
+"""`resume`: finds the command that has not finished. Run again, that picks up its checkpoint."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
-from kvd1.commands import cleanup, copy, moves, start, status, verify
-from kvd1.commands.copy import CopyOptions
-from kvd1.context import Context
+from kvd1.commands.next_step import NextStep, next_step
 from kvd1.errors import GateError
-from kvd1.results import Result
+from kvd1.mapping.compiled import Mapping
+from kvd1.spec.model import Spec
+from kvd1.state.current import read_state
+from kvd1.state.ledger import Ledger
+from kvd1.state.options import CopyOptions, Options, StartOptions, VerifyOptions
 
 
-def resume(context: Context) -> Result:
-    state = context.ledger.state()
-    run = status.unfinished(state)
+@dataclass(frozen=True)
+class NothingInterrupted:
+    next: NextStep
+
+
+def interrupted(spec: Spec, mapping: Mapping, ledger: Ledger) -> Options | NothingInterrupted:
+    state = read_state(ledger)
+    run = state.unfinished
     if run is None:
-        return Result("resume", "Nothing was interrupted.", status.next_step(context, state))
-    if run.mapping != context.mapping.hash and run.command in ("copy", "start", "verify"):
-        again = "copy --overwrite" if run.command == "copy" else run.command
+        return NothingInterrupted(next_step(spec, mapping, ledger, state))
+    options = run.options
+    # The others check the mapping themselves, or work with any.
+    needs_its_mapping = isinstance(options, CopyOptions | StartOptions | VerifyOptions)
+    if needs_its_mapping and run.fingerprint != mapping.fingerprint:
+        again = "copy --overwrite" if isinstance(options, CopyOptions) else options.command
         raise GateError(
-            f"The spec's mapping has changed since the {run.command} began "
-            f"({run.mapping}, now {context.mapping.hash}), so its checkpoint does not apply.",
+            f"The spec's mapping has changed since the {options.command} began "
+            f"({run.fingerprint}, now {mapping.fingerprint}), so its checkpoint does not apply.",
             f"Restore the spec and run `kvd1 resume`, or begin again with `kvd1 {again}`.",
         )
-    options = run.options
-    tasks: dict[str, Callable[[], Result]] = {
-        "copy": lambda: copy.copy(context, CopyOptions(**options)),
-        "retry": lambda: copy.retry_rejects(context),
-        "verify": lambda: verify.verify(context, options["allow_empty"]),
-        "start": lambda: start.start(context, CopyOptions(**options)),
-        "cutover": lambda: moves.cutover(context, options["accept"]),
-        "rollback": lambda: moves.rollback(context, options["accept"]),
-        "finish": lambda: moves.finish(context),
-        "cleanup": lambda: cleanup.cleanup(context),
-    }
-    return tasks[run.command]()
+    return options

@@ -1,27 +1,39 @@
-"""`schema`: prints, applies or writes down the DDL that the database lacks."""
+"""`schema`: finds the DDL that the database lacks, and applies it or writes it down."""
 
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
-from kvd1.context import Context
-from kvd1.results import Result, plural
-from kvd1.schema.changes import write_wrangler_migration
+from kvd1.files import write_text
+from kvd1.schema.tables import Tables
 
 
-def schema(context: Context, apply: bool, migrations: Path | None) -> Result:
-    ddl = context.layout.ddl
-    result = Result("schema", details={"ddl": list(ddl), "applied": False, "file": None})
-    count = plural(len(ddl), "statement")
-    result.next = "`kvd1 plan` rehearses the move."
-    if not ddl:
-        result.summary = "The database already has everything that the spec needs."
-    elif apply:
-        context.apply_ddl()
-        result.summary, result.details["applied"] = f"Applied {count}.", True
-    elif migrations:
-        path = write_wrangler_migration(migrations, context.spec.name, ddl)
-        result.summary, result.details["file"] = f"{path} holds {count}.", str(path)
-        result.next = f"`wrangler d1 migrations apply {context.spec.d1.binding or 'DATABASE'}`"
-    else:
-        result.summary = f"The database needs {count}."
-        result.next = "`kvd1 schema --apply` runs them; `--wrangler` writes a migration file."
-    return result
+@dataclass(frozen=True)
+class Lacking:
+    ddl: tuple[str, ...]
+    applied: bool = False
+    file: Path | None = None
+
+
+def schema(name: str, tables: Tables, apply: bool, migrations: Path | None) -> Lacking:
+    ddl = tables.layout().ddl
+    if ddl and apply:
+        tables.add_missing()
+        return Lacking(ddl, applied=True)
+    if ddl and migrations:
+        return Lacking(ddl, file=_write_wrangler_migration(migrations, name, ddl))
+    return Lacking(ddl)
+
+
+def _write_wrangler_migration(folder: Path, name: str, ddl: Iterable[str]) -> Path:
+    """Returns the file, which is an earlier one if that already holds this DDL."""
+    text = "".join(f"{statement};\n" for statement in ddl)
+    numbers = [0]
+    for path in sorted(folder.glob("*.sql")):
+        if path.read_bytes() == text.encode():
+            return path
+        numbers += map(int, re.findall(r"^\d+", path.name))
+    path = folder / f"{max(numbers) + 1:04}_kvd1_{name}.sql"
+    write_text(path, text)
+    return path

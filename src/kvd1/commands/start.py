@@ -1,167 +1,125 @@
 """`start`: schema, dual writes, backfill and verify, while the old store still serves."""
 
-import dataclasses
-from collections.abc import Sequence
+from dataclasses import dataclass
 
-from kvd1.commands.copy import CopyOptions
-from kvd1.commands.gates import check_same_migration, clean_verify
+from kvd1.commands.readiness import latest_verify, require_same_direction, require_same_migration
 from kvd1.commands.verify import verify
-from kvd1.context import Context
-from kvd1.engine.d1_side import D1Side
-from kvd1.engine.job import EmptySourceError, Job
-from kvd1.engine.key_writer import KeyWriter
-from kvd1.engine.running import REPORTED, open_tally, report_of, run_pass
-from kvd1.entry import to_json
+from kvd1.direction import Direction, Store
+from kvd1.engine.engine import Engine
+from kvd1.engine.job import Job, Rows
+from kvd1.engine.passes import EmptySourceError
+from kvd1.engine.summary import Summary, summarize
+from kvd1.engine.tally import open_tally
 from kvd1.errors import GateError
-from kvd1.outcomes import DIFFERENCES, Outcome, totals
+from kvd1.outcomes import DIFFERENCES, Outcome, how_many, in_words, totals
+from kvd1.protocol.backfill import backfill
 from kvd1.protocol.install import check_tables, install
-from kvd1.protocol.journal import journal_rows
-from kvd1.protocol.ladder import ROUTES, Mode, mode_of
-from kvd1.protocol.sweep import copy_live
-from kvd1.protocol.walk import Walk, record_bookmark
-from kvd1.results import Report, entries, listed
-from kvd1.state import triggers
-from kvd1.state.ledger import State
-from kvd1.state.run import Run
-from kvd1.state.statements import schema_size
-from kvd1.stores.base import Statement
-from kvd1.stores.listing import pages
+from kvd1.protocol.ladder import COURSES, Course, mode_of
+from kvd1.protocol.modes import Mode
+from kvd1.protocol.waits import Waits
+from kvd1.protocol.walk import Walk
+from kvd1.schema.layout import Layout
+from kvd1.schema.tables import Tables
+from kvd1.spec.model import Spec
+from kvd1.state import answers, check_ins, misfits, record, rows_mapping, triggers
+from kvd1.state.current import State, read_state
+from kvd1.state.ledger import Ledger
+from kvd1.state.options import Lane, StartOptions
+from kvd1.state.run import Run, claim
 
 _ROUNDS = 3  # overlapping writes can leave the stores apart, which another backfill repairs
+_FLAG_FOR = {Outcome.DIFFERS: "--overwrite", Outcome.EXTRA: "--prune"}
 
 
-def start(context: Context, options: CopyOptions) -> Report:
-    state, route = context.ledger.state(), ROUTES[context.spec.to]
-    mode = mode_of(state, context.spec.to)
-    if state.live:
-        check_same_migration(context, state.live, mapping=mode not in (route.origin, route.start))
-    if mode not in (route.origin, route.start):
-        summary = f"Already started: the migration is in mode {mode.label}."
-        return Report("start", summary, "`kvd1 status` says what comes next.")
-    settled = state.live is not None and state.live.settled  # only a run that ends says so
-    if mode == route.start and settled and (counts := clean_verify(context, state)):
-        report = report_of(context, "start", context.ledger, "verify", counts.counts)
-        return _concluded(context, report, "Already started")
-    check_tables(context)
-    run = context.claim("move", "start", **vars(options))
-    run.require(state)
-    context.apply_ddl()
+@dataclass(frozen=True)
+class Started:
+    course: Course
+    summary: Summary  # of the verify
+    bypassed: int = 0
+    already: bool = False
+
+
+@dataclass(frozen=True)
+class PastStart:
+    mode: Mode
+
+
+def start(
+    spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, options: StartOptions
+) -> Started | PastStart:
+    state, course, mapping = read_state(ledger), COURSES[spec.to], tables.mapping
+    mode = mode_of(state, spec.to)
+    if not course.is_before_cutover(mode):
+        if state.live:
+            require_same_migration(spec, mapping, state.live)
+        return PastStart(mode)
+    if state.live:  # its mapping may change, since the old store still has everything
+        require_same_direction(spec, state.live)
+    to_d1 = spec.direction is Direction.TO_D1
+    outdated = to_d1 and state.has_rows_of_another_mapping(mapping.fingerprint)
+    settled = mode == course.start and state.live is not None and state.live.settled
+    verified = latest_verify(mapping, state) if settled and not outdated else None
+    if verified and not how_many(totals(verified.counts), DIFFERENCES):
+        summary = summarize(mapping, ledger, Lane.VERIFY, verified.counts)
+        return Started(course, summary, already=True)
+
+    check_tables(tables.layout(), spec.to)
+    run = claim(ledger, options, mapping.fingerprint, state)
+    tables.add_missing()
     if not state.live:
-        _check_stores(context, run, options)
-    remapped = state.live is not None and state.live.mapping != context.mapping.hash
-    _activate(context, run, state, mode)
-    install(context, run)
-    walk = Walk(context, run)
-    walk.to(route.start)
+        _check_stores(engine, run, spec.direction, options)
+    _activate(spec, tables.layout(), run, state)
+    install(run, tables.layout())
+    walk = Walk(engine, run, waits, mode)
+    walk.to(course.start)
     for _ in range(_ROUNDS):
-        _backfill(
-            context, run, rewrite=remapped or context.ledger.misfits() > 0 or options.overwrite
-        )
-        report = verify(context)
-        if not report.differences or report.details["bypassed"]:
+        # A rewrite also tries each misfit again.
+        rewrite = to_d1 and (outdated or options.overwrite or misfits.count_unexpired(ledger) > 0)
+        backfill(engine, run, waits, spec.direction, Rows.given(rewrite=rewrite))
+        found = verify(spec, tables, ledger, engine, waits, allow_empty=False)
+        if found.bypassed or not how_many(found.summary.counts, DIFFERENCES):
             break
     walk.finish()
-    return _concluded(context, dataclasses.replace(report, command="start"), "Started")
+    return Started(course, found.summary, found.bypassed)
 
 
-def _check_stores(context: Context, run: Run, options: CopyOptions) -> None:
+def _check_stores(engine: Engine, run: Run, direction: Direction, options: StartOptions) -> None:
     """Dual writes and the backfill make the target equal to the source, whatever it held."""
-    toward_d1 = context.spec.to == "d1"
-    d1_empty = D1Side(context).is_empty()
-    routes = (context.mapping.route(listed.key) for _, keys in pages(context.kv) for listed in keys)
-    kv_empty = not any(route and route[0].kind == "table" for route in routes)
-    source_empty, target_empty = (kv_empty, d1_empty) if toward_d1 else (d1_empty, kv_empty)
-    if source_empty and not options.allow_empty:
+    is_empty = {
+        Store.D1: engine.d1_side().is_empty(),
+        Store.KV: not engine.kv_side().has_table_entries(),
+    }
+    if is_empty[direction.source] and not options.allow_empty:
         run.finish(refused="the source is empty")
-        raise EmptySourceError(context.kv.label if toward_d1 else context.d1.label)
-    if target_empty or (options.overwrite and options.prune):
+        raise EmptySourceError(engine.label(direction.source))
+    forbidden = [outcome for outcome in _FLAG_FOR if outcome not in options.repairs]
+    if is_empty[direction.target] or not forbidden:
         return
-    tally = open_tally(context, run, "check of the target", recorded=())
-    run_pass(context, tally, Job("Checking the target", toward_d1, queries=False, allow_empty=True))
-    counts = totals(tally.checkpoint.counts)
-    if at_risk := [
-        o for o in (Outcome.DIFFERS, Outcome.EXTRA) if counts[o] and o not in options.repairs
-    ]:
+    job = Job.target_check(direction)
+    tally = open_tally(run, job)
+    engine.run(job, tally)
+    if at_risk := [outcome for outcome in forbidden if tally.totals[outcome]]:
         run.finish(refused="the target holds other data")
-        flags = " ".join("--overwrite" if o is Outcome.DIFFERS else "--prune" for o in at_risk)
+        flags = " ".join(_FLAG_FOR[outcome] for outcome in at_risk)
         raise GateError(
-            f"The target already holds entries that a live migration would replace or delete: "
-            f"{listed(counts, at_risk)}.",
+            "The target already holds entries that a live migration would replace or delete: "
+            f"{in_words(tally.totals, at_risk)}.",
             f"`kvd1 plan` shows them. If the source is right, run `kvd1 start {flags}`.",
         )
 
 
-def _activate(context: Context, run: Run, state: State, mode: Mode) -> None:
-    """Create or update the mode record, without changing the mode."""
-    layout, mine = context.layout, context.sql.mine
-    spared = [family.name for family in context.mapping.mapped if layout.holds_more(family)]
+def _activate(spec: Spec, layout: Layout, run: Run, state: State) -> None:
+    """Creates or updates the mode record, without changing the mode."""
+    name, mapping = spec.name, layout.mapping
+    spared = [family for family in mapping.table_families if layout.holds_more(family)]
     writes = [
-        Statement(
-            "INSERT INTO _kvd1_modes (migration, target, mapping, spared, mode, active)"
-            f" VALUES (?1, ?2, ?3, ?4, {mode:d}, 1) ON CONFLICT DO UPDATE"
-            " SET target = ?2, mapping = ?3, spared = ?4, active = 1, backfill_seq = NULL",
-            (context.spec.name, context.spec.to, context.mapping.hash, to_json(spared)),
-        ),
-        Statement(
-            f"UPDATE _kvd1_modes SET schema_size = {schema_size(context.mapping)} WHERE {mine}"
-        ),
-        # A foreign key may lead to another migration's table, so all of them flag their writes.
-        Statement(
-            "UPDATE _kvd1_modes SET linked = 1 WHERE "
-            + (
-                "1"
-                if triggers.dependent_triggers(layout)
-                else "(SELECT max(linked) FROM _kvd1_modes)"
-            )
-        ),
+        record.activate(name, spec.to, mapping.fingerprint, COURSES[spec.to].origin),
+        misfits.set_spared(name, mapping, spared),
+        record.set_linked(has_foreign_keys=bool(triggers.dependent_triggers(name, layout))),
     ]
+    if spec.direction is Direction.TO_D1:
+        writes.append(rows_mapping.about_to_write(name, mapping.fingerprint))
     if not state.live:
-        record_bookmark(context, run, "the start")
-        writes += [
-            Statement(f"DELETE FROM _kvd1_{table} WHERE {mine}")
-            for table in ("wrappers", "answers")
-        ]
+        run.record_bookmark("the start")
+        writes += [check_ins.forget_all(name), answers.forget_all(name)]
     run.commit(writes)
-
-
-def _backfill(context: Context, run: Run, rewrite: bool) -> None:
-    if context.spec.to == "d1":
-        tally = copy_live(context, run, "backfill", REPORTED, rewrite)
-    else:
-        tally = open_tally(context, run, "backfill", lambda: {"since": context.ledger.seq()})
-
-        def rewritten(keys: Sequence[str]) -> list[str]:
-            """A hot key can use up KV's write limit. It is dirty, so the gate will see to it."""
-            journal, began = journal_rows(context, keys), tally.checkpoint.facts["since"]
-            return [key for key, (seq, _, dirty) in journal.items() if dirty and seq > began]
-
-        writer = KeyWriter(context, run.check, live=True, superseded=rewritten)
-        job = Job(
-            "Backfilling",
-            False,
-            writer,
-            DIFFERENCES,
-            live=True,
-            rebuilds_queries=True,
-            allow_empty=True,
-        )
-        run_pass(context, tally, job)
-        context.wait("Waiting for KV to show the backfill", context.spec.timing.kv_staleness)
-    since = tally.checkpoint.facts["since"]
-    done = Statement(f"UPDATE _kvd1_modes SET backfill_seq = {since:d} WHERE {context.sql.mine}")
-    run.save(None, [done, run.event("backfill ended", counts=totals(tally.checkpoint.counts))])
-
-
-def _concluded(context: Context, report: Report, verb: str) -> Report:
-    counts, old = report.counts, ROUTES[context.spec.to].origin.reads
-    report.details = {"mode": ROUTES[context.spec.to].start.label}
-    if report.differences:
-        report.summary = f"{verb}, but the stores differ: {listed(counts, DIFFERENCES)}."
-        return report
-    equal = counts[Outcome.SAME] + counts[Outcome.CHANGED]
-    report.summary = f"{verb}: {entries(equal)} verified, and {old} still serves."
-    report.next = "`kvd1 cutover --dry-run` lists the checks, and `kvd1 cutover` moves the reads."
-    if left := listed(counts, (Outcome.REJECTED, Outcome.UNMATCHED)):
-        report.summary += f" Not in the target's own form: {left}."
-        report.next = "Fix the spec and run `kvd1 start` again, or see `kvd1 cutover --dry-run`."
-    return report

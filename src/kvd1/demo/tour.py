@@ -15,9 +15,9 @@ from kvd1.demo.traffic import Traffic
 from kvd1.errors import UsageError
 from kvd1.migration import Migration
 from kvd1.reports.progress import TerminalObserver
+from kvd1.reports.results import Result
 from kvd1.reports.terminal import Screen, show_result
-from kvd1.results import Result
-from kvd1.state.statements import control_sql, wrapper_id
+from kvd1.state.check_ins import check_in_sql, wrapper_id
 from kvd1.stores.base import Listed, Row, Statement
 from kvd1.stores.connect import Access, Connector
 from kvd1.stores.dump import write_dump
@@ -156,11 +156,8 @@ class _Demo:
                 "No Worker runs here, so the demo checks in as its wrapper would; --live runs one.",
                 "dim",
             )
-            timing = migration.spec.timing
-            self._sql(
-                control_sql(migration.mapping, timing).check_in,
-                wrapper_id(migration.mapping, timing),
-            )
+            wrapper = wrapper_id(migration.mapping.fingerprint, migration.spec.timing)
+            self._sql(check_in_sql(migration.spec.name, every_seconds=0), wrapper)
         self._step("cutover", "Reads move to D1, one settled mode at a time.", migration.cutover)
         self._say(_ARCHIVE, "Plain SQL may now write.")
         self._sql(_ARCHIVE)

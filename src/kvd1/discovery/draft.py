@@ -1,10 +1,11 @@
 """A draft spec as commented TOML."""
 
-import json
-import re
 import textwrap
 from dataclasses import dataclass, field
 from typing import Any
+
+import tomlkit
+from tomlkit.items import Item
 
 from kvd1.reports.text import plain
 from kvd1.spec.model import StoreSpec
@@ -25,48 +26,43 @@ class Section:
 def render(
     name: str, to: str, kv: StoreSpec, d1: StoreSpec, families: list[Section], notes: list[str]
 ) -> str:
-    blocks = [
-        [*_comments(notes), *_pairs({"name": name, "to": to})],
-        ["[kv]", *_pairs(kv.model_dump(exclude_none=True))],
-        ["[d1]", *_pairs(d1.model_dump(exclude_none=True))],
-    ]
+    stores = {"kv": kv.model_dump(exclude_none=True), "d1": d1.model_dump(exclude_none=True)}
+    blocks = [_comments(notes) + tomlkit.dumps({"name": name, "to": to, **stores})]
     for family in families:
-        blocks += _blocks("families", family)
-    return "\n\n".join("\n".join(block) for block in blocks) + "\n"
+        blocks += _blocks(["families"], family)
+    return "\n".join(blocks)
 
 
-def _blocks(parent: str, section: Section) -> list[list[str]]:
-    place = f"{parent}.{_key(section.name)}"
-    blocks = [[*_comments(section.comments), f"[{place}]", *_pairs(section.keys)]]
+def _blocks(parent: list[str], section: Section) -> list[str]:
+    """Each table is dumped by itself, since tomlkit has no way to put a comment above a heading."""
+    place = [*parent, section.name]
+    blocks = [_comments(section.comments) + _table(place, section.keys, {})]
     if section.columns:
-        remarks = (
-            f"  # {section.remarks[c]}" if c in section.remarks else "" for c in section.columns
-        )
-        blocks.append([f"[{place}.columns]", *map(str.__add__, _pairs(section.columns), remarks)])
+        blocks.append(_table([*place, "columns"], section.columns, section.remarks))
     for child in section.children:
-        blocks += _blocks(f"{place}.children", child)
+        blocks += _blocks([*place, "children"], child)
     return blocks
 
 
-def _comments(texts: list[str]) -> list[str]:
-    return [
-        f"# {line}"
-        for text in texts
-        for line in textwrap.wrap(plain(text), 96, break_on_hyphens=False)
-    ]
+def _table(place: list[str], values: dict[str, Any], remarks: dict[str, str]) -> str:
+    table = tomlkit.table(is_super_table=False)
+    for name, value in values.items():
+        item = _on_one_line(value)
+        table.add(name, item.comment(remarks[name]) if name in remarks else item)
+    nested: Any = table
+    for name in reversed(place):
+        nested = {name: nested}
+    return tomlkit.dumps(nested)
 
 
-def _pairs(values: dict[str, Any]) -> list[str]:
-    return [f"{_key(name)} = {_value(value)}" for name, value in values.items()]
+def _on_one_line(value: Any) -> Item:
+    if not isinstance(value, dict):
+        return tomlkit.item(value)  # type: ignore[no-any-return]
+    table = tomlkit.inline_table()
+    table.update(value)
+    return table
 
 
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _value(name)
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, dict):
-        return f"{{ {', '.join(_pairs(value))} }}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+def _comments(texts: list[str]) -> str:
+    wrapped = (textwrap.wrap(plain(text), 96, break_on_hyphens=False) for text in texts)
+    return "".join(f"# {line}\n" for lines in wrapped for line in lines)

@@ -3,22 +3,21 @@
 import re
 from typing import Any
 
-import apsw
-
 from kvd1.discovery import names
 from kvd1.discovery.draft import Section, render
 from kvd1.discovery.namespace import Found, literal_template
-from kvd1.discovery.values import Node, parse
+from kvd1.discovery.values import Observed, parse
 from kvd1.discovery.verdicts import Verdict
-from kvd1.engine.judge import too_large
-from kvd1.entry import Entry, to_json
-from kvd1.mapping import sql, wire
+from kvd1.engine.fit import FitCheck, is_too_large
+from kvd1.engine.pairs import Pair
+from kvd1.entry import Entry
+from kvd1.mapping import sql
 from kvd1.mapping.compiled import Mapping
-from kvd1.mapping.diff import LIKELY_SECRET
-from kvd1.results import plural
+from kvd1.mapping.secrets import LIKELY_SECRET
 from kvd1.spec.load import parse_spec
 from kvd1.spec.model import StoreSpec
 from kvd1.spec.paths import Steps, show_path
+from kvd1.words import counted
 
 _STABLE_SHARE = 0.25
 _MOST_COLUMNS = 30
@@ -35,17 +34,17 @@ class Drafter:
 
     def sections(self, family: Found, verdict: Verdict) -> list[Section]:
         typed = self._typed(family)
-        odd = _misfits(typed, family) if typed else []
+        odd = _rejects(typed, family) if typed else []
         few = len(odd) <= min(_MOST_EXCEPTIONS, len(family.entries) // 5)
         named = not family.secret_key and not any("\0" in entry.key for entry in odd)
         if typed is None or (
             odd and not (few and named and len(family.entries) == len(family.keys))
         ):
             typed = self._whole(family)
-            odd = [] if family.secret_key else _misfits(typed, family)[:_MOST_EXCEPTIONS]
+            odd = [] if family.secret_key else _rejects(typed, family)[:_MOST_EXCEPTIONS]
         self.taken += [child.name for child in typed.children]
         typed.comments.insert(
-            0, f"{plural(len(family.keys), 'key')}. {verdict.advice} ({verdict.evidence})."
+            0, f"{counted(len(family.keys), 'key')}. {verdict.advice} ({verdict.evidence})."
         )
         if verdict.pattern == "fine":
             typed.comments.append("To leave it there, replace all but `key` with: keep = true")
@@ -84,7 +83,7 @@ class Drafter:
             whole |= {"metadata": "kv_metadata"} if entry.metadata else {}
             whole |= {"expiration": "expires_at"} if entry.expiration else {}
             comments = [f"Unlike the other {family.name}, so it is kept whole."]
-            large = too_large(entry, binary)
+            large = is_too_large(entry, binary)
             sections.append(
                 _too_large(name, entry) if large else Section(name, whole, comments=comments)
             )
@@ -125,17 +124,17 @@ class Drafter:
                 )
         section.keys["rest"] = names.unused("extra", taken)
         taken.append(section.keys["rest"])
-        for steps, leaf in _leaves(node):
+        for steps, seen in _stable_fields(node):
             if steps[0] in repeated and len(steps) == 1:
                 # A field that only mostly equals the key stays in `rest`.
                 if column := repeated[steps[0]]:
-                    section.columns[column] = _column(column, "$", steps, leaf.type)
-            elif _holds_rows(leaf):
+                    section.columns[column] = _column(column, "$", steps, seen.type)
+            elif _holds_rows(seen):
                 section.children.append(
-                    self._child(family, section, names.snake("_".join(steps)), steps, leaf)
+                    self._child(family, section, names.snake("_".join(steps)), steps, seen)
                 )
             else:
-                _add(section, taken, "$", steps, leaf, names.singular(family.name))
+                _add(section, taken, "$", steps, seen, names.singular(family.name))
         rare = [name for name in node.fields if 0.02 <= node.share(name) < _STABLE_SHARE]
         if 0 < len(rare) <= _MOST_NESTED:
             section.comments.append(
@@ -145,7 +144,7 @@ class Drafter:
         return section if section.columns or section.children else None
 
     def _child(
-        self, family: Found, parent: Section, wanted: str, steps: Steps, array: Node
+        self, family: Found, parent: Section, wanted: str, steps: Steps, array: Observed
     ) -> Section:
         assert array.elements
         owner = names.singular(family.name)
@@ -160,8 +159,8 @@ class Drafter:
         for key, column in (("position", "position"), ("rest", "extra")):
             taken.append(names.unused(column, taken))
             child.keys[key] = taken[-1]
-        for path, leaf in _leaves(array.elements):
-            _add(child, taken, "$", path, leaf, names.singular(child.name))
+        for path, seen in _stable_fields(array.elements):
+            _add(child, taken, "$", path, seen, names.singular(child.name))
         return child
 
     def _whole(self, family: Found) -> Section:
@@ -182,25 +181,28 @@ class Drafter:
             section.keys["value"]["secret"] = True
         if kind != "blob" and family.kinds["object"] * 2 > len(family.entries):
             fields = [
-                (steps, leaf) for steps, leaf in _leaves(family.documents) if leaf.type in _SCALARS
+                (steps, seen)
+                for steps, seen in _stable_fields(family.documents)
+                if seen.type in _SCALARS
             ]
-            for steps, leaf in fields[:8]:
+            for steps, seen in fields[:8]:
                 if (
                     not LIKELY_SECRET.search(".".join(steps))
                     and (name := names.snake("_".join(steps))) not in taken
                 ):
                     taken.append(names.unused(name, taken))
                     text = f"iif(json_valid(value), value ->> {sql.path(steps)}, NULL)"
-                    section.columns[taken[-1]] = {"sql": text, "type": leaf.type}
-            section.comments += [
-                "The values are irregular, so they are kept whole; `sql` columns are copies to "
-                "query."
-            ] * bool(section.columns)
+                    section.columns[taken[-1]] = {"sql": text, "type": seen.type}
+            if section.columns:
+                section.comments.append(
+                    "The values are irregular, so they are kept whole; `sql` columns are copies to "
+                    "query."
+                )
         if set(family.metadata.types) == {"object"}:
             plain_columns = dict(section.columns)
-            for steps, leaf in _leaves(family.metadata):
-                _add(section, taken, "metadata", steps, leaf, "meta")
-            if any(not too_large(entry, kind == "blob") for entry in _misfits(section, family)):
+            for steps, seen in _stable_fields(family.metadata):
+                _add(section, taken, "metadata", steps, seen, "meta")
+            if any(not is_too_large(entry, kind == "blob") for entry in _rejects(section, family)):
                 section.columns = plain_columns
         return section
 
@@ -210,25 +212,25 @@ def _too_large(name: str, entry: Entry) -> Section:
     return Section(name, {"key": literal_template(entry.key), "keep": True}, comments=[comment])
 
 
-def _holds_rows(node: Node) -> bool:
+def _holds_rows(node: Observed) -> bool:
     elements = node.elements
     return (
         node.type == "array"
         and elements is not None
         and set(elements.types) == {"object"}
-        and bool(_leaves(elements))
+        and bool(_stable_fields(elements))
     )
 
 
-def _leaves(node: Node, steps: Steps = ()) -> list[tuple[Steps, Node]]:
-    """The stable fields. A small object of scalars is opened; any other stays in one piece."""
+def _stable_fields(node: Observed, steps: Steps = ()) -> list[tuple[Steps, Observed]]:
+    """A small object of scalars is opened; any other stays in one piece."""
     found = []
     for name, field in node.fields.items():
         stable = node.share(name) >= _STABLE_SHARE and _FIELD_NAME.fullmatch(name)
         if not stable or field.type == "null" or re.search(r"\d{3}", name):
             continue
         inner = (
-            _leaves(field, (*steps, name))
+            _stable_fields(field, (*steps, name))
             if field.types["object"] > 2 and field.type == "object" and not steps
             else []
         )
@@ -240,13 +242,13 @@ def _leaves(node: Node, steps: Steps = ()) -> list[tuple[Steps, Node]]:
 
 
 def _add(
-    section: Section, taken: list[str], root: str, steps: Steps, leaf: Node, qualifier: str
+    section: Section, taken: list[str], root: str, steps: Steps, seen: Observed, qualifier: str
 ) -> None:
     taken.append(names.unused(names.snake("_".join(steps)), taken, qualifier))
     section.columns[taken[-1]] = _column(
-        taken[-1], root, steps, leaf.type if leaf.type in _SCALARS else "json"
+        taken[-1], root, steps, seen.type if seen.type in _SCALARS else "json"
     )
-    if leaf.type == "json" and len(kinds := sorted(set(leaf.types) - {"null"})) > 1:
+    if seen.type == "json" and len(kinds := sorted(set(seen.types) - {"null"})) > 1:
         section.remarks[taken[-1]] = f"holds {' and '.join(kinds)}"
 
 
@@ -262,24 +264,13 @@ def _column(name: str, root: str, steps: Steps, kind: str) -> Any:
     return options | {"type": kind} | secret if options or secret else kind
 
 
-def _misfits(section: Section, family: Found) -> list[Entry]:
+def _rejects(section: Section, family: Found) -> list[Entry]:
     """The sampled entries that this draft of the family would reject."""
     store = StoreSpec(file="none")
     mapping = Mapping(parse_spec(render("draft", "d1", store, store, [section], [])))
-    (mapped,) = mapping.mapped
-    large = {e.key for e in family.entries if too_large(e, mapped.whole == "blob")}
-    rows = [
-        wire.encode(n, mapped, family.key.match(entry.key) or (), entry)
-        for n, entry in enumerate(family.entries)
-        if entry.key not in large
-    ]
-    unfit = {
-        n
-        for n, _ in apsw.Connection(":memory:").execute(
-            mapping.statements[mapped.name].fit, (to_json(rows),)
-        )
-    }
-    return [entry for n, entry in enumerate(family.entries) if n in unfit or entry.key in large]
+    pairs = [Pair(entry.key, *mapping.route(entry.key), kv=entry) for entry in family.entries]
+    reasons = FitCheck(mapping).of_kv_entries(list(enumerate(pairs)))
+    return [entry for number, entry in enumerate(family.entries) if number in reasons]
 
 
 def kept(family: Found) -> Section:

@@ -8,9 +8,9 @@ from kvd1.discovery.draft import Section
 from kvd1.discovery.namespace import literal_template
 from kvd1.discovery.tables import SEPARATORS, TableProfile
 from kvd1.discovery.verdicts import judge_table
-from kvd1.mapping.diff import LIKELY_SECRET
-from kvd1.results import plural
+from kvd1.mapping.secrets import LIKELY_SECRET
 from kvd1.schema.catalog import ForeignKey
+from kvd1.words import counted
 
 _BOOLEAN_NAME = re.compile(
     r"(is|has|can)_.*|.*(enabled|active|verified|deleted|disabled|archived)", re.I
@@ -116,7 +116,7 @@ def _family(
     family = Section(
         name,
         {"key": _key(profile, prefix)},
-        comments=[f"{plural(profile.rows, 'row')}. {verdict.advice}."],
+        comments=[f"{counted(profile.rows, 'row')}. {verdict.advice}."],
     )
     family.keys |= (
         {"secret_key": True} if any(LIKELY_SECRET.search(column) for column in profile.key) else {}

@@ -6,11 +6,12 @@ from typing import Any
 
 from kvd1.discovery.namespace import Found
 from kvd1.discovery.tables import TableProfile
-from kvd1.discovery.values import Node
+from kvd1.discovery.values import Observed
 from kvd1.discovery.verdicts import Verdict, judge_table
+from kvd1.reports.results import Block
 from kvd1.reports.text import duration, size
-from kvd1.results import Block, plural
 from kvd1.spec.paths import show_path
+from kvd1.words import counted
 
 _SHOWN_FIELDS = 12
 _RARE = 0.02  # rarer names are likely the keys of a map, and so data
@@ -35,7 +36,7 @@ def describe_family(family: Found, verdict: Verdict, now: float) -> dict[str, An
     }
 
 
-def _fields(node: Node, path: str, within: float = 1) -> Iterator[dict[str, Any]]:
+def _fields(node: Observed, path: str, within: float = 1) -> Iterator[dict[str, Any]]:
     if node.elements and node.elements.fields:
         yield from _fields(node.elements, f"{path}[]")
     for name, field in node.fields.items():
@@ -71,7 +72,7 @@ def describe_table(profile: TableProfile) -> dict[str, Any]:
 
 
 def family_block(facts: dict[str, Any]) -> Block:
-    said = [plural(facts["keys"], "key")]
+    said = [counted(facts["keys"], "key")]
     if facts["sampled"]:
         said.append(
             f"{' or '.join(facts['kinds'])} values of {size(facts['median_bytes'])} (up to "
@@ -82,14 +83,15 @@ def family_block(facts: dict[str, Any]) -> Block:
             f"{facts['with_expiration']:,} expire (median "
             f"{duration(max(facts['median_ttl_seconds'], 0))})"
         )
-    said += [f"{facts['with_metadata']:,} with metadata"] * bool(facts["with_metadata"])
+    if facts["with_metadata"]:
+        said.append(f"{facts['with_metadata']:,} with metadata")
     rows = [[f["path"], ", ".join(f["types"]), f"{f['presence']:.0%}"] for f in facts["fields"]]
     return _block(f"{facts['name']}  {facts['key']}", ", ".join(said), facts, "field", rows)
 
 
 def table_block(facts: dict[str, Any]) -> Block:
     rows = [[c["name"], ", ".join(c["types"]), f"{c['presence']:.0%}"] for c in facts["columns"]]
-    return _block(f"table {facts['name']}", plural(facts["rows"], "row"), facts, "column", rows)
+    return _block(f"table {facts['name']}", counted(facts["rows"], "row"), facts, "column", rows)
 
 
 def _block(

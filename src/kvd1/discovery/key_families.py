@@ -81,7 +81,7 @@ class _Finder:
             bare = [rest for rest in bare if rest not in whole]
             yield from ((rest.text,) for rest in whole)
         for prefix in sorted(groups, key=lambda text: text + "\U0010ffff"):
-            separators = _STRONG + prefix[-1] * (prefix[-1] not in _STRONG)
+            separators = _STRONG if prefix[-1] in _STRONG else _STRONG + prefix[-1]
             yield from self._after((prefix,), _skip(groups[prefix], len(prefix)), separators)
         if bare:
             yield from self._part((), bare, _STRONG)

@@ -4,6 +4,10 @@ import re
 from collections.abc import Collection
 
 import apsw
+import inflection
+
+# People do not count these, so "config" stays as it is, and "data" does not become "datum".
+_UNCOUNTED = ("data", "config", "cache", "state", "traffic", "info", "meta", "media", "sess")
 
 
 def snake(text: str) -> str:
@@ -13,25 +17,11 @@ def snake(text: str) -> str:
 
 
 def plural(word: str) -> str:
-    if word.endswith(
-        ("s", "data", "config", "cache", "state", "traffic", "info", "meta")
-    ) and not word.endswith("ss"):
-        return word
-    if word[-1:].isdigit() or word == "sess":
-        return word
-    if re.search("[^aeiou]y$", word):
-        return f"{word[:-1]}ies"
-    return f"{word}es" if word.endswith(("ss", "x", "ch", "sh")) else f"{word}s"
+    return word if word.endswith(_UNCOUNTED) or word[-1:].isdigit() else inflection.pluralize(word)
 
 
 def singular(word: str) -> str:
-    if word.endswith("ies"):
-        return f"{word[:-3]}y"
-    return (
-        word[:-2]
-        if word.endswith(("sses", "xes", "ches", "shes"))
-        else re.sub("(?<![su])s$", "", word)
-    )
+    return word if word.endswith(_UNCOUNTED) else inflection.singularize(word)
 
 
 def unused(name: str, taken: Collection[str], qualifier: str = "") -> str:

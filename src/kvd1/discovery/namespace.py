@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from kvd1.discovery import names
 from kvd1.discovery.key_families import Pieces, Values, find_templates
 from kvd1.discovery.sampling import Sample
-from kvd1.discovery.values import Node, parse
+from kvd1.discovery.values import Observed, parse
 from kvd1.entry import Entry
 from kvd1.spec.keys import Template, parse_template
 from kvd1.stores.base import Listed
@@ -50,14 +50,14 @@ class Found:
         return Counter(kind for kind, _ in self.values)
 
     @cached_property
-    def documents(self) -> Node:
+    def documents(self) -> Observed:
         """The objects among its values, or the arrays if there are more of those."""
         kind = "array" if self.kinds["array"] > self.kinds["object"] else "object"
-        return Node.of(data for found, data in self.values if found == kind)
+        return Observed.of(data for found, data in self.values if found == kind)
 
     @cached_property
-    def metadata(self) -> Node:
-        return Node.of(
+    def metadata(self) -> Observed:
+        return Observed.of(
             json.loads(listed.metadata) for listed in self.keys[:20_000] if listed.metadata
         )
 
@@ -177,7 +177,7 @@ def _named_parts(family: Found, families: list[Found], complete: bool) -> Templa
             and len(values) > 1
             and all(re.fullmatch("0|-?[1-9][0-9]{0,17}", v) for v in values)
         )
-        labels.append(taken[-1] + ":integer" * bool(numeric and family.key.prefix))
+        labels.append(f"{taken[-1]}:integer" if numeric and family.key.prefix else taken[-1])
         pieces += [None, part.after]
     return _template(tuple(pieces), labels)
 

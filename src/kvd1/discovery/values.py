@@ -28,21 +28,17 @@ def parse(value: bytes) -> tuple[str, Any]:
         data = json.loads(text, parse_constant=not_json)
     except (ValueError, RecursionError):
         return "text", text
-    return "object" if isinstance(data, dict) else "array" if isinstance(
-        data, list
-    ) else "json", data
+    if isinstance(data, dict):
+        return "object", data
+    return "array" if isinstance(data, list) else "json", data
 
 
 def type_of(data: Any) -> str:
     """The narrowest column type that keeps it, or null, object or array."""
     if isinstance(data, str):
-        return (
-            "json"
-            if re.search("[\ud800-\udfff]", data)
-            else "timestamp"
-            if _ISO.fullmatch(data)
-            else "text"
-        )
+        if re.search("[\ud800-\udfff]", data):  # only JSON's escapes can keep half a pair
+            return "json"
+        return "timestamp" if _ISO.fullmatch(data) else "text"
     if isinstance(data, bool):
         return "boolean"
     if isinstance(data, int):
@@ -53,16 +49,16 @@ def type_of(data: Any) -> str:
 
 
 @dataclass
-class Node:
+class Observed:
     """Everything that was seen at one path."""
 
     types: Counter[str] = field(default_factory=Counter)
-    fields: dict[str, "Node"] = field(default_factory=dict)
-    elements: "Node | None" = None
+    fields: dict[str, "Observed"] = field(default_factory=dict)
+    elements: "Observed | None" = None
     largest: float = 0
 
     @classmethod
-    def of(cls, documents: Iterable[Any]) -> "Node":
+    def of(cls, documents: Iterable[Any]) -> "Observed":
         node = cls()
         for document in documents:
             node.add(document, 0)
@@ -76,10 +72,10 @@ class Node:
         elif kind == "object" and depth < _DEEPEST:
             for name, item in data.items():
                 if name in self.fields or len(self.fields) < _MOST_FIELDS:
-                    self.fields.setdefault(name, Node()).add(item, depth + 1)
+                    self.fields.setdefault(name, Observed()).add(item, depth + 1)
         elif kind == "array" and depth < _DEEPEST:
             for item in data:
-                self.elements = self.elements or Node()
+                self.elements = self.elements or Observed()
                 self.elements.add(item, depth + 1)
 
     @property

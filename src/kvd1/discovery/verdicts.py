@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kvd1.discovery.namespace import Found
 from kvd1.discovery.tables import TableProfile
 from kvd1.reports.text import duration
-from kvd1.results import plural
+from kvd1.words import counted
 
 UNKNOWABLE = (
     "The data cannot show how often a key is read or written, which questions you need to ask, "
@@ -54,13 +54,13 @@ def judge_family(family: Found, now: float) -> Verdict:
         evidence = f"one value holds {largest:,} bytes, and every change rewrites all of it"
         return Verdict("giant", "One giant blob: make it rows in D1", evidence)
     if _SETTINGS.search(family.key.prefix) and count < 100:
-        return Verdict("fine", "Fine in KV", f"{plural(count, 'small setting')}, read by name")
+        return Verdict("fine", "Fine in KV", f"{counted(count, 'small setting')}, read by name")
     node = family.documents.elements or family.documents
     shared = [name for name in node.fields if node.share(name) >= 0.8]
     if shared and node.types["object"] > 2:
         evidence = (
-            f"{plural(node.types['object'], 'object')} in the sample share "
-            f"{plural(len(shared), 'field')}"
+            f"{counted(node.types['object'], 'object')} in the sample share "
+            f"{counted(len(shared), 'field')}"
         )
         return Verdict(
             "table", "A table simulated across keys: move it to D1 to query it", evidence
@@ -76,7 +76,7 @@ def judge_family(family: Found, now: float) -> Verdict:
         return Verdict(
             "table",
             "A table kept in metadata: move it to D1 to query it",
-            f"the keys' metadata shares {plural(len(described), 'field')}",
+            f"the keys' metadata shares {counted(len(described), 'field')}",
         )
     return Verdict(
         "unclear", "Fine in KV, unless you need to query it", "few keys, or no common fields"
@@ -92,8 +92,8 @@ def judge_table(profile: TableProfile) -> Verdict:
             "lookup", "Shaped only for lookup by key: KV can serve it, or sit in front", evidence
         )
     evidence = (
-        f"{plural(len(table.columns), 'column')}, "
-        f"{plural(others, 'other index', 'other indexes')}, "
-        f"{plural(len(table.foreign_keys), 'foreign key')}"
+        f"{counted(len(table.columns), 'column')}, "
+        f"{counted(others, 'other index')}, "
+        f"{counted(len(table.foreign_keys), 'foreign key')}"
     )
     return Verdict("fine", 'Fine in D1; if it is read on every request, try to = "cache"', evidence)

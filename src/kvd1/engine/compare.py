@@ -1,64 +1,157 @@
-"""The pass: one streaming comparison of the two stores, which resumes from its checkpoint.
+"""The second step of a pass: gives each pair its verdict. It reads and writes neither store."""
 
-The dry run, copy, backfill, verify and both gates are this pass. They differ in which
-differences they repair, and in the action that a batch is handed to.
-"""
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 
-import math
-from collections.abc import Iterator
-from threading import Thread
+from kvd1 import limits
+from kvd1.clock import Clock
+from kvd1.direction import Direction
+from kvd1.engine.fit import FitCheck
+from kvd1.engine.job import Answers, Job, Rows
+from kvd1.engine.pairs import Pair, Verdict
+from kvd1.entry import Entry, Reason, bulk_refusal, kv_refusal
+from kvd1.mapping.diff import Difference, differences
+from kvd1.mapping.expected import expected
+from kvd1.mapping.families import Family, QueryFamily, TableFamily
+from kvd1.outcomes import DIFFERENCES, EQUAL, Outcome
 
-from kvd1.context import Context
-from kvd1.engine.item import Item
-from kvd1.engine.job import Job
-from kvd1.engine.tally import Tally
-from kvd1.engine.toward_d1 import TowardD1
-from kvd1.engine.toward_kv import TowardKV
-from kvd1.errors import Kvd1Error
-from kvd1.outcomes import totals
-from kvd1.stores.listing import pages
+_STALE = {
+    Outcome.MISSING: Reason("key", "is answered by the query, but KV lacks it"),
+    Outcome.DIFFERS: Reason("value", "differs from the query's answer"),
+    Outcome.EXTRA: Reason("key", "is in KV, but the query has no answer for it"),
+}
 
 
-class Pass:
-    def __init__(self, context: Context, tally: Tally, job: Job) -> None:
-        self.context, self.tally, self.job = context, tally, job
-        self.stages = (TowardD1 if job.toward_d1 else TowardKV)(context, tally, job)
-        self.total: int | None = None
+@dataclass(frozen=True)
+class Comparer:
+    job: Job
+    fit: FitCheck
+    clock: Clock
+    slack: float  # how far apart two expirations may be, in seconds
+    bulk_writes: bool  # whether entries reach KV through its bulk API
+    copys_rejects: Callable[[Sequence[str]], dict[str, Reason]]  # why the last copy rejected keys
 
-    def run(self) -> None:
-        self._size_up()
-        stages = self.stages.in_order()
-        while self.tally.checkpoint.stage < len(stages):
-            self._consume(stages[self.tally.checkpoint.stage](self.tally.checkpoint.position))
-            self.tally.next_stage()
+    def compare(self, pairs: Iterable[Pair]) -> list[Verdict]:
+        verdicts = [self._verdict(pair) for pair in pairs]
+        if self.job.direction is Direction.TO_KV:
+            return verdicts if self.job.live else self._reject_what_could_not_return(verdicts)
+        verdicts = self._reject_what_does_not_fit(verdicts)
+        if self.job.repairs or self.job.live:
+            return verdicts
+        return self._reject_what_the_copy_rejected(verdicts)
 
-    def _consume(self, judged: Iterator[list[Item]]) -> None:
-        clock, rate = self.context.clock, self.context.rate
-        began = clock.now()
-        for batch in judged:
-            self.job.action(batch, self.tally)
-            done = totals(self.tally.checkpoint.counts).total()
-            self.context.observer.progress(self.job.title, done, self.total)
-            if rate:
-                clock.sleep(max(0, began + len(batch) / rate - clock.now()))
-                began = clock.now()
+    def _verdict(self, pair: Pair) -> Verdict:
+        family = pair.family
+        if pair.key_problem:
+            return Verdict(pair, Outcome.REJECTED, pair.key_problem)
+        if pair.counted_elsewhere:
+            return Verdict(pair, None)
+        if isinstance(family, TableFamily):
+            return self._of_entry(pair, family)
+        if isinstance(family, QueryFamily) and not pair.retried:
+            return self._of_answer(pair, family)
+        return Verdict(pair, Outcome.KEPT if family else Outcome.UNMATCHED)
 
-    def _size_up(self) -> None:
-        job, kv = self.job, self.context.kv
-        if job.sample:
-            source = self.stages.kv if job.toward_d1 else self.stages.d1
-            self.stages.stride = math.ceil(source.count() / job.sample) or 1
-            self.tally.checkpoint.facts["stride"] = self.stages.stride
-        elif self.context.observer.wants_total and not job.only_findings:
-            if not job.toward_d1:
-                self.total = self.stages.d1.count()
-            elif kv.remote:
-                Thread(target=self._count_kv, daemon=True).start()
-            else:
-                self._count_kv()
+    def _of_entry(self, pair: Pair, family: TableFamily) -> Verdict:
+        if self.job.direction is Direction.TO_D1:
+            verdict = self._toward_d1(pair, family)
+            if verdict.outcome in EQUAL and self._rewrites(pair):
+                return verdict._replace(repair=True)
+            if verdict.outcome in EQUAL and pair.misfit:
+                return verdict.rejected(pair.misfit)
+        else:
+            verdict = self._toward_kv(pair, family)
+        return verdict._replace(repair=True) if verdict.outcome in self.job.repairs else verdict
 
-    def _count_kv(self) -> None:
-        try:
-            self.total = sum(len(keys) for _, keys in pages(self.context.kv))
-        except (Kvd1Error, RuntimeError):
-            return  # only the estimate of the time left is lost
+    def _rewrites(self, pair: Pair) -> bool:
+        # A live retry finds its reject held as a misfit, which is equal, and must be tried again.
+        return self.job.live if pair.retried else self.job.rows is Rows.OUTDATED
+
+    def _of_answer(self, pair: Pair, family: QueryFamily) -> Verdict:
+        verdict = self._toward_kv(pair, family)
+        if verdict.outcome not in _STALE:
+            return verdict
+        if self.job.answers is Answers.REBUILD:
+            return verdict._replace(repair=True)
+        # Where the application still writes these keys itself, a difference is no fault of kvd1's.
+        if self.job.direction is Direction.TO_D1 or self.job.live:
+            return verdict._replace(outcome=Outcome.STALE, reason=_STALE[verdict.outcome])
+        return verdict
+
+    def _toward_d1(self, pair: Pair, family: Family) -> Verdict:
+        now = self.clock.now()
+        source, target = pair.kv, _alive(pair.d1, now)
+        if source is None:
+            return Verdict(pair, Outcome.EXTRA if target else None)
+        if source.expired(now):
+            return Verdict(pair._replace(kv=None), Outcome.EXTRA if target else Outcome.EXPIRED)
+        if problem := pair.row_problem:
+            found = [Difference(problem.field, "an entry", problem.cause)]
+            return Verdict(pair, Outcome.DIFFERS, differences=found)
+        wanted = source if pair.misfit else expected(family, pair.parts, source)
+        return self._of_both(pair, family, wanted, target, changed=wanted is not source)
+
+    def _toward_kv(self, pair: Pair, family: Family) -> Verdict:
+        now = self.clock.now()
+        source, target = _alive(pair.d1, now), _alive(pair.kv, now)
+        pair = pair._replace(kv=None)  # a batch is bounded by D1's sizes; KV's could be far larger
+        if reason := pair.row_problem or (source and kv_refusal(source)):
+            return Verdict(pair, Outcome.REJECTED, reason)
+        # kvd1 lengthens a life that is too short for KV, so KV's entry may outlast its row.
+        soon = now + limits.SHORTEST_LIFE_SECONDS
+        if source is None:
+            if pair.d1 and (target is None or target.expired(soon)):
+                return Verdict(pair, Outcome.EXPIRED)
+            return Verdict(pair, Outcome.EXTRA if target else None)
+        if target and not pair.misfit:
+            source, target = (expected(family, pair.parts, entry) for entry in (source, target))
+        if target and target.expired(soon) and source.expired(target.expiration or 0):
+            target = target._replace(expiration=source.expiration)
+        verdict = self._of_both(pair, family, source, target)
+        to_be_sent = verdict.outcome is not Outcome.SAME and self.bulk_writes
+        if to_be_sent and (reason := bulk_refusal(source)):
+            return verdict.rejected(reason)
+        return verdict
+
+    def _of_both(
+        self, pair: Pair, family: Family, source: Entry, target: Entry | None, changed: bool = False
+    ) -> Verdict:
+        if target is None:
+            return Verdict(pair, Outcome.MISSING, changed=changed)
+        if found := differences(family, source, target, self.slack):
+            return Verdict(pair, Outcome.DIFFERS, differences=found, changed=changed)
+        return Verdict(pair, Outcome.CHANGED if changed else Outcome.SAME, changed=changed)
+
+    def _reject_what_does_not_fit(self, verdicts: list[Verdict]) -> list[Verdict]:
+        """A live verify rejects nothing that is missing: even a misfit must be in D1."""
+        to_write = [
+            (number, verdict.pair)
+            for number, verdict in enumerate(verdicts)
+            if (verdict.repair and verdict.pair.kv)
+            or (verdict.outcome is Outcome.MISSING and not self.job.live)
+        ]
+        reasons = self.fit.of_kv_entries(to_write)
+        return [v.rejected(reasons[n]) if n in reasons else v for n, v in enumerate(verdicts)]
+
+    def _reject_what_could_not_return(self, verdicts: list[Verdict]) -> list[Verdict]:
+        """Plain SQL can leave rows whose entry would not fit those same tables."""
+        to_write = [
+            (number, verdict.pair)
+            for number, verdict in enumerate(verdicts)
+            if verdict.outcome in DIFFERENCES and verdict.pair.d1 and not verdict.pair.misfit
+        ]
+        reasons = self.fit.of_d1_entries(to_write)
+        return [
+            Verdict(verdict.pair, Outcome.REJECTED, reasons[n]) if n in reasons else verdict
+            for n, verdict in enumerate(verdicts)
+        ]
+
+    def _reject_what_the_copy_rejected(self, verdicts: list[Verdict]) -> list[Verdict]:
+        """Only a write shows that a constraint refuses an entry, so ask what the copy found."""
+        missing = [verdict.key for verdict in verdicts if verdict.outcome is Outcome.MISSING]
+        reasons = self.copys_rejects(missing) if missing else {}
+        return [v.rejected(reasons[v.key]) if v.key in reasons else v for v in verdicts]
+
+
+def _alive(entry: Entry | None, now: float) -> Entry | None:
+    return None if entry is None or entry.expired(now) else entry

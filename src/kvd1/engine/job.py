@@ -1,39 +1,98 @@
-"""What a pass is asked to do."""
+"""What a pass is asked to do. Each kind of job has a constructor of its own."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 
-from kvd1.engine.item import Item
-from kvd1.engine.tally import Tally
-from kvd1.errors import StoreError
-from kvd1.outcomes import Outcome
+from kvd1.direction import Direction
+from kvd1.outcomes import DIFFERENCES, REPAIRED, UNFINISHED, Outcome
+from kvd1.state.checkpoint import Task
+from kvd1.state.options import RepairOptions
 
-Action = Callable[[list[Item], Tally], None]
+REPORTED = frozenset([*UNFINISHED, Outcome.STALE])
 
 
-def report_only(items: list[Item], tally: Tally) -> None:
-    tally.commit(items)
+class Rows(Enum):
+    """What a pass toward D1 may assume of the rows that are there."""
+
+    NONE = auto()  # the tables began empty, so there is nothing to look up
+    CURRENT = auto()
+    OUTDATED = auto()  # even an entry that is equal is written again
+
+    @staticmethod
+    def given(*, empty: bool = False, rewrite: bool = False) -> "Rows":
+        if empty:
+            return Rows.NONE
+        return Rows.OUTDATED if rewrite else Rows.CURRENT
+
+
+class Answers(Enum):
+    """What a pass does with the keys of query families."""
+
+    SKIP = auto()
+    COMPARE = auto()
+    REBUILD = auto()  # KV is given the query's answers, whatever it held
 
 
 @dataclass(frozen=True)
 class Job:
-    title: str
-    toward_d1: bool
-    action: Action = report_only
-    repairs: Collection[Outcome] = ()
-    live: bool = False
-    fresh: bool = False  # the tables began empty, so there is nothing to look up
-    rewrite: bool = False  # write equal entries too, because the mapping changed
-    queries: bool = True
-    rebuilds_queries: bool = False
-    allow_empty: bool = False
-    only_findings: bool = False  # retry what an earlier pass rejected or could not match
-    sample: int | None = None
+    task: Task
+    direction: Direction
+    repairs: frozenset[Outcome] = frozenset()  # the differences that it writes away
+    recorded: frozenset[Outcome] = REPORTED  # the outcomes that it keeps as findings
+    rows: Rows = Rows.CURRENT
+    answers: Answers = Answers.COMPARE
+    live: bool = False  # the application is writing, and D1 holds rejects as misfits
+    allow_empty: bool = True
+    sample: int | None = None  # about this many entries, in place of all
 
-
-class EmptySourceError(StoreError):
-    def __init__(self, label: str) -> None:
-        super().__init__(
-            f"The source, {label}, holds nothing that the spec moves.",
-            "Check the store, --env and --local. If that is expected, pass --allow-empty.",
+    @staticmethod
+    def copy(direction: Direction, options: RepairOptions) -> "Job":
+        answers = Answers.COMPARE if direction is Direction.TO_D1 else Answers.REBUILD
+        return Job(
+            Task.COPY,
+            direction,
+            repairs=options.repairs,
+            answers=answers,
+            allow_empty=options.allow_empty,
         )
+
+    @staticmethod
+    def rehearsal(
+        direction: Direction, options: RepairOptions, rows: Rows, sample: int | None
+    ) -> "Job":
+        """A copy that also names each key that it would replace or delete."""
+        recorded = REPORTED | {Outcome.UPDATED, Outcome.PRUNED}
+        copy = Job.copy(direction, options)
+        return replace(copy, task=Task.REHEARSAL, recorded=recorded, rows=rows, sample=sample)
+
+    @staticmethod
+    def retry(options: RepairOptions) -> "Job":
+        """Copies only what the last copy left behind."""
+        return Job(Task.RETRY, Direction.TO_D1, repairs=options.repairs)
+
+    @staticmethod
+    def verify(direction: Direction, *, live: bool, allow_empty: bool) -> "Job":
+        return Job(Task.VERIFY, direction, live=live, allow_empty=allow_empty or live)
+
+    @staticmethod
+    def target_check(direction: Direction) -> "Job":
+        """Counts what a live migration would replace or delete."""
+        return Job(Task.TARGET_CHECK, direction, recorded=frozenset(), answers=Answers.SKIP)
+
+    @staticmethod
+    def backfill(direction: Direction, rows: Rows = Rows.CURRENT) -> "Job":
+        answers = Answers.SKIP if direction is Direction.TO_D1 else Answers.REBUILD
+        repairs = frozenset(DIFFERENCES)
+        return Job(Task.BACKFILL, direction, repairs, rows=rows, answers=answers, live=True)
+
+    @staticmethod
+    def sweep() -> "Job":
+        """A backfill that also names each key that it repairs."""
+        recorded = REPORTED | set(REPAIRED.values())
+        return replace(Job.backfill(Direction.TO_D1), task=Task.SWEEP, recorded=recorded)
+
+    @staticmethod
+    def comparison() -> "Job":
+        """Finds what KV lacks, before KV is to serve."""
+        recorded = frozenset([Outcome.REJECTED])
+        return Job(Task.COMPARISON, Direction.TO_KV, recorded=recorded, live=True)

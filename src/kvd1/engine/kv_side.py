@@ -5,85 +5,116 @@ resumed pass lists again if it needs keys that an earlier process saw.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 from kvd1 import limits
-from kvd1.context import Context
-from kvd1.engine.item import UNREADABLE, Item
+from kvd1.clock import Clock, Observer
+from kvd1.engine.pairs import UNREADABLE, Pair
 from kvd1.entry import Entry, to_json
-from kvd1.mapping.shape import Family
-from kvd1.outcomes import Outcome
-from kvd1.stores.base import Listed
+from kvd1.mapping.compiled import Mapping
+from kvd1.mapping.families import Family, KeptFamily, TableFamily, whole_type
+from kvd1.state.checkpoint import Position
+from kvd1.stores.base import KV, Listed
 from kvd1.stores.listing import pages
 from kvd1.stores.sqlite_d1 import scratch
 
 _FEW_KEYS = 300  # reading this many singly is quick, and well inside the rate limit
 
 
-def unread(item: Item, listed: Listed, now: float) -> None:
-    """A listed key that gives no value has expired, or else must not pass for deleted."""
-    if listed.entry(b"").expired(now):
-        item.kv = listed.entry(b"")
-    else:
-        item.reject(UNREADABLE)
-
-
 class KVSide:
-    def __init__(self, context: Context) -> None:
-        self.context, self.kv, self.mapping = context, context.kv, context.mapping
+    def __init__(
+        self, kv: KV, mapping: Mapping, clock: Clock, observer: Observer, exact: bool
+    ) -> None:
+        """`exact`: read every whole value singly, however many there are."""
+        self._kv, self._mapping, self._clock, self._observer = kv, mapping, clock, observer
         self.inexact = 0  # whole values that were read in a way that hides a BOM
-        self._exact = context.exact
-        self._complete = False
+        self._always_exact = self._exact = exact
+        self._complete = False  # whether the whole listing is remembered
         self._index = scratch()
         self._index.execute(
             "CREATE TABLE listed (key TEXT PRIMARY KEY, metadata, expiration, from_ttl,"
-            " seen DEFAULT 0) WITHOUT ROWID"
+            " asked_for DEFAULT 0) WITHOUT ROWID"
         )
 
     def scan(
         self,
-        position: Any,
+        position: Position | None,
         prefix: str,
         wanted: Callable[[Family | None], bool],
-        remember: bool = True,
-    ) -> Iterator[Item]:
-        """The wanted keys in order, with the entries of those that move to tables."""
-        now = self.context.clock.now
+        remember: bool,
+    ) -> Iterator[Pair]:
+        """The wanted keys in order. Those that move come with their entries."""
         for cursor, keys in self._pages(position, prefix, remember):
-            items, reads = [], []
-            for listed in keys:
-                family, parts = self.mapping.route(listed.key) or (None, ())
-                if not wanted(family):
-                    continue
-                item = Item(listed.key, (cursor, listed.key), family, parts)
-                items.append(item)
-                if family is None or family.kind == "keep":
-                    item.outcome = Outcome.KEPT if family else Outcome.UNMATCHED
-                else:
-                    reads.append(listed)
-            entries = self._read(reads)
-            for item in items:
-                if item.outcome is None:
-                    listed, item.kv = next(entries)
-                    if item.kv:
-                        item.size = len(item.kv.value)
-                    else:
-                        unread(item, listed, now())
-                yield item
+            routed = [(listed, *self._mapping.route(listed.key)) for listed in keys]
+            chosen = [found for found in routed if wanted(found[1])]
+            entries = self._read([listed for listed, family, _ in chosen if _moves(family)])
+            for listed, family, parts in chosen:
+                pair = Pair(listed.key, family, parts, Position(listed.key, cursor))
+                yield self._with_entry(pair, listed, next(entries)) if _moves(family) else pair
+
+    def reread(self, pairs: Sequence[Pair]) -> Iterator[Pair]:
+        """As `scan` would give them. A key that KV no longer lists has no entry."""
+        for pair, listed, entry in self._beside(pairs):
+            yield self._with_entry(pair, listed, entry) if listed else pair
+
+    def look_up(self, pairs: Sequence[Pair]) -> Iterator[Pair]:
+        """Reads each entry only as it is asked for, so the caller need not hold them all."""
+        return (pair._replace(kv=entry) for pair, _, entry in self._beside(pairs))
+
+    def listed(self, keys: Sequence[str]) -> dict[str, Listed]:
+        """Those of `keys` that KV listed."""
+        self._list_all()
+        rows = self._index.execute(
+            "UPDATE listed SET asked_for = 1 WHERE key IN (SELECT value FROM json_each(?))"
+            " RETURNING key, metadata, expiration, from_ttl",
+            (to_json(keys),),
+        )
+        return {row[0]: Listed(*row) for row in rows}
+
+    def never_asked_for(self, prefix: str, after: str) -> Iterator[Listed]:
+        """The keys that `listed`, `look_up` and `reread` have not been given."""
+        self._list_all()
+        for keys in self._remembered(prefix, after, "NOT asked_for"):
+            yield from keys
+
+    def count(self) -> int:
+        self._list_all()
+        return int(self._index.execute("SELECT count(*) FROM listed").get)
+
+    def has_table_entries(self) -> bool:
+        keys = (listed.key for _, keys in pages(self._kv) for listed in keys)
+        return any(isinstance(self._mapping.family_of(key), TableFamily) for key in keys)
+
+    def _with_entry(self, pair: Pair, listed: Listed, entry: Entry | None) -> Pair:
+        """A listed key that gives no value has expired, or else must not pass for deleted."""
+        if entry:
+            return pair._replace(kv=entry, size=len(entry.value))
+        if listed.entry(b"").expired(self._clock.now()):
+            return pair._replace(kv=listed.entry(b""))
+        return pair._replace(key_problem=UNREADABLE)
+
+    def _beside(self, pairs: Sequence[Pair]) -> Iterator[tuple[Pair, Listed | None, Entry | None]]:
+        def is_compared(pair: Pair) -> bool:
+            return _moves(pair.family) and not (pair.key_problem or pair.counted_elsewhere)
+
+        listed = self.listed([pair.key for pair in pairs if is_compared(pair)])
+        found = [listed.get(pair.key) if is_compared(pair) else None for pair in pairs]
+        entries = self._read([key for key in found if key])
+        for pair, key in zip(pairs, found, strict=True):
+            yield pair, key, next(entries) if key else None
 
     def _pages(
-        self, position: Any, prefix: str, remember: bool
+        self, position: Position | None, prefix: str, remember: bool
     ) -> Iterator[tuple[str | None, list[Listed]]]:
-        start, after = position or (None, "")
         if self._complete and position is None:
             yield from ((None, keys) for keys in self._remembered(prefix, ""))
             return
         whole = position is None and not prefix
-        for cursor, keys in pages(self.kv, prefix, start, after):
-            if whole and cursor is None and len(keys) <= _FEW_KEYS:
+        start = position or Position("")
+        for cursor, keys in pages(self._kv, prefix, start.cursor, start.after):
+            if cursor is not None:
+                self._exact = self._always_exact
+            elif whole and len(keys) <= _FEW_KEYS:
                 self._exact = True
-            elif cursor is not None:
-                self._exact = self.context.exact
             if remember and whole:
                 with self._index:
                     self._index.executemany("REPLACE INTO listed VALUES (?, ?, ?, ?, 0)", keys)
@@ -99,53 +130,27 @@ class KVSide:
             yield [Listed(*row) for row in rows]
             after = rows[-1][0]
 
-    def _read(self, keys: Sequence[Listed]) -> Iterator[tuple[Listed, Entry | None]]:
-        def whole(key: str) -> str | None:
-            route = self.mapping.route(key)
-            return route[0].whole if route else None
+    def _read(self, keys: Sequence[Listed]) -> Iterator[Entry | None]:
+        any_whole = any(family.whole for family in self._mapping.table_families)
 
-        any_whole = any(family.whole for family in self.mapping.mapped)
+        def whole(key: str) -> str | None:
+            return whole_type(self._mapping.family_of(key)) if any_whole else None
 
         def exact(key: str) -> bool:
-            kind = whole(key) if any_whole else None
+            kind = whole(key)
             return kind == "blob" or (kind is not None and self._exact)
 
-        for listed, entry in zip(keys, self.kv.get(keys, exact), strict=True):
-            if any_whole and entry and not entry.exact and whole(entry.key):
+        for entry in self._kv.get(keys, exact):
+            if entry and not entry.exact and whole(entry.key):
                 self.inexact += 1
-            yield listed, entry
+            yield entry
 
     def _list_all(self) -> None:
         if not self._complete:
             for done, _ in enumerate(self._pages(None, "", remember=True), 1):
                 if done % 10 == 0:
-                    self.context.observer.progress("Listing KV", done * limits.KV_LIST_KEYS, None)
+                    self._observer.progress("Listing KV", done * limits.KV_LIST_KEYS, None)
 
-    def count(self) -> int:
-        self._list_all()
-        return int(self._index.execute("SELECT count(*) FROM listed").get)
 
-    def listed(self, keys: Sequence[str]) -> dict[str, Listed]:
-        """Those of `keys` that KV listed."""
-        self._list_all()
-        rows = self._index.execute(
-            "UPDATE listed SET seen = 1 WHERE key IN (SELECT value FROM json_each(?))"
-            " RETURNING key, metadata, expiration, from_ttl",
-            (to_json(keys),),
-        )
-        return {row[0]: Listed(*row) for row in rows}
-
-    def fill(self, items: Sequence[Item]) -> Iterator[Item]:
-        """Gives each item its entry as it yields it, so that the caller can let it go again."""
-        listed = self.listed([item.key for item in items])
-        entries = self._read([listed[item.key] for item in items if item.key in listed])
-        for item in items:
-            if item.key in listed:
-                item.kv = next(entries)[1]
-            yield item
-
-    def unseen(self, prefix: str, after: str) -> Iterator[Listed]:
-        """The keys that no call of `listed` or `fill` has asked for."""
-        self._list_all()
-        for keys in self._remembered(prefix, after, "NOT seen"):
-            yield from keys
+def _moves(family: Family | None) -> bool:
+    return family is not None and not isinstance(family, KeptFamily)

@@ -1,246 +1,141 @@
-"""Writes repairs to D1, each batch together with its checkpoint.
+"""Writes repairs to D1, each batch in one transaction with its checkpoint.
 
 One bad entry never stops its neighbours. A guard that fails names its entries; any other refusal
 is narrowed down by halving the batch.
 """
 
-import re
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Sequence
 
 from kvd1 import limits
-from kvd1.context import Context
-from kvd1.engine.item import UNREADABLE, Item
-from kvd1.engine.judge import encoded
+from kvd1.engine.blame import Blame, numbers_in
+from kvd1.engine.job import Job
+from kvd1.engine.pairs import UNREADABLE, Verdict
+from kvd1.engine.row_statements import Repairs, RowStatements
 from kvd1.engine.tally import Tally
-from kvd1.entry import Reason, to_json
+from kvd1.entry import Entry, Reason
 from kvd1.errors import SqlError, StoreError
-from kvd1.mapping import sql, write
-from kvd1.mapping.shape import Family
+from kvd1.mapping import sql
 from kvd1.outcomes import Outcome
-from kvd1.state.misfits import add_misfit
+from kvd1.schema.layout import Layout
+from kvd1.state import journal
 from kvd1.state.run import ShrinkError
-from kvd1.state.statements import not_spared
-from kvd1.stores.base import Listed, Statement
-from kvd1.stores.sqlite_d1 import SqliteD1
+from kvd1.stores.base import KV, Listed, Statement, Usage
+from kvd1.stores.retry import Retry
 
-Numbered = list[tuple[int, Item]]
+# Given numbered keys, a statement that aborts as `journal.abort_if_written_since` does.
+Guard = Callable[[Sequence[tuple[int, str]]], Statement]
 
-_ABOUT_AN_ENTRY = re.compile(
-    "CONSTRAINT|TOOBIG|too big|datatype mismatch|malformed JSON|JSON path"
-    "|JSON cannot|integer overflow"
-)
-_ABOUT_ONE_ROW = re.compile("(NOT NULL|CHECK) constraint failed")
-_UNDO = Statement(sql.abort("'undo'"))
 _BUSY_SECONDS = 1.0  # D1 runs one query at a time, so a long batch stalls the application
+_OVERLOADED_SECONDS = 2
 _FEWEST_ENTRIES = 20
 
 
 class RowWriter:
     def __init__(
         self,
-        context: Context,
-        *,
-        fresh: bool = False,
-        since: int | None = None,
-        references: bool = True,
+        name: str,
+        layout: Layout,
+        job: Job,
+        kv: KV,
+        retry: Retry,
+        usage: Usage,
+        guard: Guard | None,
     ) -> None:
-        """`fresh`: the tables began empty. `since`: live; leave keys written after this seq."""
-        self.context, self.fresh, self.since = context, fresh, since
-        layout = context.layout
-        self._families = [family for tier in layout.tiers for family in tier]
-        self._checked = {family.name for family in self._families if layout.can_alter(family)}
-        self._references = {f.name: layout.reference_guards(f) * references for f in self._families}
+        """A live job needs a `guard`, which names the keys that it must leave alone."""
+        self._name, self._mapping, self._live = name, layout.mapping, job.live
+        self._kv, self._retry, self._usage, self._guard = kv, retry, usage, guard
+        self._statements = RowStatements(name, layout, job)
+        self._blame = Blame(layout, self._statements)
         self._most = limits.BATCH_ENTRIES
 
-    def __call__(self, items: list[Item], tally: Tally) -> None:
-        for item in items:
-            if item.outcome is Outcome.REJECTED and item.pending:
-                self._set_aside(item)
-        self._write(items, tally)
+    def apply(self, verdicts: Sequence[Verdict], tally: Tally) -> Sequence[Verdict]:
+        prepared = [
+            self._set_aside(v) if v.repair and v.outcome is Outcome.REJECTED else v
+            for v in verdicts
+        ]
+        return self._write(prepared, tally)
 
-    def _write(self, items: list[Item], tally: Tally) -> None:
+    def _write(self, verdicts: list[Verdict], tally: Tally) -> list[Verdict]:
         while True:
-            todo = [(number, item) for number, item in enumerate(items) if item.pending]
-            statements = self._statements(todo) if len(todo) <= self._most else None
-            if statements is not None and (len(todo) < 2 or _small_enough(statements)):
-                try:
-                    tally.commit(items, statements, shrinkable=len(todo) > 1)
-                except ShrinkError:
-                    self._most = len(todo) // 2
-                    self.context.wait("D1 is overloaded; sending smaller batches", 2)
-                except SqlError as error:
-                    if self._blame(error, items, todo):
-                        continue
-                else:
-                    self._pace(len(todo))
-                    return
-            middle = todo[len(todo) // 2][0]
-            self._write(items[:middle], tally)
-            self._write(items[middle:], tally)
-            return
+            repairs = [(number, v) for number, v in enumerate(verdicts) if v.repair]
+            try:
+                if self._commit(verdicts, repairs, tally):
+                    return verdicts
+            except SqlError as error:
+                if revised := self._revise(error, repairs):
+                    verdicts = [revised.get(number, v) for number, v in enumerate(verdicts)]
+                    continue
+            middle = repairs[len(repairs) // 2][0]
+            return self._write(verdicts[:middle], tally) + self._write(verdicts[middle:], tally)
 
-    def _pace(self, written: int) -> None:
-        duration = self.context.usage.last_duration
+    def _commit(self, verdicts: list[Verdict], repairs: Repairs, tally: Tally) -> bool:
+        """False if the batch must be halved first."""
+        if len(repairs) > self._most:
+            return False
+        statements, can_be_halved = self._for_batch(repairs), len(repairs) > 1
+        if can_be_halved and not _fits_one_request(statements):
+            return False
+        try:
+            tally.commit(verdicts, statements, shrinkable=can_be_halved)
+        except ShrinkError:
+            self._most = len(repairs) // 2
+            self._retry.pause("D1 is overloaded; sending smaller batches", _OVERLOADED_SECONDS)
+            return False
+        self._adapt_batch_size(len(repairs))
+        return True
+
+    def _for_batch(self, repairs: Repairs) -> list[Statement]:
+        if not repairs:
+            return []
+        statements = self._statements.for_batch(repairs)
+        if self._guard is None:
+            return statements
+        keys = [(number, verdict.key) for number, verdict in repairs]
+        own = journal.as_own_writes(self._name, [key for _, key in keys], statements)
+        return [self._guard(keys), *own]
+
+    def _adapt_batch_size(self, written: int) -> None:
+        duration = self._usage.last_duration
         if duration > _BUSY_SECONDS:
             self._most = max(_FEWEST_ENTRIES, written // 2)
         elif duration < _BUSY_SECONDS / 4:
             self._most = min(limits.BATCH_ENTRIES, self._most + self._most // 4 + 1)
 
-    def _blame(self, error: SqlError, items: list[Item], todo: Numbered) -> bool:
-        """Settle the items that the error points to. False if it points to none."""
+    def _revise(self, error: SqlError, repairs: Repairs) -> dict[int, Verdict]:
+        """New verdicts for the entries that the error points to."""
+        verdicts = dict(repairs)
         match sql.aborted(error.message):
-            case ["newer", numbers]:
-                for item in _picked(items, numbers):
-                    item.outcome, item.pending, item.differences = Outcome.IN_FLIGHT, False, ()
-                return True
-            case ["altered" | "orphan" as kind, *where, numbers]:
-                for item in _picked(items, numbers):
-                    assert item.family
-                    self._reject(item, self._guard_reason(item.family, kind, *map(int, where)))
-                return True
-        if not todo or not _ABOUT_AN_ENTRY.search(error.message):
+            case [journal.WRITTEN_SINCE, listed]:
+                return {number: verdicts[number].in_flight() for number in numbers_in(listed)}
+        reasons = self._blame.reasons(error, repairs)
+        return {number: self._reject(verdicts[number], why) for number, why in reasons.items()}
+
+    def _reject(self, verdict: Verdict, reason: Reason) -> Verdict:
+        only_removes_rows = verdict.pair.kv is None or verdict.outcome is Outcome.REJECTED
+        if self._live and only_removes_rows:
             raise StoreError(
-                f"D1 refused a batch: {error.message}", "Check the tables with `kvd1 plan`."
-            ) from error
-        if len(todo) == 1:
-            refused = [(todo[0][1], error)]
-        else:
-            refused = (
-                list(self._refused_locally(todo)) if _ABOUT_ONE_ROW.match(error.message) else []
-            )
-        for item, cause in refused:
-            self._reject(item, _refusal(cause.message))
-        return bool(refused)
-
-    def _refused_locally(self, todo: Numbered) -> Iterator[tuple[Item, SqlError]]:
-        """New rows that even empty tables refuse. Halving would cost requests for each of them."""
-        for number, item in todo:
-            is_new = item.outcome is Outcome.MISSING and item.d1 is None
-            if is_new and item.family and item.family_name not in self._checked:
-                entry = (to_json(encoded(item.family, [(number, item)], "kv")),)
-                adds = self.context.mapping.statements[item.family_name].add
-                try:
-                    self._empty_tables.batch([*(Statement(text, entry) for text in adds), _UNDO])
-                except SqlError as error:
-                    if _ABOUT_ONE_ROW.match(error.message):
-                        yield item, error
-
-    @cached_property
-    def _empty_tables(self) -> SqliteD1:
-        local = SqliteD1(self.context.layout.catalog.local_copy())
-        local.connection.execute("PRAGMA foreign_keys = OFF")
-        return local
-
-    def _guard_reason(self, family: Family, kind: str, number: int, column: int = 0) -> Reason:
-        if kind == "orphan":
-            key = self.context.layout.references(family)[number]
-            columns = ", ".join(f"{key.table}.{name}" for name in key.columns)
-            return Reason(columns, f"fails a FOREIGN KEY constraint: {key.parent} has no such row")
-        cause = "would be altered or hidden by a column's type, a collation, a trigger or `where`"
-        return Reason(write.guarded_columns(family)[number][column], cause)
-
-    def _reject(self, item: Item, reason: Reason) -> None:
-        if self.since is not None and (item.kv is None or item.outcome is Outcome.REJECTED):
-            raise StoreError(
-                f"The rows of {self.context.mapping.show_key(item.key)} cannot be removed: "
-                f"{' '.join(reason)}.",
+                f"The rows of {self._mapping.show_key(verdict.key)} cannot be removed: {reason}.",
                 "Remove what holds on to them, then run `kvd1 resume`.",
             )
-        item.reject(reason)
-        self._set_aside(item)
+        return self._set_aside(verdict.rejected(reason))
 
-    def _set_aside(self, item: Item) -> None:
+    def _set_aside(self, reject: Verdict) -> Verdict:
         """A copy only reports a reject. A live migration must still serve it, as a misfit."""
-        item.pending = self.since is not None
-        if item.pending and item.kv and not item.kv.exact:
-            listed = Listed(item.key, item.kv.metadata, item.kv.expiration)
-            item.kv = next(self.context.kv.get([listed], lambda _: True))
-        if item.pending and item.kv is None:
-            item.pending = False
-            item.reject(UNREADABLE)
+        if not self._live:
+            return reject._replace(repair=False)
+        entry = reject.pair.kv and self._read_exactly(reject.pair.kv)
+        if entry is None:
+            return reject.rejected(UNREADABLE)._replace(repair=False)
+        return reject._replace(pair=reject.pair._replace(kv=entry))
 
-    def _statements(self, todo: Numbered) -> list[Statement]:
-        if not todo:
-            return []
-        control = self.context.sql
-        keys = (to_json([item.key for _, item in todo]),)
-        groups: dict[tuple[str, str], Numbered] = {}
-        for number, item in todo:
-            rejected = item.outcome is Outcome.REJECTED
-            kind = "misfit" if rejected else "write" if item.kv else "delete"
-            groups.setdefault((kind, item.family_name), []).append((number, item))
-        statements = list(self._removals(groups))
-        if not self.fresh:
-            statements.append(Statement(control.misfit_delete, keys))
-        for _, item in todo:
-            if item.outcome is Outcome.REJECTED and item.kv and item.reason:
-                statements += add_misfit(control, item.kv, item.reason)
-        statements += self._writes(groups)
-        if self.since is None:
-            return statements
-        newer = sql.abort(
-            "SELECT 'newer:' || group_concat(j.value ->> 0) FROM json_each(?1) AS j CROSS JOIN"
-            f" _kvd1_journal ON {control.mine} AND _kvd1_journal.key = j.value ->> 1"
-            f" WHERE seq > {self.since}"
-        )
-        return [
-            Statement(newer, (to_json([(number, item.key) for number, item in todo]),)),
-            Statement(control.own, keys),
-            *statements,
-            Statement(control.disown),
-        ]
-
-    def _removals(self, groups: dict[tuple[str, str], Numbered]) -> Iterator[Statement]:
-        mapping = self.context.mapping
-        for family in reversed(self._families):
-            if members := groups.get(("delete", family.name)):
-                keys = _keys(members)
-                yield from (
-                    Statement(text, keys) for text in mapping.statements[family.name].delete
-                )
-            if members := groups.get(("misfit", family.name)):
-                deletes = write.delete_statements(family, not_spared(mapping, family.name))
-                yield from (Statement(text, _keys(members)) for text in deletes)
-
-    def _writes(self, groups: dict[tuple[str, str], Numbered]) -> list[Statement]:
-        statements, guards = [], []
-        for family in self._families:
-            if members := groups.get(("write", family.name)):
-                compiled = self.context.mapping.statements[family.name]
-                entries = (to_json(encoded(family, members, "kv")),)
-                texts = compiled.add if self.fresh else compiled.write
-                texts = texts + compiled.guards * (family.name in self._checked)
-                statements += [Statement(text, entries) for text in texts]
-                guards += [
-                    Statement(text, _keys(members)) for text in self._references[family.name]
-                ]
-        # Deferred, so that the guards can name the orphans before the commit would fail on them.
-        deferred = [Statement("PRAGMA defer_foreign_keys = ON")] if guards else []
-        return deferred + statements + guards
+    def _read_exactly(self, entry: Entry) -> Entry | None:
+        if entry.exact:
+            return entry
+        listed = Listed(entry.key, entry.metadata, entry.expiration)
+        return next(self._kv.get([listed], lambda _: True))
 
 
-def _keys(members: Numbered) -> tuple[str]:
-    return (to_json([(number, item.key, item.parts) for number, item in members]),)
-
-
-def _picked(items: list[Item], numbers: str) -> list[Item]:
-    return [items[int(number)] for number in numbers.split(",")]
-
-
-def _small_enough(statements: list[Statement]) -> bool:
+def _fits_one_request(statements: list[Statement]) -> bool:
     params = [param for statement in statements for param in statement.params]
     sizes = [len(param) if param.isascii() else len(param.encode()) for param in params]
     return sum(sizes) < 4 * limits.BATCH_BYTES and max(sizes, default=0) <= limits.ENTRY_BYTES
-
-
-def _refusal(message: str) -> Reason:
-    message = re.sub(r":? SQLITE_[A-Z]+.*", "", message, flags=re.S)
-    if found := re.match(r"(UNIQUE|NOT NULL|CHECK) constraint failed: (.*)", message, re.S):
-        kind, subject = found.groups()
-        if kind == "CHECK":
-            return Reason("row", f"fails a CHECK constraint: {' '.join(subject.split())}")
-        return Reason(subject, f"fails a {kind} constraint")
-    if "JSON path" in message:  # the rest would quote the entry's own data
-        message = "bad JSON path"
-    return Reason("row", f"was refused by D1: {message}")

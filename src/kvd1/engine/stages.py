@@ -1,98 +1,87 @@
-"""What the two directions of a pass share. A stage yields judged batches from a position on."""
+"""What a job must read, in order.
 
-import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
+A checkpoint names its stage by its place in this list. A change to the order needs a new
+`checkpoint.FORMAT`, and a way to read the old one.
+"""
 
-from kvd1 import limits
-from kvd1.context import Context
-from kvd1.engine.d1_side import D1Side
-from kvd1.engine.item import Item, batches
-from kvd1.engine.job import EmptySourceError, Job
-from kvd1.engine.judge import Judge
-from kvd1.engine.kv_side import KVSide
-from kvd1.engine.tally import Tally
-from kvd1.entry import Reason
-from kvd1.mapping.shape import Family
-from kvd1.outcomes import DIFFERENCES, Outcome, totals
+from dataclasses import dataclass
+from enum import Enum, auto
 
-Stage = Callable[[Any], Iterator[list[Item]]]
-
-_STALE = {
-    Outcome.MISSING: Reason("key", "is answered by the query, but KV lacks it"),
-    Outcome.DIFFERS: Reason("value", "differs from the query's answer"),
-    Outcome.EXTRA: Reason("key", "is in KV, but the query has no answer for it"),
-}
+from kvd1.direction import Direction
+from kvd1.engine.job import Answers, Job, Rows
+from kvd1.mapping.families import Family, QueryFamily, TableFamily
+from kvd1.schema.layout import Layout
+from kvd1.state.checkpoint import Task
 
 
-class Stages(ABC):
-    def __init__(self, context: Context, tally: Tally, job: Job) -> None:
-        self.context, self.tally, self.job = context, tally, job
-        self.kv = KVSide(context)
-        shared = tally.run.database is context.database
-        self.d1 = D1Side(context, tally.run.read if shared else None)
-        self.judge = Judge(context, job.live)
-        self.batch_entries = math.ceil(min(context.rate or math.inf, limits.BATCH_ENTRIES))
-        self.stride, self._passed = 1, dict[str, int]()
+@dataclass(frozen=True)
+class FromKV:
+    """KV's keys of these families, each beside its rows."""
 
-    @abstractmethod
-    def in_order(self) -> list[Stage]:
-        """A checkpoint names a stage by its place here."""
+    families: tuple[Family, ...]
+    prefix: str = ""
+    unmatched: bool = False  # also the keys that have no family
 
-    def sampled(self, family: Family | None) -> bool:
-        name = family.name if family else ""
-        self._passed[name] = self._passed.get(name, -1) + 1
-        return self._passed[name] % self.stride == 0
 
-    def query_stages(self) -> list[Stage]:
-        families = self.context.mapping.queried if self.job.queries else []
-        return [partial(self._answers, family) for family in families]
+@dataclass(frozen=True)
+class FromD1:
+    """A family's rows, or with None the misfits, each beside its key in KV."""
 
-    def refuse_empty(self, _: Any) -> Iterator[list[Item]]:
-        """It comes before any stage that could prune a full target to match an empty source."""
-        counts = totals(self.tally.checkpoint.counts)
-        moving = counts.total() - counts[Outcome.KEPT] - counts[Outcome.UNMATCHED]
-        prunes = Outcome.EXTRA in self.job.repairs
-        only_queries = not self.context.mapping.mapped and self.context.mapping.queried
-        if (
-            moving
-            or self.job.allow_empty
-            or only_queries
-            or (counts[Outcome.UNMATCHED] and not prunes)
-        ):
-            return iter(())
-        raise EmptySourceError((self.context.kv if self.job.toward_d1 else self.context.d1).label)
+    family: TableFamily | None
 
-    def judge_toward_kv(self, items: list[Item]) -> None:
-        for item in self.kv.fill(items):
-            self.judge.toward_kv(item)
-            item.kv, item.pending = None, item.outcome in self.job.repairs
 
-    def _answers(self, family: Family, position: Any) -> Iterator[list[Item]]:
-        """The query's keys, then KV's other keys of the family. Positions are (phase, key)."""
-        done: tuple[int, str] = (position[0], position[1]) if position else (0, "")
-        for batch in batches(self.d1.scan_answers(family, None), self.batch_entries):
-            self.kv.listed([item.key for item in batch])
-            if batch := [item for item in batch if (0, item.key) > done]:
-                self.judge_toward_kv(batch)
-                yield self._as_index_keys(batch, 0)
-        unanswered = (
-            Item(listed.key, None, family, kv=listed.entry(b""))
-            for listed in self.kv.unseen(family.key.prefix, done[1] if done[0] else "")
-            if (self.context.mapping.route(listed.key) or (None,))[0] is family
-        )
-        for batch in batches(unanswered):
-            for item in batch:
-                self.judge.toward_kv(item)
-            yield self._as_index_keys(batch, 1)
+@dataclass(frozen=True)
+class OnlyInD1:
+    """A family's rows, or with None the misfits, whose keys KV did not list."""
 
-    def _as_index_keys(self, batch: list[Item], phase: int) -> list[Item]:
-        for item in batch:
-            item.position = (phase, item.key)
-            item.pending = self.job.rebuilds_queries and item.outcome in DIFFERENCES
-            by_hand = self.job.toward_d1 or self.job.live
-            if item.outcome in DIFFERENCES and by_hand and not item.pending:
-                item.outcome, item.reason = Outcome.STALE, _STALE[item.outcome]
-        return batch
+    family: TableFamily | None
+
+
+@dataclass(frozen=True)
+class Answered:
+    """A query's answers beside KV's values, and then the family's other keys in KV."""
+
+    family: QueryFamily
+
+
+class Other(Enum):
+    ONLY_IN_KV = auto()  # KV's keys for which D1 has nothing
+    REFUSE_EMPTY = auto()  # reads nothing; it comes before any stage that could prune
+    RETRY_LEFT_BEHIND = auto()  # the rejected and unmatched keys of an earlier run
+    RETRY_BLOCKED = auto()  # the rejects that other rows caused
+
+
+Stage = FromKV | FromD1 | OnlyInD1 | Answered | Other
+
+
+def stages_of(job: Job, layout: Layout) -> list[Stage]:
+    if job.task is Task.RETRY:
+        return [Other.RETRY_LEFT_BEHIND, Other.RETRY_BLOCKED]
+    queried = [] if job.answers is Answers.SKIP else layout.mapping.query_families
+    answered = [Answered(family) for family in queried]
+    source: list[Stage]
+    rest: list[Stage]
+    if job.direction is Direction.TO_D1:
+        source = _from_kv(layout)
+        rest = [*only_in_d1(job, layout), Other.RETRY_BLOCKED, *answered]
+    else:
+        source = [*map(FromD1, layout.mapping.table_families), FromD1(None)]
+        rest = [*answered, Other.ONLY_IN_KV]
+    source.append(Other.REFUSE_EMPTY)
+    return source if job.sample else source + rest
+
+
+def _from_kv(layout: Layout) -> list[Stage]:
+    """One listing serves all the families that refer to no other. The others follow singly."""
+    first, *later = layout.tiers
+    # Only a move to D1 leaves unmatched keys behind. The sweep of a demotion's rollback does not.
+    unmatched = layout.direction is Direction.TO_D1
+    stages: list[Stage] = [FromKV((*first, *layout.mapping.kept_families), unmatched=unmatched)]
+    return stages + [FromKV((family,), family.key.prefix) for tier in later for family in tier]
+
+
+def only_in_d1(job: Job, layout: Layout) -> list[Stage]:
+    """A row that refers to another comes first, so that it is pruned first."""
+    if job.rows is Rows.NONE:
+        return []
+    return [*map(OnlyInD1, reversed(layout.load_order)), OnlyInD1(None)]

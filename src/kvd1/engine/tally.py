@@ -1,138 +1,122 @@
-"""A pass's checkpoint: how far it is, what it has counted, and the findings that go with it."""
+"""Counts a pass's verdicts, each exactly once, and keeps its checkpoint and its findings."""
 
-import json
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import replace
 
-from kvd1.engine.item import Item
-from kvd1.entry import Reason, to_json
-from kvd1.errors import GateError
-from kvd1.mapping.diff import Difference
-from kvd1.outcomes import Counts, Finding, Outcome, totals
-from kvd1.state.ledger import Lane, Ledger
+from kvd1 import limits
+from kvd1.engine.job import Job
+from kvd1.engine.pairs import Verdict
+from kvd1.entry import Reason, ReasonKind
+from kvd1.outcomes import Counts, Finding, Outcome, count_one, totals
+from kvd1.state import findings, history
+from kvd1.state.checkpoint import Checkpoint, Facts
 from kvd1.state.run import Run
 from kvd1.stores.base import Statement
+from kvd1.words import counted
 
-FORMAT = 1
 MOST_FINDINGS = 10_000  # of each outcome; rejects have no limit
-_FINDINGS_PER_STATEMENT = 250
+
+# The third step of a pass. It commits a batch to the tally, and returns it as it was committed.
+Apply = Callable[[Sequence[Verdict], "Tally"], Sequence[Verdict]]
 
 
-def read_findings(
-    ledger: Ledger, lane: Lane, condition: str = "1", after: str = ""
-) -> Iterator[Finding]:
-    rows = ledger.by_key("findings", "outcome, detail", f"lane = '{lane}' AND {condition}", after)
-    for key, outcome, detail in rows:
-        family, place, cause, differences = json.loads(detail)
-        yield Finding(
-            key, Outcome(outcome), family, place, cause, [Difference(*d) for d in differences]
-        )
+def count_only(verdicts: Sequence[Verdict], tally: "Tally") -> Sequence[Verdict]:
+    tally.commit(verdicts)
+    return verdicts
 
 
-def recorded_rejects(ledger: Ledger, keys: Sequence[str]) -> dict[str, Reason]:
-    """Why the last move rejected any of these keys."""
-    rows = ledger.database.rows(
-        f"SELECT key, detail ->> 1, detail ->> 2 FROM _kvd1_findings WHERE {ledger.sql.mine}"
-        " AND lane = 'move' AND outcome = 'rejected' AND key IN (SELECT value FROM json_each(?1))",
-        to_json(keys),
-    )
-    return {key: Reason(place, cause) for key, place, cause in rows}
+def open_tally(run: Run, job: Job, facts: Callable[[], Facts] = Facts) -> "Tally":
+    """Resumes the run's checkpoint if it is of the job's task. If not, begins with new `facts`."""
+    if run.checkpoint and run.checkpoint.task is job.task:
+        done = counted(totals(run.checkpoint.counts).total(), "entry")
+        run.ledger.observer.note(f"Resuming the {job.task} after {done}.")
+        return Tally(run, job, run.checkpoint)
+    checkpoint = Checkpoint(job.task, facts())
+    began = history.add(run.name, f"{job.task} began")
+    run.save(checkpoint, [findings.forget_all(run.name, run.lane), began])
+    return Tally(run, job, checkpoint)
 
 
-@dataclass
-class Checkpoint:
-    task: str
-    stage: int = 0
-    position: Any = None
-    counts: Counts = field(default_factory=dict)
-    facts: dict[str, Any] = field(default_factory=dict)  # fixed when the pass begins
-    format: int = FORMAT
-
-    @classmethod
-    def load(cls, saved: dict[str, Any]) -> "Checkpoint":
-        if saved.get("format") != FORMAT:
-            raise GateError(
-                f"The checkpoint has format {saved.get('format')}, and this kvd1 reads {FORMAT}.",
-                "Upgrade kvd1.",
-            )
-        return cls(**saved)
+def continue_tally(run: Run, job: Job, counts: Counts) -> "Tally":
+    """Begins from the counts and the findings that the lane's last run left."""
+    checkpoint = Checkpoint(job.task, counts=counts)
+    run.save(checkpoint, [history.add(run.name, f"{job.task} began")])
+    return Tally(run, job, checkpoint)
 
 
 class Tally:
-    """Commits items in order, each exactly once, with the writes that they caused."""
+    def __init__(self, run: Run, job: Job, checkpoint: Checkpoint) -> None:
+        self.run, self.checkpoint, self._recorded = run, checkpoint, job.recorded
 
-    def __init__(self, run: Run, checkpoint: Checkpoint, recorded: Collection[Outcome]) -> None:
-        self.run, self.checkpoint, self.recorded = run, checkpoint, recorded
-        self._findings = f"{run.ledger.sql.mine} AND lane = '{run.lane}'"
+    @property
+    def facts(self) -> Facts:
+        return self.checkpoint.facts
 
-    def begin(self, keep_findings: bool = False) -> None:
-        forget = Statement(f"DELETE FROM _kvd1_findings WHERE {self._findings}")
-        begun = self.run.event(f"{self.checkpoint.task} began")
-        self.run.save(vars(self.checkpoint), [begun] if keep_findings else [forget, begun])
+    @property
+    def totals(self) -> Counter[str]:
+        return totals(self.checkpoint.counts)
+
+    def findings(
+        self, *outcomes: Outcome, kind: ReasonKind | None = None, after: str = ""
+    ) -> Iterator[Finding]:
+        return findings.read(self.run.ledger, self.run.lane, outcomes, kind, after)
 
     def next_stage(self) -> None:
-        self._move(stage=self.checkpoint.stage + 1, position=None)
-        self.run.defer(vars(self.checkpoint))
+        self._save(replace(self.checkpoint, stage=self.checkpoint.stage + 1, position=None))
 
-    def _move(self, **changes: Any) -> None:
-        self.checkpoint = Checkpoint(**vars(self.checkpoint) | changes)
+    def set_facts(self, facts: Facts) -> None:
+        self._save(replace(self.checkpoint, facts=facts))
 
     def commit(
-        self, items: Sequence[Item], writes: Sequence[Statement] = (), shrinkable: bool = False
+        self,
+        verdicts: Sequence[Verdict],
+        writes: Sequence[Statement] = (),
+        shrinkable: bool = False,
     ) -> None:
-        """If this raises, nothing was counted."""
-        counts = {family: dict(outcomes) for family, outcomes in self.checkpoint.counts.items()}
-        seen = totals(counts)
-        found, forgotten = [], []
-        for item in items:
-            if item.earlier:
-                counts[item.earlier[0]][item.earlier[1]] -= 1
-                forgotten.append(item.key)
-            if outcome := item.result:
-                family = counts.setdefault(item.family_name, {})
-                family[outcome] = family.get(outcome, 0) + 1
-                if outcome in self.recorded:
-                    seen[outcome] += 1
-                    if outcome is Outcome.REJECTED or seen[outcome] <= MOST_FINDINGS:
-                        detail = [item.family_name, *(item.reason or ("", "")), item.differences]
-                        found.append((item.key, outcome, to_json(detail)))
-        writes = [*writes, *self._record(found, forgotten)]
-        changes = {"counts": counts, "position": items[-1].position}
-        if writes:
-            self.run.save(vars(self.checkpoint) | changes, writes, shrinkable)
-        else:
-            self.run.defer(vars(self.checkpoint) | changes)
-        self._move(**changes)
+        """Counts a batch, in one transaction with `writes`. If this raises, nothing was counted."""
+        counts, seen = deepcopy(self.checkpoint.counts), self.totals
+        found, retried = [], []
+        for verdict in verdicts:
+            pair, outcome = verdict.pair, verdict.counted_as
+            if pair.retried:
+                count_one(counts, pair.retried.family, pair.retried.outcome, -1)
+                retried.append(pair.key)
+            if outcome is None:
+                continue
+            count_one(counts, pair.family_name, outcome)
+            if outcome in self._recorded:
+                seen[outcome] += 1
+                if outcome is Outcome.REJECTED or seen[outcome] <= MOST_FINDINGS:
+                    found.append(_finding(verdict, outcome))
+        name, lane = self.run.name, self.run.lane
+        forgotten = [findings.forget(name, lane, retried)] if retried else []
+        moved = replace(self.checkpoint, counts=counts, position=verdicts[-1].pair.position)
+        self._save(moved, [*writes, *forgotten, *findings.add(name, lane, found)], shrinkable)
 
-    def recount(self, findings: Sequence[Finding], outcome: Outcome) -> None:
-        """Move findings to another count, and forget them."""
-        for start in range(0, len(findings), 1000):
-            counts = {family: dict(found) for family, found in self.checkpoint.counts.items()}
-            some = findings[start : start + 1000]
+    def recount(self, found: Sequence[Finding], outcome: Outcome) -> None:
+        """Moves findings to another count, and forgets them."""
+        for start in range(0, len(found), limits.BATCH_ENTRIES):
+            some = found[start : start + limits.BATCH_ENTRIES]
+            counts = deepcopy(self.checkpoint.counts)
             for finding in some:
-                family = counts[finding.family]
-                family[finding.outcome] -= 1
-                family[outcome] = family.get(outcome, 0) + 1
-            forget = self._record([], [finding.key for finding in some])
-            self.run.save(vars(self.checkpoint) | {"counts": counts}, forget)
-            self._move(counts=counts)
+                count_one(counts, finding.family, finding.outcome, -1)
+                count_one(counts, finding.family, outcome)
+            forget = findings.forget(self.run.name, self.run.lane, [f.key for f in some])
+            self._save(replace(self.checkpoint, counts=counts), [forget])
 
-    def _record(
-        self, found: list[tuple[str, Outcome, str]], forgotten: list[str]
-    ) -> list[Statement]:
-        statements = []
-        if forgotten:
-            keys = "key IN (SELECT value FROM json_each(?1))"
-            forget = f"DELETE FROM _kvd1_findings WHERE {self._findings} AND {keys}"
-            statements.append(Statement(forget, (to_json(forgotten),)))
-        for start in range(0, len(found), _FINDINGS_PER_STATEMENT):
-            rows = to_json(found[start : start + _FINDINGS_PER_STATEMENT])
-            statements.append(
-                Statement(
-                    "REPLACE INTO _kvd1_findings SELECT ?1, ?2, value ->> 0, value ->> 1,"
-                    " value ->> 2 FROM json_each(?3)",
-                    (self.run.ledger.name, self.run.lane, rows),
-                )
-            )
-        return statements
+    def _save(
+        self, checkpoint: Checkpoint, writes: Sequence[Statement] = (), shrinkable: bool = False
+    ) -> None:
+        if writes:
+            self.run.save(checkpoint, writes, shrinkable)
+        else:
+            self.run.defer(checkpoint)
+        self.checkpoint = checkpoint
+
+
+def _finding(verdict: Verdict, outcome: Outcome) -> Finding:
+    field, cause, kind = verdict.reason or Reason("", "")
+    family = verdict.pair.family_name
+    return Finding(verdict.key, outcome, family, field, cause, verdict.differences, kind)

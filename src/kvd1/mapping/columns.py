@@ -1,9 +1,11 @@
-"""The columns that a family needs in each of its tables."""
+"""The columns that a node needs in its table."""
 
 from typing import NamedTuple
 
-from kvd1.mapping.shape import Child, Derived, Document, Family, Field
+from kvd1.mapping.families import TableFamily
+from kvd1.mapping.tree import Child, Derived, Document, Field, Node
 
+# A type that is not here is stored as TEXT.
 _AFFINITY = {
     "integer": "INTEGER",
     "boolean": "INTEGER",
@@ -19,39 +21,31 @@ class Column(NamedTuple):
     required: bool = False
 
 
-def parent_columns(family: Family) -> list[Column]:
-    columns = [
-        Column(name, "INTEGER" if isinstance(value, int) else "TEXT", True)
-        for name, value in family.constants
-    ]
-    columns += [Column(p.name, "INTEGER" if p.integer else "TEXT", True) for p in family.key.parts]
-    holders: list[Document | Field | Derived] = [family.value, *family.derived, family.metadata]
-    holders += [family.expiration] if family.expiration else []
-    return columns + [column for holder in holders for column in _columns(holder)]
+def columns_of(family: TableFamily, node: Node) -> list[Column]:
+    holders: list[Document | Field | Derived] = [node.content, *node.derived, node.metadata]
+    if node.expiration:
+        holders.append(node.expiration)
+    return _identifying(family, node) + [column for held in holders for column in _holding(held)]
 
 
-def child_columns(family: Family, child: Child) -> list[Column]:
-    parent = {column.name: column.affinity for column in parent_columns(family)}
-    columns = [Column(own, parent.get(theirs, "INTEGER"), True) for own, theirs in child.link]
-    columns += [Column(child.position, "INTEGER", True)] if child.position else []
-    holders: list[Document | Field | Derived] = [child.element, *child.derived]
-    return columns + [column for holder in holders for column in _columns(holder)]
+def _identifying(family: TableFamily, node: Node) -> list[Column]:
+    """The columns that say which entry or element a row is."""
+    if isinstance(node, Child):
+        parent = {c.name: c.affinity for c in columns_of(family, family.parent_of(node))}
+        affinities = [(own, parent.get(theirs, "INTEGER")) for own, theirs in node.link]
+        if node.position:
+            affinities.append((node.position, "INTEGER"))
+    else:
+        integers = [(name, isinstance(value, int)) for name, value in family.constants]
+        integers += [(part.name, part.integer) for part in family.key.parts]
+        affinities = [(name, "INTEGER" if integer else "TEXT") for name, integer in integers]
+    return [Column(name, affinity, required=True) for name, affinity in affinities]
 
 
-def table_columns(family: Family) -> dict[str, list[Column]]:
-    children = {child.table: child_columns(family, child) for child in family.children}
-    return {family.table: parent_columns(family), **children}
-
-
-def identity(family: Family) -> list[str]:
-    """The columns that find a family's row."""
-    return [name for name, _ in family.constants] + family.key.names
-
-
-def _columns(holder: Document | Field | Derived) -> list[Column]:
-    if isinstance(holder, Document):
-        columns = [c for field in holder.fields if field.part is None for c in _columns(field)]
-        return columns + ([Column(holder.rest, "TEXT")] if holder.rest else [])
-    numeric = isinstance(holder, Field) and holder.type == "timestamp" and holder.store != "iso"
-    affinity = "INTEGER" if numeric else _AFFINITY.get(holder.type, "TEXT")
-    return [Column(holder.column, affinity, holder.required)]
+def _holding(held: Document | Field | Derived) -> list[Column]:
+    if isinstance(held, Document):
+        columns = [c for field in held.fields if field.part is None for c in _holding(field)]
+        return [*columns, Column(held.rest, "TEXT")] if held.rest else columns
+    numeric = isinstance(held, Field) and held.type == "timestamp" and held.store != "iso"
+    affinity = "INTEGER" if numeric else _AFFINITY.get(held.type, "TEXT")
+    return [Column(held.column, affinity, held.required)]

@@ -1,26 +1,25 @@
 """A spec's mapping: its families, how keys route to them, and their SQL."""
 
 import hashlib
-import json
-from dataclasses import dataclass, fields, is_dataclass
-from functools import cached_property, lru_cache
-from typing import Any
+from dataclasses import dataclass
+from functools import lru_cache
 
 from kvd1 import limits
 from kvd1.entry import INTERNAL_PREFIX
 from kvd1.errors import UsageError
 from kvd1.mapping import fit, read, write
-from kvd1.mapping.diff import MASK
+from kvd1.mapping.families import Family, KeptFamily, QueryFamily, TableFamily
+from kvd1.mapping.fingerprint import fingerprint
 from kvd1.mapping.resolve import resolve
-from kvd1.mapping.shape import Family
+from kvd1.mapping.secrets import MASK
 from kvd1.spec.model import Spec
 
-Route = tuple[Family, tuple[str, ...]]
+Route = tuple[Family | None, tuple[str, ...]]  # a key's family, if it has one, and its parts
 
 
 @dataclass(frozen=True)
 class Statements:
-    """A table family's SQL. Each takes entries as its one parameter; see `wire`."""
+    """A table family's SQL. Each takes entries or keys as its one parameter; see `wire`."""
 
     fit: str
     add: list[str]
@@ -36,59 +35,48 @@ class Statements:
 
 class Mapping:
     def __init__(self, spec: Spec) -> None:
-        self.name = spec.name
         self.families = resolve(spec)
-        self.mapped = [family for family in self.families if family.kind == "table"]
-        self.queried = [family for family in self.families if family.kind == "query"]
-        self.statements = {family.name: _compile(family) for family in self.mapped}
+        self.table_families = [f for f in self.families if isinstance(f, TableFamily)]
+        self.query_families = [f for f in self.families if isinstance(f, QueryFamily)]
+        self.kept_families = [f for f in self.families if isinstance(f, KeptFamily)]
+        self.statements = {family.name: _compile(family) for family in self.table_families}
+        self.fingerprint = fingerprint(self.families)
 
-    @cached_property
-    def hash(self) -> str:
-        """Changes exactly when some key would be routed or stored differently."""
-        text = json.dumps(_essence(self.families), sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:12]
-
-    def route(self, key: str) -> Route | None:
+    def route(self, key: str) -> Route:
         if not key.startswith(INTERNAL_PREFIX):
             for family in self.families:
                 if key.startswith(family.key.prefix):
                     parts = family.key.match(key)
                     if parts is not None:
                         return family, parts
-        return None
+        return None, ()
+
+    def family_of(self, key: str) -> Family | None:
+        return self.route(key)[0]
 
     def show_key(self, key: str) -> str:
         """The key as it may be printed. A digest still tells two secret keys apart."""
         for family in self.families:
             prefix = family.key.prefix
             if family.secret_key and key.startswith(prefix):
-                route = self.route(key)
-                if route is None or route[0].secret_key:
+                owner = self.family_of(key)
+                if owner is None or owner.secret_key:
                     return f"{prefix}{MASK}{hashlib.sha256(key.encode()).hexdigest()[:6]}"
         return key
 
 
-def _essence(shape: Any) -> Any:
-    """Without the fields that are at their default, so that a new one changes no old hash."""
-    if isinstance(shape, tuple):
-        return [_essence(item) for item in shape]
-    if not is_dataclass(shape):
-        return shape
-    given = (f.name for f in fields(shape) if f.repr and getattr(shape, f.name) != f.default)
-    return {name: _essence(getattr(shape, name)) for name in given}
-
-
 @lru_cache(maxsize=256)
-def _compile(family: Family) -> Statements:
+def _compile(family: TableFamily) -> Statements:
     statements = Statements(
-        fit.fit_query(family),
-        write.add_statements(family),
-        write.write_statements(family),
-        write.stored_guards(family),
-        write.delete_statements(family),
-        read.read_query(family),
+        fit=fit.fit_query(family),
+        add=write.add_statements(family),
+        write=write.write_statements(family),
+        guards=write.stored_guards(family),
+        delete=write.delete_statements(family),
+        read=read.read_query(family),
     )
-    if max(len(text.encode()) for text in statements.all) > limits.D1_STATEMENT_BYTES - 1000:
+    room = limits.D1_STATEMENT_BYTES - 1000  # callers add conditions of their own
+    if max(len(text.encode()) for text in statements.all) > room:
         raise UsageError(
             f"In the spec, families.{family.name}: its SQL would be over D1's limit of 100 KB.",
             "Map fewer columns, and leave the others to `rest`.",

@@ -1,27 +1,19 @@
 """Compares two entries in Python, and says in which fields they differ, with secrets masked."""
 
 import json
-import re
 from collections.abc import Iterator
 from decimal import Decimal
 from itertools import islice
 from typing import Any, NamedTuple
 
-from kvd1.entry import BOM, Entry, not_json, to_json, to_text
-from kvd1.mapping.shape import Family
+from kvd1.entry import BOM, Entry, not_json
+from kvd1.mapping.families import Family, whole_type
+from kvd1.mapping.secrets import Trail, show_bytes, show_json
 from kvd1.spec.paths import show_path
 
-MASK = "***"
-LIKELY_SECRET = re.compile(
-    r"passw|secret|token(?!s|_?count)|api_?-?key|private_?key|credential|authorization|cookie|csrf",
-    re.I,
-)
-_SHOWN_CHARACTERS = 80
 _SHOWN_FIELDS = 5
 _ABSENT = object()
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
-
-Trail = tuple[str | int, ...]
 
 
 class Difference(NamedTuple):
@@ -34,7 +26,7 @@ def differences(family: Family, source: Entry, target: Entry, slack: float = 0) 
     """Empty if the entries are equal. Expirations may be `slack` seconds apart."""
     found = []
     if not _same_bytes(source, target):
-        if family.whole:
+        if whole_type(family):
             shown = (show_bytes(family, entry.value) for entry in (source, target))
             found.append(Difference("value", *shown))
         else:
@@ -61,18 +53,21 @@ def _same_expiration(a: Entry, b: Entry, slack: float) -> bool:
     return a.from_ttl or b.from_ttl or abs(a.expiration - b.expiration) <= slack
 
 
-_quick = json.JSONDecoder(parse_constant=not_json).decode
-_exact = json.JSONDecoder(parse_constant=not_json, parse_int=Decimal).decode  # of any length
+_parse = json.JSONDecoder(parse_constant=not_json).decode
+# Python refuses to make an int of over 4,300 digits, and JSON allows them.
+_parse_slowly = json.JSONDecoder(parse_constant=not_json, parse_int=Decimal).decode
 
 
 def _json_differences(family: Family, root: str, a: bytes, b: bytes) -> list[Difference]:
     try:
-        if _canonical(_quick(a.decode())) == _canonical(_quick(b.decode())):
+        if _canonical(_parse(a.decode())) == _canonical(_parse(b.decode())):
             return []
     except (ValueError, RecursionError):
         pass
     try:
-        found = islice(_walk((), _exact(a.decode()), _exact(b.decode())), _SHOWN_FIELDS)
+        found = islice(
+            _walk((), _parse_slowly(a.decode()), _parse_slowly(b.decode())), _SHOWN_FIELDS
+        )
         return [
             Difference(_place(root, trail), *(_show(family, root, trail, side) for side in sides))
             for trail, *sides in found
@@ -99,36 +94,5 @@ def _place(root: str, trail: Trail) -> str:
     return root + "".join(steps) if trail or root != "$" else "value"
 
 
-def _is_secret(family: Family, root: str, trail: Trail) -> bool:
-    names = tuple(step for step in trail if isinstance(step, str))
-    declared = any(p.root == root and names[: len(p.steps)] == p.steps for p in family.secrets)
-    return declared or any(LIKELY_SECRET.search(name) for name in names)
-
-
-def masked(family: Family, root: str, data: Any, trail: Trail = ()) -> Any:
-    """Parsed JSON with every secret replaced, and a secret key's parts wherever they repeat."""
-    if _is_secret(family, root, trail):
-        return MASK
-    if isinstance(data, dict):
-        return {name: masked(family, root, item, (*trail, name)) for name, item in data.items()}
-    if isinstance(data, list):
-        return [masked(family, root, item, (*trail, 0)) for item in data]
-    if family.secret_key and isinstance(data, str):
-        return MASK
-    return int(data) if isinstance(data, Decimal) else data
-
-
 def _show(family: Family, root: str, trail: Trail, data: Any) -> str:
-    return "absent" if data is _ABSENT else _cut(to_json(masked(family, root, data, trail)))
-
-
-def show_bytes(family: Family, value: bytes) -> str:
-    text = to_text(value)
-    guarded = family.secret_key or any(path.root == "$" for path in family.secrets)
-    if text is None or guarded or LIKELY_SECRET.search(text[: 4 * _SHOWN_CHARACTERS]):
-        return f"{len(value):,} bytes"
-    return _cut(to_json(text[: 2 * _SHOWN_CHARACTERS]))
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 1] + "…"
+    return "absent" if data is _ABSENT else show_json(family, root, data, trail)

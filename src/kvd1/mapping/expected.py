@@ -4,13 +4,13 @@ This is written in Python, apart from the SQL that applies those changes, so tha
 not judge the mapping by itself.
 """
 
-import dataclasses
 import json
 from collections.abc import Sequence
 from typing import Any
 
 from kvd1.entry import Entry, to_json
-from kvd1.mapping.shape import Child, Document, Family, Field
+from kvd1.mapping.families import Family, TableFamily
+from kvd1.mapping.tree import Child, Document, Field
 from kvd1.spec.paths import Steps
 
 _ABSENT = object()
@@ -18,19 +18,19 @@ _ABSENT = object()
 
 def expected(family: Family, parts: Sequence[str], entry: Entry) -> Entry:
     """Returns `entry` itself if the spec changes nothing in it."""
-    if not family.declares_change:
+    if not (isinstance(family, TableFamily) and family.declares_change):
         return entry
     key = {p.name: int(v) if p.integer else v for p, v in zip(family.key.parts, parts, strict=True)}
-    value, metadata = entry.value, entry.metadata
-    if isinstance(family.value, Document) and (text := _changed(family.value, value, key)):
+    root, value, metadata = family.root, entry.value, entry.metadata
+    if isinstance(root.content, Document) and (text := _changed(root.content, value, key)):
         value = text.encode()
     if "metadata" in family.drops:
         metadata = None
-    elif family.metadata.declares_change and (metadata or family.metadata.always_filled):
-        metadata = _changed(family.metadata, metadata or "{}", key) or metadata
-        metadata = None if metadata == "{}" and not family.metadata.rest else metadata
+    elif root.metadata.declares_change and (metadata or root.metadata.always_present):
+        metadata = _changed(root.metadata, metadata or "{}", key) or metadata
+        metadata = None if metadata == "{}" and not root.metadata.rest else metadata
     expiration = None if "expiration" in family.drops else entry.expiration
-    result = dataclasses.replace(entry, value=value, metadata=metadata, expiration=expiration)
+    result = entry._replace(value=value, metadata=metadata, expiration=expiration)
     return entry if result == entry else result
 
 
@@ -48,7 +48,7 @@ def _changed(document: Document, text: str | bytes, key: dict[str, Any]) -> str 
 def _apply(document: Document, data: Any, key: dict[str, Any]) -> None:
     for field in document.fields:
         if _get(data, field.steps) in (_ABSENT, None):
-            _fill(field, data, key)
+            _stand_in(field, data, key)
     for child in document.children:
         array = _get(data, child.steps)
         if isinstance(array, list) and array:
@@ -61,7 +61,8 @@ def _apply(document: Document, data: Any, key: dict[str, Any]) -> None:
         _remove(data, steps)
 
 
-def _fill(field: Field, data: Any, key: dict[str, Any]) -> None:
+def _stand_in(field: Field, data: Any, key: dict[str, Any]) -> None:
+    """Gives an absent or null field its fallback, its default or its declared null."""
     for root, steps in field.fallbacks:
         value = key[steps[0]] if root == "key" else _get(data, steps)
         if value not in (_ABSENT, None):
@@ -76,9 +77,9 @@ def _fill(field: Field, data: Any, key: dict[str, Any]) -> None:
 
 
 def _apply_to_elements(child: Child, array: list[Any], key: dict[str, Any]) -> None:
-    if isinstance(child.element, Document):
+    if isinstance(child.content, Document):
         for element in array:
-            _apply(child.element, element, key)
+            _apply(child.content, element, key)
     if child.sorted_by:
         array.sort(key=lambda element: [_rank(f, _get(element, f.steps)) for f in child.sorted_by])
 

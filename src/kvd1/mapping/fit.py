@@ -6,12 +6,11 @@ lone surrogates.
 """
 
 from kvd1 import limits
-from kvd1.entry import Reason
-from kvd1.mapping import sql, wire
-from kvd1.mapping.shape import Child, Document, Family, Field
+from kvd1.mapping import links, sql, wire
+from kvd1.mapping.families import TableFamily
+from kvd1.mapping.sql import Cases
+from kvd1.mapping.tree import Child, Document, Field
 from kvd1.spec.paths import show_path
-
-Cases = list[tuple[str, str]]
 
 _JSON_TYPES = {
     "text": "'text'",
@@ -24,50 +23,45 @@ _JSON_TYPES = {
 _SQLITE_DEPTH = 1000
 
 
-def parse_reason(text: str) -> Reason:
-    field, _, cause = text.rpartition("\t")
-    return Reason(field, cause)
-
-
-def fit_query(family: Family) -> str:
+def fit_query(family: TableFamily) -> str:
     """Gives `_i` and `_why` for each entry that does not fit."""
-    # Only such an escape can spell NUL or a surrogate, so most entries skip those checks.
+    # JSON can spell NUL or a surrogate only with \u, so an entry without it skips those checks.
     escapes = sql.either(f"coalesce(instr({text}, '\\u'), 0)" for text in ("_v", "_m"))
-    entries = f"(SELECT *, {escapes} AS _escapes FROM _e LIMIT -1 OFFSET 0) AS _e"
+    entries = sql.computed_once(f"SELECT *, {escapes} AS _escapes FROM _e")
     return (
         f"{wire.entries_table(family)}, _w AS MATERIALIZED (SELECT _i, {_reason(family)} AS _why"
-        f" FROM {entries}) SELECT * FROM _w WHERE _why IS NOT NULL"
+        f" FROM {entries} AS _e) SELECT * FROM _w WHERE _why IS NOT NULL"
     )
 
 
-def _say(field: str, cause: str) -> str:
-    return f"{sql.literal(field)} || char(9) || {sql.literal(cause)}"
-
-
-def _reason(family: Family) -> str:
+def _reason(family: TableFamily) -> str:
     cases: Cases = []
     if any(part.integer for part in family.key.parts):
-        key = f"{sql.literal(family.key.prefix)} || {sql.key_tail(family, wire.parts_of(family))}"
-        cases.append((f"{key} != _k", _say("key", "has an integer part beyond 64 bits")))
-    if not family.expiration and "expiration" not in family.drops:
+        key = f"{sql.literal(family.key.prefix)} || {links.key_tail(family, wire.parts_of(family))}"
+        cases.append((f"{key} != _k", sql.reason("key", "has an integer part beyond 64 bits")))
+    if not family.root.expiration and "expiration" not in family.drops:
         cause = 'has no column: add expiration = "expires_at" to the family, or drop it'
-        cases.append(("_x IS NOT NULL", _say("expiration", cause)))
-    cases.append(("_v IS NULL", _say("value", "is not UTF-8 text: a blob column can hold it")))
+        cases.append(("_x IS NOT NULL", sql.reason("expiration", cause)))
+    cases.append(
+        ("_v IS NULL", sql.reason("value", "is not UTF-8 text: a blob column can hold it"))
+    )
     if family.whole == "integer":
         canonical = "CAST(CAST(_v AS INTEGER) AS TEXT) = _v"
-        cases.append((f"NOT {canonical}", _say("value", "is not a plain 64-bit integer")))
+        cases.append((f"NOT {canonical}", sql.reason("value", "is not a plain 64-bit integer")))
     if family.whole in (None, "json"):
         # json_valid stops reading at a NUL.
-        cases.append(("NOT json_valid(_v) OR instr(_v, char(0))", _say("value", "is not JSON")))
-    if isinstance(family.value, Document):
-        too_deep = _say("value", f"is nested more than {limits.DOCUMENT_DEPTH} deep")
+        cases.append(
+            ("NOT json_valid(_v) OR instr(_v, char(0))", sql.reason("value", "is not JSON"))
+        )
+    if isinstance(family.root.content, Document):
+        too_deep = sql.reason("value", f"is nested more than {limits.DOCUMENT_DEPTH} deep")
         cases.append((_too_deep("_v"), too_deep))
-        cases += _document(family, family.value, "_e._v", wire.value_of(family), "$")
+        cases += _document(family, family.root.content, "_e._v", wire.value_of(family), "$")
     return sql.first(cases + _metadata(family))
 
 
 def _too_deep(text: str) -> str:
-    """Padded with brackets up to SQLite's own limit, a text that is too deep is invalid."""
+    """SQLite refuses JSON beyond its own depth, so brackets around a text lower that limit."""
     pad = _SQLITE_DEPTH - limits.DOCUMENT_DEPTH
     opened = f"octet_length({text}) - octet_length(replace(replace({text}, '[', ''), '{{', ''))"
     padded = f"printf('%.{pad}c', '[') || {text} || printf('%.{pad}c', ']')"
@@ -75,21 +69,21 @@ def _too_deep(text: str) -> str:
     return f"octet_length({text}) > {2 * limit} AND {opened} > {limit} AND NOT json_valid({padded})"
 
 
-def _metadata(family: Family) -> Cases:
-    document, source = family.metadata, wire.metadata_of(family)
+def _metadata(family: TableFamily) -> Cases:
+    document, source = family.root.metadata, wire.metadata_of(family)
     if "metadata" in family.drops or (document.rest and not document.fields):
         return []
     if document == Document():
         cause = 'has no column: add metadata = "kv_metadata" to the family, or drop it'
-        return [("_m IS NOT NULL", _say("metadata", cause))]
+        return [("_m IS NOT NULL", sql.reason("metadata", cause))]
     cases = _document(family, document, "_e._m", source, "metadata")
     if not document.rest:
         cause = 'is empty, which no column can record: add metadata = "kv_metadata"'
-        cases.append((f"{source} = '{{}}'", _say("metadata", cause)))
+        cases.append((f"{source} = '{{}}'", sql.reason("metadata", cause)))
     return cases
 
 
-def _document(family: Family, document: Document, raw: str, source: str, root: str) -> Cases:
+def _document(family: TableFamily, document: Document, raw: str, source: str, root: str) -> Cases:
     """`raw` is the JSON as stored; `source`, the same after the declared changes."""
     label = "value" if root == "$" else root
     if document.is_array:
@@ -105,8 +99,9 @@ def _document(family: Family, document: Document, raw: str, source: str, root: s
             kind = f"json_type({raw}, {path})"
             cases.append(_wrong_type(kind, "'object', 'null'", place, "an object"))
         cause = "has a field name twice, or one that holds NUL"
-        ambiguous.append((_ambiguous(raw, path), _say(place, cause)))
-    # Patching merges equal names, which clears a small object faster than counting them does.
+        ambiguous.append((_ambiguous(raw, path), sql.reason(place, cause)))
+    # json_patch merges equal names, so a small object that it leaves unchanged has none. That is
+    # quicker to find out than counting its names.
     plain = f"NOT _escapes AND octet_length({raw}) < 2000"
     plain += f" AND json_patch('{{}}', {raw}) = json({raw})"
     cases.insert(1, (f"iif({plain}, 0, {sql.first(ambiguous)} IS NOT NULL)", sql.first(ambiguous)))
@@ -127,11 +122,11 @@ def _ambiguous(raw: str, path: str) -> str:
 
 def _wrong_type(kind: str, allowed: str, place: str, expected: str) -> tuple[str, str]:
     found = f"replace(replace({kind}, 'true', 'boolean'), 'false', 'boolean')"
-    said = f"{_say(place, 'is ')} || {found} || {sql.literal(f', not {expected}')}"
+    said = f"{sql.reason(place, 'is ')} || {found} || {sql.literal(f', not {expected}')}"
     return f"{kind} NOT IN ({allowed})", said
 
 
-def _field(family: Family, field: Field, source: str, place: str) -> Cases:
+def _field(family: TableFamily, field: Field, source: str, place: str) -> Cases:
     path = sql.path(field.steps)
     kind, value, text = (
         f"json_type({source}, {path})",
@@ -140,8 +135,8 @@ def _field(family: Family, field: Field, source: str, place: str) -> Cases:
     )
     cases: Cases = []
     if field.required:
-        cases.append((f"coalesce({kind}, 'null') = 'null'", _say(place, "is required")))
-    base = field.type
+        cases.append((f"coalesce({kind}, 'null') = 'null'", sql.reason(place, "is required")))
+    base: str = field.type
     if base == "timestamp":
         base = "text" if field.format == "iso" else "integer"
     if base == "json":
@@ -153,33 +148,40 @@ def _field(family: Family, field: Field, source: str, place: str) -> Cases:
     }.get(field.type, base)
     cases.append(_wrong_type(kind, f"{_JSON_TYPES[base]}, 'null'", place, expected))
     if base in ("text", "any"):
-        cases.append((_lone_surrogate(text, value), _say(place, "holds half a surrogate pair")))
+        cases.append(
+            (_lone_surrogate(text, value), sql.reason(place, "holds half a surrogate pair"))
+        )
     if base in ("integer", "any"):
         overflows = f"{kind} = 'integer' AND typeof({value}) = 'real'"
-        cases.append((overflows, _say(place, "is beyond 64 bits")))
+        cases.append((overflows, sql.reason(place, "is beyond 64 bits")))
     if base in ("real", "any"):
-        inexact = _inexact(kind, text, value) + f" AND {kind} = 'real'" * (base == "any")
-        cases.append((inexact, _say(place, "has more digits than a real keeps")))
+        rounded = _loses_digits(kind, text, value)
+        if base == "any":  # it stores an integer as an integer
+            rounded += f" AND {kind} = 'real'"
+        cases.append((rounded, sql.reason(place, "has more digits than a real keeps")))
     if base == "blob":
         altered = f"lower(hex(unhex({value}))) != {value}"
-        cases.append((altered, _say(place, "is not lowercase hex")))
+        cases.append((altered, sql.reason(place, "is not lowercase hex")))
     if field.type == "timestamp":
         cases += _timestamp(field, value, place)
     if field.part is not None:
         part = wire.parts_of(family)[field.part]
-        cases.append((f"'' || {value} != '' || {part}", _say(place, "disagrees with the key")))
+        cases.append(
+            (f"'' || {value} != '' || {part}", sql.reason(place, "disagrees with the key"))
+        )
     return cases
 
 
 def _lone_surrogate(text: str, value: str) -> str:
-    # GLOB reads a surrogate as U+FFFD, as it does the three characters that are removed first.
+    # GLOB reads half a surrogate pair as U+FFFD. It reads three real characters the same way, so
+    # those are removed first.
     cleaned = f"json_quote({value})"
     for code in (0xFFFD, 0xFFFE, 0xFFFF):
         cleaned = f"replace({cleaned}, char({code}), '')"
     return f"_escapes AND {text} GLOB '*\\u[dD]*' AND {cleaned} GLOB '*' || char(65533) || '*'"
 
 
-def _inexact(kind: str, text: str, value: str) -> str:
+def _loses_digits(kind: str, text: str, value: str) -> str:
     mantissa = f"substr({text}, 1, instr(lower({text}) || 'e', 'e') - 1)"
     digits = f"length(trim(replace({mantissa}, '.', ''), '-0'))"
     beyond = f"NOT {value} BETWEEN -9007199254740992 AND 9007199254740992"
@@ -194,35 +196,39 @@ def _timestamp(field: Field, value: str, place: str) -> Cases:
     cases = []
     if field.format == "iso":
         dated = f"{value} GLOB '[0-9][0-9][0-9][0-9]-*' AND unixepoch({value}) IS NOT NULL"
-        cases.append((f"{value} IS NOT NULL AND NOT ({dated})", _say(place, "is not an ISO date")))
+        cases.append(
+            (f"{value} IS NOT NULL AND NOT ({dated})", sql.reason(place, "is not an ISO date"))
+        )
     if field.store != field.format:
         stored = sql.convert_time(value, field.format, field.store)
         back = sql.convert_time(stored, field.store, field.format)
         cause = f'would not come back the same from store = "{field.store}"'
-        cases.append((f"{back} IS NOT {value} OR typeof({stored}) = 'real'", _say(place, cause)))
+        cases.append(
+            (f"{back} IS NOT {value} OR typeof({stored}) = 'real'", sql.reason(place, cause))
+        )
     return cases
 
 
-def _child(family: Family, child: Child, source: str, root: str) -> Cases:
+def _child(family: TableFamily, child: Child, source: str, root: str) -> Cases:
     place = f"{show_path(child.steps, root)}[]"
     raw = f"({source} -> _j.fullkey)"
-    if isinstance(child.element, Field):
-        element, cases = raw, _field(family, child.element, "_el", place)
+    if isinstance(child.content, Field):
+        element, cases = raw, _field(family, child.content, "_el", place)
     else:
         raw = "iif(_j.type = 'object', _j.value, json_quote(_j.value))"
-        element = wire.declared(family, child.element, raw)
-        cases = _document(family, child.element, "_raw", "_el", place)
-    elements = (
-        f"(SELECT {raw} AS _raw, {element} AS _el FROM json_each({source}, {sql.path(child.steps)})"
-        " AS _j WHERE _j.key IS NOT NULL LIMIT -1 OFFSET 0)"  # the OFFSET stops SQLite inlining it
+        element = wire.declared(family, child.content, raw)
+        cases = _document(family, child.content, "_raw", "_el", place)
+    elements = sql.computed_once(
+        f"SELECT {raw} AS _raw, {element} AS _el FROM json_each({source}, {sql.path(child.steps)})"
+        " AS _j WHERE _j.key IS NOT NULL"
     )
-    # The text is the same twice, but the second runs only for an entry that is being rejected.
+    # `why` is both the condition and the result. Only a rejected entry computes it twice.
     why = f"(SELECT min({sql.first(cases)}) FROM {elements})"
     found = [(f"{why} IS NOT NULL", why)] if cases else []
     if child.sorted_by:
         order = ", ".join(f"_el ->> {sql.path(field.steps)}" for field in child.sorted_by)
         tied = f"EXISTS (SELECT 1 FROM {elements} GROUP BY {order} HAVING count(*) > 1)"
-        found.append((tied, _say(place, "has two elements that `order` cannot tell apart")))
+        found.append((tied, sql.reason(place, "has two elements that `order` cannot tell apart")))
     return found
 
 
@@ -230,7 +236,7 @@ def _leftovers(document: Document, source: str, root: str) -> Cases:
     """With no `rest`, whatever no column brings back would be lost."""
     cases = []
     for level in document.levels:
-        names = sorted({leaf.steps[len(level)] for leaf in document.under(level)})
+        names = sorted({member.steps[len(level)] for member in document.under(level)})
         known = ", ".join(map(sql.literal, names))
         stray = (
             f"(SELECT min(key) FROM json_each({source}, {sql.path(level)}) WHERE key NOT IN "
@@ -244,9 +250,9 @@ def _leftovers(document: Document, source: str, root: str) -> Cases:
                 f"{place} || char(9) || {cause}",
             )
         )
-    for steps in [*(leaf.steps for leaf in document.leaves), *document.levels[1:]]:
-        kept = sql.either(wire.taken(document, leaf, source) for leaf in document.under(steps))
+    for steps in [*(member.steps for member in document.members), *document.levels[1:]]:
+        kept = sql.either(wire.taken(document, member, source) for member in document.under(steps))
         cause = "is null or empty, and would come back absent: add `rest`, `null` or `empty`"
         present = f"json_type({source}, {sql.path(steps)}) IS NOT NULL"
-        cases.append((f"{present} AND NOT {kept}", _say(show_path(steps, root), cause)))
+        cases.append((f"{present} AND NOT {kept}", sql.reason(show_path(steps, root), cause)))
     return cases

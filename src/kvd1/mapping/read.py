@@ -5,184 +5,141 @@ even if plain SQL put another type there; `problem` is set only where JSON canno
 The value, metadata and expiration use no CASE, because triggers contain them too.
 """
 
-from kvd1.mapping import sql, wire
-from kvd1.mapping.columns import table_columns
-from kvd1.mapping.shape import Child, Document, Family, Field
-
-Cases = list[tuple[str, str]]
-# A Worker's binding gives rows as objects, so every column needs a name of its own.
-NOTHING_ELSE = "NULL AS _m, NULL AS _x, NULL AS _problem"
+from kvd1.mapping import links, sql, wire
+from kvd1.mapping.columns import columns_of
+from kvd1.mapping.families import TableFamily
+from kvd1.mapping.tree import Child, Document, Field, Node
 
 
-def read_query(family: Family) -> str:
-    """Looks up keys, sent as `[index, key, [parts]]`."""
-    table = sql.name(family.table)
-    found = sql.every([*wire.finds(family), *sql.visible(family)])
-    columns = f"{value(family)} AS _v, {_described(family)}, {_problem(family)} AS _problem"
+def read_query(family: TableFamily) -> str:
+    """Looks up keys, sent as `wire.pack_keys` makes them."""
+    found = sql.every([*wire.finds(family), *links.is_entry(family)])
+    columns = f"{value(family)} AS _v, {_described(family)}, {_problem(family.root)} AS _problem"
     return (
-        f"{wire.keys_table(family)} SELECT _k, {columns} FROM _e CROSS JOIN {table} WHERE {found}"
+        f"{wire.keys_table(family)} SELECT _k, {columns}"
+        f" FROM _e CROSS JOIN {sql.name(family.root.table)} WHERE {found}"
     )
 
 
-def list_query(family: Family) -> str:
+def list_query(family: TableFamily) -> str:
     """Keys in KV's order. ?1 is `[from, limit, prefix]`, less the family's own prefix."""
-    table, order = sql.name(family.table), key_order(family)
-    conditions = [f"{order} >= ?1 ->> 0", f"{order} < (?1 ->> 2) || x'ff'", *sql.visible(family)]
+    table, order = sql.name(family.root.table), key_order(family)
+    bounds = [f"{order} >= ?1 ->> 0", f"{order} < (?1 ->> 2) || x'ff'"]
     return (
-        f"SELECT {sql.key_of(family, table)} AS _k, {_described(family)} FROM {table}"
-        f" WHERE {sql.every(conditions)} ORDER BY {order} LIMIT ?1 ->> 1"
+        f"SELECT {links.key_of(family, table)} AS _k, {_described(family)} FROM {table}"
+        f" WHERE {sql.every([*bounds, *links.is_entry(family)])} ORDER BY {order} LIMIT ?1 ->> 1"
     )
 
 
-def key_order(family: Family) -> str:
+def key_order(family: TableFamily) -> str:
     """What sorts a family's rows as KV sorts their keys."""
     if in_key_order(family) and family.key.parts:
         return f"{sql.name(family.key.names[0])} COLLATE BINARY"
-    return f"({sql.key_tail(family, [sql.name(part) for part in family.key.names])})"
+    return f"({links.key_tail(family, [sql.name(part) for part in family.key.names])})"
 
 
-def in_key_order(family: Family) -> bool:
+def in_key_order(family: TableFamily) -> bool:
+    """Whether the key's columns alone sort the rows as KV sorts their keys."""
     parts = family.key.parts
     return len(parts) < 2 and not any(part.integer or part.after for part in parts)
 
 
-def answers(family: Family) -> str:
-    """A query family's entries, as the columns `_k`, `_v` and one for each key part."""
-    parts = "".join(f", _q.{sql.name(part)}" for part in family.key.names)
-    return (
-        f"SELECT {sql.key_of(family, '_q')} AS _k, CAST(_q.value AS TEXT) AS _v{parts}"
-        f" FROM {sql.users(family.query)} AS _q WHERE _k IS NOT NULL AND _v IS NOT NULL"
-    )
-
-
-def answer_query(family: Family) -> str:
-    """Looks up one key of a query family, in a form that SQLite can push down to an index."""
-    conditions = ["_k = ?1 ->> '$[0][1]'"]
-    for index, part in enumerate(family.key.parts):
-        text = f"(?1 ->> '$[0][2][{index}]')"
-        conditions.append(
-            f"{sql.name(part.name)} IN ({text}, CAST({text} AS INTEGER))"  # whichever it holds
-        )
-    return f"SELECT _k, _v, {NOTHING_ELSE} FROM ({answers(family)}) WHERE {sql.every(conditions)}"
-
-
-def answer_list_query(family: Family) -> str:
-    """As `list_query`, for a query family."""
-    prefix = sql.literal(family.key.prefix)
-    return (
-        f"SELECT _k, {NOTHING_ELSE} FROM ({answers(family)}) WHERE _k >= {prefix} || (?1 ->> 0)"
-        f" AND _k < {prefix} || (?1 ->> 2) || x'ff' ORDER BY _k LIMIT ?1 ->> 1"
-    )
-
-
-def value(family: Family) -> str:
-    table = sql.name(family.table)
-    if isinstance(family.value, Field):
-        column = f"{table}.{sql.name(family.value.column)}"
+def value(family: TableFamily) -> str:
+    root = family.root
+    if isinstance(root.content, Field):
+        column = sql.column(root.table, root.content.column)
         return f"hex({column})" if family.whole == "blob" else f"CAST({_plain(column)} AS TEXT)"
-    if family.value.is_array:
-        return _array(family, family.children[0])
-    return _document(family, family.value, table)
+    if root.content.is_array:
+        return _array(root, root.children[0])
+    return _document(root, root.content)
 
 
-def metadata(family: Family) -> str:
-    document, table = family.metadata, sql.name(family.table)
+def metadata(family: TableFamily) -> str:
+    root, document = family.root, family.root.metadata
+    rest = document.rest and sql.column(root.table, document.rest)
     if not document.fields:
-        return _json(f"{table}.{sql.name(document.rest)}") if document.rest else "NULL"
-    present = [_present(family, field, table) for field in document.fields]
-    present += [f"{table}.{sql.name(document.rest)} IS NOT NULL"] if document.rest else []
-    return f"iif({sql.either(present)}, {_document(family, document, table)}, NULL)"
+        return _json(rest) if rest else "NULL"
+    present = [_present(root, field) for field in document.fields]
+    if rest:
+        present.append(f"{rest} IS NOT NULL")
+    return f"iif({sql.either(present)}, {_document(root, document)}, NULL)"
 
 
-def expiration(family: Family) -> str:
-    field = family.expiration
+def expiration(family: TableFamily) -> str:
+    field = family.root.expiration
     if field is None:
         return "NULL"
-    column = f"{sql.name(family.table)}.{sql.name(field.column)}"
+    column = sql.column(family.root.table, field.column)
     return f"CAST({sql.convert_time(column, field.store, 'seconds')} AS INTEGER)"
 
 
-def _described(family: Family) -> str:
+def _described(family: TableFamily) -> str:
     return f"{metadata(family)} AS _m, {expiration(family)} AS _x"
 
 
-def is_expired(family: Family) -> str | None:
-    field = family.expiration
+def is_expired(family: TableFamily) -> str | None:
+    field = family.root.expiration
     if field is None:
         return None
-    column = f"{sql.name(family.table)}.{sql.name(field.column)}"
+    column = sql.column(family.root.table, field.column)
     if field.store == "iso":
         return f"({column} IS NOT NULL AND {expiration(family)} <= unixepoch())"
     return f"{column} <= {sql.convert_time('unixepoch()', 'seconds', field.store)}"
 
 
-def belongs(child: Child, parent: str, row: str) -> str:
-    return sql.every(
-        f"{row}.{sql.name(own)} = {parent}.{sql.name(theirs)}" for own, theirs in child.link
-    )
+def size(family: TableFamily, node: Node) -> str:
+    """Roughly the bytes of a row and of the rows below it, without loading them."""
+    columns = (sql.column(node.table, column.name) for column in columns_of(family, node))
+    own = sql.total(f"coalesce(octet_length({column}), 0)" for column in columns)
+    below = (f"(SELECT total({size(family, c)}) {_elements(node, c)})" for c in node.children)
+    return sql.total([own, *below])
 
 
-def link_columns(family: Family, child: Child) -> tuple[str, str]:
-    """The child's columns that point at its parent, and the parent's, as two SQL lists."""
-    own = (f"{sql.name(child.table)}.{sql.name(column)}" for column, _ in child.link)
-    theirs = (f"{sql.name(family.table)}.{sql.name(column)}" for _, column in child.link)
-    return ", ".join(own) or "1", ", ".join(theirs) or "1"
-
-
-def size(family: Family) -> str:
-    """Roughly the bytes of a row's entry, without loading them."""
-    sizes = []
-    for table, columns in table_columns(family).items():
-        lengths = [
-            f"coalesce(octet_length({sql.name(table)}.{sql.name(c.name)}), 0)" for c in columns
-        ]
-        sizes.append(sql.total(lengths))
-    children = zip(family.children, sizes[1:], strict=True)
-    return sql.total(
-        [sizes[0], *(f"(SELECT total({n}) {_child_rows(family, c)})" for c, n in children)]
-    )
-
-
-def _child_rows(family: Family, child: Child) -> str:
+def _elements(parent: Node, child: Child) -> str:
+    """The FROM and WHERE clauses for the child's rows of the parent's current row."""
     table = sql.name(child.table)
-    return f"FROM {table} WHERE {belongs(child, sql.name(family.table), table)}"
+    return f"FROM {table} WHERE {links.belongs(child, sql.name(parent.table), table)}"
 
 
-def _array(family: Family, child: Child) -> str:
-    table = sql.name(child.table)
-    if isinstance(child.element, Field):
-        element = _field(child.element, table)
+def _array(parent: Node, child: Child) -> str:
+    if isinstance(child.content, Field):
+        element = _field(child, child.content)
     else:
-        element = f"json({_document(family, child.element, table)})"
+        element = f"json({_document(child, child.content)})"
     columns = [child.position] if child.position else child.order
-    order = ", ".join(f"{table}.{sql.name(column)} COLLATE BINARY" for column in columns)
-    return f"(SELECT json_group_array({element} ORDER BY {order}) {_child_rows(family, child)})"
+    order = ", ".join(f"{sql.column(child.table, column)} COLLATE BINARY" for column in columns)
+    return f"(SELECT json_group_array({element} ORDER BY {order}) {_elements(parent, child)})"
 
 
-def _document(family: Family, document: Document, table: str) -> str:
+def _document(node: Node, document: Document) -> str:
     base, sets = "'{}'", []
     if document.rest:
-        base = f"coalesce({_json(f'{table}.{sql.name(document.rest)}')}, '{{}}')"
+        base = f"coalesce({_json(sql.column(node.table, document.rest))}, '{{}}')"
         for level in document.levels[1:]:  # a column overrides a null above it in `rest`
-            present = sql.either(_present(family, leaf, table) for leaf in document.under(level))
+            present = sql.either(_present(node, member) for member in document.under(level))
             blocked = f"json_type({base}, {sql.path(level)}) != 'object'"
             sets += [f"iif({present} AND {blocked}, {sql.path(level)}, NULL)", "json('{}')"]
-    for leaf in document.leaves:
-        present, path = _present(family, leaf, table), sql.path(leaf.steps)
-        sets.append(path if present == "1" else f"iif({present}, {path}, NULL)")
-        sets.append(
-            _field(leaf, table) if isinstance(leaf, Field) else f"json({_array(family, leaf)})"
-        )
+    for member in document.members:
+        present, path = _present(node, member), sql.path(member.steps)
+        sets.append(path if present == sql.TRUE else f"iif({present}, {path}, NULL)")
+        if isinstance(member, Field):
+            sets.append(_field(node, member))
+        else:
+            sets.append(f"json({_array(node, member)})")
     return sql.edit("json_set", base, sets)
 
 
-def _present(family: Family, leaf: Field | Child, table: str) -> str:
-    if isinstance(leaf, Child):
-        return "1" if leaf.empty == "array" else f"EXISTS (SELECT 1 {_child_rows(family, leaf)})"
-    return "1" if leaf.null == "null" else f"{table}.{sql.name(leaf.column)} IS NOT NULL"
+def _present(node: Node, member: Field | Child) -> str:
+    """Whether the rebuilt document has the member."""
+    if isinstance(member, Field):
+        has_value = f"{sql.column(node.table, member.column)} IS NOT NULL"
+        return sql.TRUE if member.null == "null" else has_value
+    has_rows = f"EXISTS (SELECT 1 {_elements(node, member)})"
+    return sql.TRUE if member.empty == "array" else has_rows
 
 
 def _plain(column: str) -> str:
+    """A BLOB would make SQLite's JSON functions fail the whole query, so it reads as NULL."""
     return f"iif(typeof({column}) = 'blob', NULL, {column})"
 
 
@@ -190,8 +147,8 @@ def _json(column: str) -> str:
     return f"json(iif(typeof({column}) != 'blob' AND json_valid({column}), {column}, NULL))"
 
 
-def _field(field: Field, table: str) -> str:
-    column = f"{table}.{sql.name(field.column)}"
+def _field(node: Node, field: Field) -> str:
+    column = sql.column(node.table, field.column)
     plain = _plain(column)
     if field.part is not None:
         return f"CAST({column} AS {field.type.upper()})"
@@ -216,57 +173,72 @@ def _field(field: Field, table: str) -> str:
     return plain
 
 
-def _problem(family: Family) -> str:
-    table = sql.name(family.table)
-    cases = _problems(family.metadata, family.table, any_rest=not family.metadata.fields)
-    if isinstance(family.value, Document):
-        cases += _problems(family.value, family.table)
-    else:
-        column = family.value.column
-        cases += [] if family.whole == "blob" else [_blob(family.table, column)]
-        cases.append((f"{table}.{sql.name(column)} IS NULL", _say(family.table, column, "is NULL")))
-    if field := family.expiration:
-        column = f"{table}.{sql.name(field.column)}"
-        timed = (
-            f"unixepoch({column}) IS NOT NULL"
-            if field.store == "iso"
-            else f"{column} + 0 = {column}"
-        )
-        cause = f"is not a time in the form {field.store}"
-        cases.append(
-            (f"{column} IS NOT NULL AND NOT ({timed})", _say(family.table, field.column, cause))
-        )
-    for child in family.children:
-        found = (
-            f"(SELECT min({sql.first(_problems(child.element, child.table))}) "
-            f"{_child_rows(family, child)})"
-        )
+def _problem(node: Node) -> str:
+    """Why the row and those below it make no entry, or NULL."""
+    cases = _metadata_problems(node) + _content_problems(node)
+    if node.expiration:
+        cases.append(_expiration_problem(node, node.expiration))
+    for child in node.children:
+        found = f"(SELECT min({_problem(child)}) {_elements(node, child)})"
         cases.append((f"{found} IS NOT NULL", found))
     return sql.first(cases)
 
 
-def _say(table: str, column: str, cause: str) -> str:
-    return f"{sql.literal(f'{table}.{column}')} || char(9) || {sql.literal(cause)}"
+def _say(node: Node, column: str, cause: str) -> str:
+    return sql.reason(f"{node.table}.{column}", cause)
 
 
-def _blob(table: str, column: str) -> tuple[str, str]:
-    holds = f"typeof({sql.name(table)}.{sql.name(column)}) = 'blob'"
-    return holds, _say(table, column, 'holds a BLOB, which needs type = "blob"')
+def _metadata_problems(node: Node) -> sql.Cases:
+    document = node.metadata
+    if document.fields or not document.rest:
+        return _document_problems(node, document)
+    column = sql.column(node.table, document.rest)  # it holds all the metadata, of any JSON type
+    invalid = f"{column} IS NOT NULL AND json_type({_json(column)}) IS NULL"
+    return [(invalid, _say(node, document.rest, "is not JSON"))]
 
 
-def _problems(holder: Document | Field, table: str, any_rest: bool = False) -> Cases:
-    cases = []
-    for field in holder.fields if isinstance(holder, Document) else (holder,):
-        column = f"{sql.name(table)}.{sql.name(field.column)}"
-        other = f"typeof({column}) NOT IN ('blob', 'null')", _say(table, field.column, "is no BLOB")
-        cases.append(other if field.type == "blob" else _blob(table, field.column))
-        if field.type == "json":
-            invalid = f"{column} IS NOT NULL AND NOT json_valid({column})"
-            cases.append((invalid, _say(table, field.column, "is not JSON")))
-    if isinstance(holder, Document) and holder.rest:
-        column = f"{sql.name(table)}.{sql.name(holder.rest)}"
-        kind = f"json_type({_json(column)})"
-        wrong = f"{kind} IS NULL" if any_rest else f"{kind} IS NOT 'object'"
-        cause = "is not JSON" if any_rest else "is not a JSON object"
-        cases.append((f"{column} IS NOT NULL AND {wrong}", _say(table, holder.rest, cause)))
+def _content_problems(node: Node) -> sql.Cases:
+    content = node.content
+    if isinstance(content, Document):
+        return _document_problems(node, content)
+    if isinstance(node, Child):
+        return _field_problems(node, content)
+    # A whole value is its column's bytes, so they need not be JSON, but there must be some.
+    is_null = f"{sql.column(node.table, content.column)} IS NULL"
+    cases = [] if content.type == "blob" else [_holds_blob(node, content.column)]
+    return [*cases, (is_null, _say(node, content.column, "is NULL"))]
+
+
+def _expiration_problem(node: Node, field: Field) -> tuple[str, str]:
+    column = sql.column(node.table, field.column)
+    is_time = f"{column} + 0 = {column}"
+    if field.store == "iso":
+        is_time = f"unixepoch({column}) IS NOT NULL"
+    cause = f"is not a time in the form {field.store}"
+    return f"{column} IS NOT NULL AND NOT ({is_time})", _say(node, field.column, cause)
+
+
+def _document_problems(node: Node, document: Document) -> sql.Cases:
+    cases = [case for field in document.fields for case in _field_problems(node, field)]
+    if document.rest:
+        column = sql.column(node.table, document.rest)
+        no_object = f"{column} IS NOT NULL AND json_type({_json(column)}) IS NOT 'object'"
+        cases.append((no_object, _say(node, document.rest, "is not a JSON object")))
     return cases
+
+
+def _field_problems(node: Node, field: Field) -> sql.Cases:
+    column = sql.column(node.table, field.column)
+    if field.type == "blob":
+        other = f"typeof({column}) NOT IN ('blob', 'null')"
+        return [(other, _say(node, field.column, "is no BLOB"))]
+    cases = [_holds_blob(node, field.column)]
+    if field.type == "json":
+        invalid = f"{column} IS NOT NULL AND NOT json_valid({column})"
+        cases.append((invalid, _say(node, field.column, "is not JSON")))
+    return cases
+
+
+def _holds_blob(node: Node, column: str) -> tuple[str, str]:
+    holds = f"typeof({sql.column(node.table, column)}) = 'blob'"
+    return holds, _say(node, column, 'holds a BLOB, which needs type = "blob"')

@@ -1,17 +1,25 @@
-"""Spelling SQL safely, and the expressions that fit, write and read share."""
+"""Spelling SQL safely, and within D1's limits."""
 
 import re
 from collections.abc import Iterable, Sequence
 
 from kvd1 import limits
-from kvd1.mapping.shape import Family
+from kvd1.spec.model import TimeUnit
 from kvd1.spec.paths import Steps, show_path
 
+Cases = list[tuple[str, str]]  # for `first`: a condition, and the result if it holds
+
+TRUE = "1"
+ABORTED = re.compile(r"JSON path.{0,20}?kvd1:([\w:,.-]*):")  # finds what `abort` said
 NOWHERE = "'$[0]'"  # no object has this path, so json_remove ignores it
 
 
 def name(identifier: str) -> str:
     return '"' + identifier.replace('"', '""') + '"'
+
+
+def column(table: str, identifier: str) -> str:
+    return f"{name(table)}.{name(identifier)}"
 
 
 def literal(value: str | int | None) -> str:
@@ -34,7 +42,7 @@ def users(expression: str) -> str:
 
 
 def every(conditions: Iterable[str]) -> str:
-    return _balanced("AND", list(conditions) or ["1"])
+    return _balanced("AND", list(conditions) or [TRUE])
 
 
 def either(conditions: Iterable[str]) -> str:
@@ -59,6 +67,16 @@ def first(cases: Iterable[tuple[str, str]]) -> str:
     return f"CASE {whens} END" if whens else "NULL"
 
 
+def computed_once(query: str) -> str:
+    """A subquery that SQLite cannot inline, which would compute a column again for each use."""
+    return f"({query} LIMIT -1 OFFSET 0)"
+
+
+def reason(field: str, cause: str) -> str:
+    """A reason as the text that `Reason.parse` reads."""
+    return f"{literal(field)} || char(9) || {literal(cause)}"
+
+
 def edit(function: str, document: str, arguments: Sequence[str]) -> str:
     """json_set or json_remove, nested as D1's limit on arguments requires."""
     step = limits.D1_FUNCTION_ARGUMENTS - 2
@@ -77,36 +95,11 @@ def abort(message: str) -> str:
 
 def aborted(error: str) -> list[str] | None:
     """The colon-separated words that `abort` put into an error, if it was `abort`."""
-    found = re.search(r"JSON path.{0,20}?kvd1:([\w:,.-]*):", error)
+    found = ABORTED.search(error)
     return found[1].split(":") if found else None
 
 
-def key_tail(family: Family, parts: Sequence[str]) -> str:
-    """The key after its literal prefix, from an expression for each part."""
-    terms = []
-    for part, expression in zip(family.key.parts, parts, strict=True):
-        terms += [expression, literal(part.after)] if part.after else [expression]
-    # Concatenation also sheds a column's type and collation, so keys compare as KV's do.
-    return " || ".join(["''", *terms])
-
-
-def key_of(family: Family, row: str) -> str:
-    """The key of the row that SQL knows as `row`."""
-    tail = key_tail(family, [f"{row}.{name(part)}" for part in family.key.names])
-    return f"({literal(family.key.prefix)}{tail[2:] or ' || ' + tail})"
-
-
-def owned(family: Family, row: str) -> list[str]:
-    """Conditions for a row to have the family's constants."""
-    return [f"{row}.{name(column)} = {literal(value)}" for column, value in family.constants]
-
-
-def visible(family: Family) -> list[str]:
-    """Conditions for a row of the family's table to be an entry."""
-    return owned(family, name(family.table)) + ([users(family.where)] if family.where else [])
-
-
-def convert_time(value: str, source: str, target: str) -> str:
+def convert_time(value: str, source: TimeUnit, target: TimeUnit) -> str:
     if source == target:
         return value
     milliseconds = {

@@ -1,137 +1,77 @@
-"""The gates after which KV serves reads: the drain (to kv-strict) and the fill (to cache).
+"""The drain: the gate from d1-strict to kv-strict. Afterwards KV has every acknowledged write.
 
-Both begin by comparing the stores in full, because the journal can miss: a user's INSERT OR
-REPLACE removes rows without firing a trigger.
+The rule: push the dirty keys to KV, wait 2R, and mark clean those whose seq has not moved. Go round
+until none is dirty, and then wait W.
+
+Why that is enough. Mode d1-strict has settled, so nothing makes a key dirty any more: plain SQL is
+refused, and every write goes to KV and then to D1. The one danger is the drain's own push, which
+may land in KV on top of a write that came after the drain read the key. That write reaches D1
+within 2R and moves the key's seq, so the key stays dirty and is pushed again.
+
+`tests/model` checks this in every interleaving, and `tests/sim/mutants.py` takes each part out.
 """
 
-from collections.abc import Collection
+from itertools import count
 
-from kvd1.context import Context
-from kvd1.engine.item import Item
-from kvd1.engine.job import Job
-from kvd1.engine.running import open_tally, run_pass
-from kvd1.engine.tally import Tally, read_findings
-from kvd1.entry import Reason, to_json
-from kvd1.errors import GateError, TransientError
-from kvd1.outcomes import DIFFERENCES, Outcome
-from kvd1.protocol.push import Dirty, Pushed, clear, dirty_pages, push
+from kvd1.engine.engine import Engine
+from kvd1.errors import TransientError
+from kvd1.mapping.compiled import Mapping
+from kvd1.mapping.families import QueryFamily
+from kvd1.protocol import comparison
+from kvd1.protocol.kv_writes import live_writer
+from kvd1.protocol.push import Pushed, push
+from kvd1.protocol.waits import Waits
+from kvd1.state import answers, journal, record
+from kvd1.state.journal import DirtyKey
+from kvd1.state.options import Accepted
 from kvd1.state.run import Run
-from kvd1.stores.base import Statement
 
 _FRUITLESS_ROUNDS = 6
-_QUERY_ROUNDS = 4  # after these, index keys are left to the application, which still writes them
+_QUERY_ROUNDS = 4  # after these, a query's keys are left to the application, which writes them too
 
 
-def drain(context: Context, run: Run, accepted: Collection[str]) -> None:
-    timing = context.spec.timing
-    _mark_differences(context, run, accepted, trust_index_keys=True)
-    grace, fruitless, rounds = timing.call_deadline, 0, 0
-    while True:
-        before = context.ledger.seq()
-        context.wait("Letting the application rewrite its busy keys", grace)
-        grace, rounds = grace * 2, rounds + 1
-        if rounds <= _QUERY_ROUNDS:
-            _refresh_answers(context, run)
-        this_round = Pushed()
-        for page in dirty_pages(context):
-            # A strict write since `before` has put the same value in both stores.
-            rewritten = [(k, seq) for k, seq in page if seq > before and not _is_answer(context, k)]
-            _forget(context, run, rewritten)
-            pushed = push(context, sorted(set(page) - set(rewritten)), run.check)
-            _refuse(context, pushed.refused, accepted)
-            this_round.written += [*pushed.written, *pushed.refused]
-            this_round.failed += pushed.failed
-        if not this_round.written and not this_round.failed:
+def drain(engine: Engine, run: Run, waits: Waits, accepted: Accepted) -> None:
+    comparison.mark_differences(engine, run, waits, accepted, push_all_answers=False)
+    queries, fruitless = engine.mapping.query_families, 0
+    for earlier_rounds in count():
+        began_at = record.seq(run.ledger)
+        waits.for_busy_keys(earlier_rounds)
+        if queries and earlier_rounds < _QUERY_ROUNDS:
+            run.commit(answers.refresh(run.name, queries))
+        pushed = _push_dirty_keys(engine, run, waits, accepted, began_at)
+        if not pushed.written and not pushed.failed:
             break
-        fruitless = 0 if this_round.written else fruitless + 1
+        fruitless = 0 if pushed.written else fruitless + 1
         if fruitless == _FRUITLESS_ROUNDS:
             raise TransientError("KV keeps refusing the keys that D1 has changed.")
-        context.wait("Letting writes that raced the push land", 2 * timing.call_deadline)
-        for statement in clear(context, this_round.written):
+        waits.for_racing_writes()
+        for statement in journal.mark_pushed(run.name, pushed.written):
             run.commit([statement])
-    context.wait("Waiting for KV to show the pushed keys", timing.kv_staleness)
+    waits.for_pushes_to_show()
 
 
-def fill(context: Context, run: Run, accepted: Collection[str]) -> None:
-    """Nothing else writes KV in mode d1, so one pass over the dirty keys is enough."""
-    _mark_differences(context, run, accepted, trust_index_keys=False)
-    for page in dirty_pages(context):
-
-        def attempt(left: list[Dirty] = page) -> None:
-            pushed = push(context, left, run.check)
-            _refuse(context, pushed.refused, accepted)
-            done = {*pushed.written, *pushed.refused}
-            run.commit(clear(context, sorted(done)))
-            left[:] = [known for known in left if known not in done]
-            if left:
-                raise TransientError("KV keeps refusing the keys that D1 has changed.")
-
-        context.retry(attempt)
-    context.wait("Waiting for KV to show the pushed keys", context.spec.timing.kv_staleness)
-
-
-def _mark_differences(
-    context: Context, run: Run, accepted: Collection[str], trust_index_keys: bool
-) -> None:
-    """Afterwards a key is dirty if KV lacks what D1 has, so the gate writes nothing else."""
-    control = context.sql
-    # The settle only lets the last mirror write land. Until it shows, a key that it has
-    # overwritten would still look equal, and so lose its mark.
-    context.wait("Waiting for KV to show every earlier write", context.spec.timing.kv_staleness)
-
-    def facts() -> dict[str, int]:
-        if context.mapping.queried:
-            run.commit([Statement(f"DELETE FROM _kvd1_answers WHERE {control.mine}")])
-            _refresh_answers(context, run)
-        return {"since": context.ledger.seq()}
-
-    def mark(items: list[Item], tally: Tally) -> None:
-        differing = [i.key for i in items if i.outcome in (*DIFFERENCES, Outcome.STALE)]
-        equal = [
-            item.key
-            for item in items
-            if item.outcome is Outcome.SAME
-            and (trust_index_keys or not _is_answer(context, item.key))
-        ]
-        unmark = (
-            f"UPDATE _kvd1_journal SET dirty = 0 WHERE {control.mine} AND dirty > 0"
-            f" AND seq <= {tally.checkpoint.facts['since']}"
-            " AND key IN (SELECT value FROM json_each(?1))"
-        )
-        writes = ((control.mark_dirty, differing), (unmark, equal))
-        tally.commit(items, [Statement(text, (to_json(keys),)) for text, keys in writes if keys])
-
-    tally = open_tally(context, run, "comparison", facts, recorded=[Outcome.REJECTED])
-    run_pass(context, tally, Job("Comparing", False, mark, live=True, allow_empty=True))
-    first = next(read_findings(run.ledger, run.lane), None)
-    if first:
-        _refuse(context, {(first.key, 0): Reason(first.field, first.cause)}, accepted)
+def _push_dirty_keys(
+    engine: Engine, run: Run, waits: Waits, accepted: Accepted, began_at: int
+) -> Pushed:
+    """One round. An accepted reject counts as written."""
+    this_round, writer = Pushed(), live_writer(engine, waits, run.check)
+    for page in journal.waiting_pages(run.ledger):
+        rewritten = rewritten_since(engine.mapping, page, began_at)
+        if rewritten:
+            run.commit(journal.mark_clean(run.name, [key for key, _ in rewritten]))
+        pushed = push(engine, writer, sorted(set(page) - set(rewritten)))
+        for (key, _), reason in pushed.refused.items():
+            comparison.refuse_unless_accepted(engine.mapping, key, reason, accepted)
+        this_round.written += [*pushed.written, *pushed.refused]
+        this_round.failed += pushed.failed
+    return this_round
 
 
-def _refresh_answers(context: Context, run: Run) -> None:
-    if context.sql.refresh_answers:
-        run.commit([Statement(text) for text in context.sql.refresh_answers])
+def rewritten_since(mapping: Mapping, page: list[DirtyKey], seq: int) -> list[DirtyKey]:
+    """The keys that need no push, because a strict write has put one value in both stores.
 
-
-def _is_answer(context: Context, key: str) -> bool:
-    route = context.mapping.route(key)
-    return route is not None and route[0].kind == "query"
-
-
-def _forget(context: Context, run: Run, keys: list[Dirty]) -> None:
-    if keys:
-        text = (
-            f"UPDATE _kvd1_journal SET dirty = 0 WHERE {context.sql.mine}"
-            " AND key IN (SELECT value ->> 0 FROM json_each(?1))"
-        )
-        run.commit([Statement(text, (to_json(keys),))])
-
-
-def _refuse(context: Context, refused: dict[Dirty, Reason], accepted: Collection[str]) -> None:
-    if refused and "rejects" not in accepted:
-        (key, _), reason = next(iter(refused.items()))
-        raise GateError(
-            f"KV cannot take {context.mapping.show_key(key)}: {' '.join(reason)}. D1 still serves.",
-            "`kvd1 verify` lists such rows. Fix them, or pass --accept rejects "
-            "to leave them out of KV.",
-        )
+    Without this a hot key would never be clean. It does not hold for a query's key, whose seq
+    moves when its answer changes in D1 alone.
+    """
+    recent = (dirty for dirty in page if dirty.seq > seq)
+    return [dirty for dirty in recent if not isinstance(mapping.family_of(dirty.key), QueryFamily)]

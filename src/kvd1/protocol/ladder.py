@@ -1,58 +1,59 @@
-"""The modes, and which command leads from which to which. docs/guarantees.md has the reasons."""
+"""Which command leads to which mode, and which gates stand on the way."""
 
-from enum import IntEnum
+from enum import StrEnum
 from typing import NamedTuple
 
+from kvd1.protocol.modes import Mode
 from kvd1.spec.model import Target
-from kvd1.state.ledger import State
+from kvd1.state.current import State
 
 
-class Mode(IntEnum):
-    KV = 1  # reads and writes KV
-    KV_MIRROR = 2  # reads KV; writes KV, then D1 at best effort
-    KV_STRICT = 3  # reads KV; writes KV, then D1, and both must succeed
-    D1_STRICT = 4  # reads D1; writes as KV_STRICT
-    D1_MIRROR = 5  # reads D1; writes D1, then KV at best effort
-    D1 = 6  # reads and writes D1
-    CACHE = 7  # reads KV; writes D1, and a relay feeds KV
-
-    @property
-    def label(self) -> str:
-        return self.name.lower().replace("_", "-")
-
-    @property
-    def reads(self) -> str:
-        return "D1" if Mode.D1_STRICT <= self <= Mode.D1 else "KV"
-
-
-class Route(NamedTuple):
-    """The mode in which each command leaves a migration. `rollback` goes one column left."""
+class Course(NamedTuple):
+    """The mode in which each command leaves a migration. `rollback` goes back by one field."""
 
     origin: Mode
     start: Mode
     cutover: Mode
     finish: Mode
 
+    def is_before_cutover(self, mode: Mode) -> bool:
+        return mode in (self.origin, self.start)
 
-ROUTES: dict[Target, Route] = {
-    "d1": Route(Mode.KV, Mode.KV_MIRROR, Mode.D1_MIRROR, Mode.D1),
-    "kv": Route(Mode.D1, Mode.D1_MIRROR, Mode.KV_MIRROR, Mode.KV),
-    "cache": Route(Mode.D1, Mode.D1, Mode.CACHE, Mode.CACHE),
-}
 
-# What must hold before a step. Every other step between neighbours needs only a settled mode.
-GATES = {
-    (Mode.KV_STRICT, Mode.D1_STRICT): "sweep",
-    (Mode.D1_STRICT, Mode.KV_STRICT): "drain",
-    (Mode.D1, Mode.CACHE): "fill",
+COURSES: dict[Target, Course] = {
+    "d1": Course(Mode.KV, Mode.KV_MIRROR, Mode.D1_MIRROR, Mode.D1),
+    "kv": Course(Mode.D1, Mode.D1_MIRROR, Mode.KV_MIRROR, Mode.KV),
+    "cache": Course(Mode.D1, Mode.D1, Mode.CACHE, Mode.CACHE),
 }
 
 
-def steps(mode: Mode, goal: Mode) -> list[tuple[Mode, Mode]]:
-    """One rung at a time."""
+class Gate(StrEnum):
+    """A pass that makes a store complete, just before reads move to it."""
+
+    SWEEP = "sweep"
+    DRAIN = "drain"
+    FILL = "fill"
+
+
+class Step(NamedTuple):
+    gate: Gate | None  # to be passed first, in the mode that is being left
+    mode: Mode
+
+
+# From cache back to d1 needs none: D1 has been the record all along.
+_GATES = {
+    (Mode.KV_STRICT, Mode.D1_STRICT): Gate.SWEEP,
+    (Mode.D1_STRICT, Mode.KV_STRICT): Gate.DRAIN,
+    (Mode.D1, Mode.CACHE): Gate.FILL,
+}
+
+
+def steps(mode: Mode, goal: Mode) -> list[Step]:
+    """One mode at a time, so that running wrappers are never more than one mode apart."""
     way = 1 if goal > mode else -1
-    return [(Mode(rung), Mode(rung + way)) for rung in range(mode, goal, way)]
+    moves = [(Mode(number), Mode(number + way)) for number in range(mode, goal, way)]
+    return [Step(_GATES.get(move), move[1]) for move in moves]
 
 
 def mode_of(state: State, to: Target) -> Mode:
-    return Mode(state.record.mode) if state.record else ROUTES[to].origin
+    return Mode(state.record.mode) if state.record else COURSES[to].origin

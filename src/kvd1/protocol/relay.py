@@ -1,107 +1,69 @@
-"""`sync`: feeds KV from the journal in cache mode.
+"""The relay: feeds KV from the journal in cache mode. `relay` in the wrapper does the same.
 
-Two relays pushing one key could leave the older value in KV for good, so a relay holds a lease.
-It renews the lease before each KV write, and gives it up early only if no write can still land.
+It pushes each dirty key, and marks it clean if its seq has not moved. Nothing else writes KV in
+this mode, except another relay: two that push one key could leave the older value there for good.
+So a relay holds a lease. It renews that before each KV write, and gives it up early only if no
+write of its own can still land.
 """
 
-from typing import NoReturn
+from typing import NamedTuple
 
-from kvd1.context import Context
-from kvd1.errors import GateError, TransientError
-from kvd1.protocol.ladder import Mode
-from kvd1.protocol.push import STUCK, clear, dirty_pages, push
-from kvd1.results import Result, plural
+from kvd1.engine.engine import Engine
+from kvd1.protocol import waits as durations
+from kvd1.protocol.kv_writes import live_writer
+from kvd1.protocol.modes import Mode
+from kvd1.protocol.push import push
+from kvd1.protocol.waits import Waits
+from kvd1.spec.model import Timing
+from kvd1.state import answers, journal
+from kvd1.state.journal import Dirty
+from kvd1.state.lease import Lease
+from kvd1.state.ledger import Ledger
 from kvd1.stores.base import Statement
 
-_LEASE_TRIES = 20
+
+class Relayed(NamedTuple):
+    pushed: int
+    failed: int
 
 
 class _LeaseLostError(Exception):
     pass
 
 
-def sync(context: Context) -> Result:
-    """Push what is dirty now."""
-    total = 0
-    for _ in range(_LEASE_TRIES):
-        _require_cache_mode(context)
-        pushed = relay_once(context)
-        if pushed is None:
-            context.wait("Another relay is at work", context.spec.timing.call_deadline / 2)
-            continue
-        total += pushed[0]
-        if not pushed[1]:
-            return _result(context, total)
-    raise TransientError(
-        "The relay did not finish: KV keeps refusing, or another relay holds the lease."
-    )
+def lease_of(name: str, timing: Timing) -> Lease:
+    return Lease(name, Mode.CACHE, durations.lease_seconds(timing))
 
 
-def follow(context: Context, interval: float) -> NoReturn:
-    """Relay until interrupted, or until the migration leaves cache mode."""
-    while True:
-        try:
-            _require_cache_mode(context)
-            pushed = relay_once(context)
-            if pushed and pushed[0]:
-                context.observer.note(f"Pushed {plural(pushed[0], 'key')}.")
-        except TransientError as error:
-            context.observer.note(f"{error.message} Carrying on.")
-        context.clock.sleep(interval)
+def prune_sql(name: str, timing: Timing) -> str:
+    """A cache is permanent, so its journal must not grow for good."""
+    return journal.prune_sql(name, Mode.CACHE, durations.stamp_life_seconds(timing))
 
 
-def relay_once(context: Context) -> tuple[int, int] | None:
-    """The numbers of keys pushed and failed, or None if another relay has the lease."""
-    control, database, token = context.sql, context.database, context.clock.token()
-    acquired = database.rows(control.relay_acquire, token)
+def relay_once(engine: Engine, ledger: Ledger, waits: Waits) -> Relayed | None:
+    """None if another relay has the lease."""
+    name, database, token = ledger.name, ledger.database, waits.clock.token()
+    lease = lease_of(name, waits.timing)
+    acquired = database.rows(lease.acquire_sql(), token)
     if not acquired:
         return None
 
     def renew() -> None:
-        if not database.rows(control.relay_renew, token):
+        if not database.rows(lease.renew_sql(), token):
             raise _LeaseLostError
 
-    if acquired[0][0]:  # some table has changed since the queries last ran
-        database.batch([Statement(text) for text in control.refresh_answers])
-    written = failed = 0
+    [(tables_changed,)] = acquired
+    if tables_changed:
+        database.batch(answers.refresh(name, engine.mapping.query_families))
+    writer, written, failed = live_writer(engine, waits, renew), 0, 0
     try:
-        for page in dirty_pages(context):
-            pushed = push(context, page, renew)
-            stuck = clear(context, list(pushed.refused), STUCK)
-            database.batch([*clear(context, pushed.written), *stuck])
+        for page in journal.waiting_pages(ledger):
+            pushed = push(engine, writer, page)
+            stuck = journal.mark_pushed(name, list(pushed.refused), Dirty.STUCK)
+            database.batch([*journal.mark_pushed(name, pushed.written), *stuck])
             written, failed = written + len(pushed.written), failed + pushed.failed
     except _LeaseLostError:
         return None
-    database.batch([Statement(control.relay_prune), Statement(control.relay_release, (token,))])
-    return written, failed
-
-
-def _require_cache_mode(context: Context) -> None:
-    record = context.ledger.state().live
-    if record is None or record.mode != Mode.CACHE:
-        raise GateError(
-            "Only cache mode has a relay, and this migration is not in it.",
-            'With to = "cache", run `kvd1 start` and `kvd1 cutover`. '
-            "For a one-off, use `kvd1 copy`.",
-        )
-    if record.mapping != context.mapping.hash:
-        raise GateError(
-            "The spec's mapping is not the one that the cache was filled with.",
-            "Restore the spec; or run `kvd1 rollback`, then `start` and `cutover` "
-            "with the new one.",
-        )
-
-
-def _result(context: Context, pushed: int) -> Result:
-    stuck = [key for key, _ in context.ledger.by_key("journal", "seq", "dirty > 0 AND dirty = 2")]
-    result = Result("sync", f"Pushed {plural(pushed, 'key')} to KV.", failed=bool(stuck))
-    result.details = {"pushed": pushed, "stuck": [context.mapping.show_key(key) for key in stuck]}
-    result.next = (
-        "`kvd1 sync --follow`, or the wrapper's `relay` in a cron trigger, keeps KV current."
-    )
-    if stuck:
-        result.summary += (
-            f" KV cannot take {plural(len(stuck), 'more key')}, and keeps the old values."
-        )
-        result.next = "`kvd1 verify` says why."
-    return result
+    release = Statement(lease.release_sql(), (token,))
+    database.batch([Statement(prune_sql(name, waits.timing)), release])
+    return Relayed(written, failed)

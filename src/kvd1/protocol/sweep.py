@@ -1,69 +1,84 @@
-"""Makes D1 equal to KV under traffic: the backfill, and the gate from kv-strict to d1-strict.
+"""The sweep: the gate from kv-strict to d1-strict. Afterwards D1 has every acknowledged write.
 
-It notes the journal's seq, waits until KV cannot be serving anything older, and then copies each
-key's value or absence unless the wrapper has written that key since.
+The rule: take the journal's seq as a *mark*, wait W, and then copy each key's value or absence
+from KV to D1, unless the key has been journalled since the mark.
+
+Why that is enough. Mode kv-strict has settled, so every write goes to KV and then to D1, and is
+acknowledged only once both have it. For any key, one of two things is true:
+
+- No write of it has reached D1 since the mark. Then its last acknowledged write was in KV before
+  the mark, W has passed, and the sweep reads that value or a later one. A later one is a write
+  that failed, or that is still running and will itself write D1.
+- Some write has. Then D1 holds that write or a later one, and the sweep must not replace it with
+  what may be a stale read. `guard_later_writes` checks this in the transaction of the copy.
+
+Deletes are journalled as puts are, and the pass visits the keys of both stores, so a deleted key
+cannot come back. A change of mode erases the checkpoint, and with it the mark.
+
+`tests/model` checks this in every interleaving, and `tests/sim/mutants.py` takes each part out.
 """
 
-from collections.abc import Collection
+from collections.abc import Sequence
+from functools import partial
 
-from kvd1.context import Context
-from kvd1.engine.item import UNREADABLE
-from kvd1.engine.job import Job
-from kvd1.engine.row_writer import RowWriter
-from kvd1.engine.running import REPORTED, open_tally, run_pass
-from kvd1.engine.tally import Tally, read_findings
+from kvd1.engine.engine import Engine
+from kvd1.engine.job import Job, Rows
+from kvd1.engine.tally import Tally, open_tally
+from kvd1.entry import ReasonKind
 from kvd1.errors import GateError
-from kvd1.outcomes import DIFFERENCES, REPAIRED, Outcome
-from kvd1.protocol.journal import excuse
-from kvd1.results import plural
-from kvd1.state.run import Run
+from kvd1.outcomes import Outcome
+from kvd1.protocol.in_flight import recount_in_flight
+from kvd1.protocol.waits import Waits
+from kvd1.state import history, journal, record
+from kvd1.state.checkpoint import Facts
+from kvd1.state.current import read_state
+from kvd1.state.ledger import Ledger
+from kvd1.state.options import Accept, Accepted
+from kvd1.state.run import Run, forget_verify
 from kvd1.stores.base import Statement
+from kvd1.words import counted
 
 
-def copy_live(
-    context: Context, run: Run, task: str, recorded: Collection[Outcome], rewrite: bool = False
-) -> Tally:
-    def facts() -> dict[str, int]:
-        since = context.ledger.seq()
-        context.wait("Waiting for KV to show every earlier write", context.spec.timing.kv_staleness)
-        return {"since": since}
-
-    tally = open_tally(context, run, task, facts, recorded)
-    writer = RowWriter(context, since=tally.checkpoint.facts["since"])
-    title = "Backfilling" if task == "backfill" else "Sweeping"
-    job = Job(
-        title,
-        True,
-        writer,
-        DIFFERENCES,
-        live=True,
-        rewrite=rewrite,
-        queries=False,
-        allow_empty=True,
-    )
-    run_pass(context, tally, job)
-    return tally
-
-
-def sweep(context: Context, run: Run, accepted: Collection[str]) -> None:
-    tally = copy_live(context, run, "sweep", (*REPORTED, *REPAIRED.values()))
-    record = context.ledger.state().record
-    equal_at = (record and record.backfill_seq) or 0
-    unexplained = len(excuse(context, tally, lambda seq, stamp, dirty: seq > equal_at))
-    rejects = read_findings(run.ledger, run.lane, "outcome = 'rejected'")
-    unreadable = [f.key for f in rejects if (f.field, f.cause) == UNREADABLE]
-    if unreadable and "rejects" not in accepted:
+def sweep(engine: Engine, run: Run, waits: Waits, accepted: Accepted) -> None:
+    tally = copy_under_traffic(engine, run, waits, Job.sweep())
+    found = read_state(run.ledger).record
+    equal_at = (found and found.backfill_seq) or 0
+    unexplained = recount_in_flight(tally, waits, lambda write: write.seq > equal_at)
+    unreadable = list(tally.findings(Outcome.REJECTED, kind=ReasonKind.UNREADABLE))
+    if unreadable and Accept.REJECTS not in accepted:
         raise GateError(
-            f"KV lists {plural(len(unreadable), 'key')} that it will not return, such as "
-            f"{context.mapping.show_key(unreadable[0])}, so D1 would not have them.",
+            f"KV lists {counted(len(unreadable), 'key')} that it will not return, such as "
+            f"{engine.mapping.show_key(unreadable[0].key)}, so D1 would not have them.",
             "Run `kvd1 cutover` again, through --gateway if it recurs; or pass --accept rejects.",
         )
-    if (bypassed := unexplained - len(unreadable)) and "bypass" not in accepted:
-        forget = f"DELETE FROM _kvd1_runs WHERE {context.sql.mine} AND lane = 'verify'"
-        run.commit([Statement(forget), run.event("bypass found", keys=bypassed)])
+    bypassed = len(unexplained) - len(unreadable)
+    if bypassed and Accept.BYPASS not in accepted:
+        run.commit([forget_verify(run.name), history.add(run.name, "bypass found", keys=bypassed)])
         raise GateError(
-            f"{plural(bypassed, 'key')} changed in KV while the journal did not: a writer bypasses "
-            "the wrapper, or its writes to D1 failed. They are repaired, and KV still serves.",
+            f"{counted(bypassed, 'key')} changed in KV while the journal did not: a writer "
+            "bypasses the wrapper, or its writes to D1 failed. They are repaired, and KV still "
+            "serves.",
             "Wrap every writer (cron, other Workers, scripts), then run `kvd1 verify` and "
             "`kvd1 cutover`. If you know the cause, pass --accept bypass.",
         )
+
+
+def copy_under_traffic(engine: Engine, run: Run, waits: Waits, job: Job) -> Tally:
+    """The rule itself. A backfill to D1 follows it too, so that the sweep has little to write."""
+    rewrite = job.rows is Rows.OUTDATED
+    tally = open_tally(run, job, lambda: Facts(since=take_mark(run.ledger, waits), rewrite=rewrite))
+    writer = engine.row_writer(job, partial(guard_later_writes, run.name, tally.facts.since))
+    engine.run(job, tally, writer.apply)
+    return tally
+
+
+def take_mark(ledger: Ledger, waits: Waits) -> int:
+    """The mark comes before the wait: a write made during the wait may not show in KV yet."""
+    mark = record.seq(ledger)
+    waits.after_the_mark()
+    return mark
+
+
+def guard_later_writes(name: str, mark: int, keys: Sequence[tuple[int, str]]) -> Statement:
+    """Only writes since the mark count. An older one may hide a later put that reached only KV."""
+    return journal.abort_if_written_since(name, mark, keys)

@@ -1,83 +1,81 @@
-"""Moves a migration along the ladder, one settled rung at a time.
+"""Moves a migration along the ladder, one settled mode at a time.
 
-Killing, doubling or reversing the CLI is safe because each run begins by publishing the mode in
-D1 and letting it settle, unless the previous run is known to have done so and ended.
+Killing, doubling or reversing the CLI is safe because a walk assumes nothing of the one before it.
+It begins by publishing the mode that D1 has and letting it settle, unless the last run is known to
+have done so and ended.
 """
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
-from kvd1.context import Context
-from kvd1.engine.key_writer import KeyWriter
-from kvd1.entry import INTERNAL_PREFIX, Entry, to_json
+from kvd1.engine.engine import Engine
 from kvd1.errors import GateError, QuotaError
-from kvd1.protocol.drain import drain, fill
-from kvd1.protocol.ladder import GATES, Mode, steps
+from kvd1.protocol import ladder
+from kvd1.protocol.drain import drain
+from kvd1.protocol.fill import fill
+from kvd1.protocol.kv_writes import live_writer
+from kvd1.protocol.ladder import Gate
+from kvd1.protocol.modes import Mode
 from kvd1.protocol.sweep import sweep
+from kvd1.protocol.waits import Waits
+from kvd1.state import history, record
+from kvd1.state.options import Accepted
 from kvd1.state.run import Run, TakenOverError
 from kvd1.stores.base import Statement
 
-_GATES = {"sweep": sweep, "drain": drain, "fill": fill}
-
-
-def mode_key(name: str) -> str:
-    return f"{INTERNAL_PREFIX}mode:{name}"
+_GATES = {Gate.SWEEP: sweep, Gate.DRAIN: drain, Gate.FILL: fill}
 
 
 class Walk:
-    def __init__(self, context: Context, run: Run) -> None:
-        self.context, self.run = context, run
-        record = context.ledger.state().record
-        assert record
-        self.mode = Mode(record.mode)
-        self._settled = run.found_settled
+    def __init__(self, engine: Engine, run: Run, waits: Waits, mode: Mode) -> None:
+        """`mode` is the one that the claim of `run` confirmed."""
+        self._engine, self._run, self._waits, self._mode = engine, run, waits, mode
+        self._settled = self.begins_settled()
 
-    def to(self, goal: Mode, accepted: Collection[str] = (), retreat: Mode | None = None) -> None:
-        """If a gate refuses, go back to `retreat`, so that no strict mode is left standing."""
+    def begins_settled(self) -> bool:
+        return self._run.found_settled
+
+    def to(self, goal: Mode, accepted: Accepted = (), retreat: Mode | None = None) -> None:
+        """If a gate refuses, it goes back to `retreat`, since a strict mode needs both stores."""
         self._settle()
-        for step in steps(self.mode, goal):
-            try:
-                if step in GATES:
-                    record_bookmark(self.context, self.run, f"the {GATES[step]}")
-                    _GATES[GATES[step]](self.context, self.run, accepted)
-            except GateError as error:
-                if retreat and not isinstance(error, TakenOverError):
-                    self.context.observer.note(
-                        f"The {GATES[step]} refused; returning to mode {retreat.label}."
-                    )
-                    self.to(retreat)
-                    self.finish(refused=error.message)
-                raise
-            self._set(step[1])
+        for gate, mode in ladder.steps(self._mode, goal):
+            if gate:
+                self._pass(gate, accepted, retreat)
+            self._set(mode)
             self._settle()
 
-    def finish(self, *writes: Statement, **detail: object) -> None:
-        settled = Statement(f"UPDATE _kvd1_modes SET settled = 1 WHERE {self.context.sql.mine}")
-        self.run.finish([*writes, settled], **detail)
+    def finish(self, writes: Sequence[Statement] = (), **detail: object) -> None:
+        self._run.finish([*writes, record.set_settled(self._run.name, True)], **detail)
+
+    def publish(self) -> None:
+        """Copies the mode to KV, where a wrapper can find it while D1 is down."""
+        copy = record.kv_copy(self._run.name, self._mode)
+        try:
+            live_writer(self._engine, self._waits, self._run.check).write({copy.key: copy})
+        except QuotaError as error:
+            waiting = f"Mode {self._mode.label} cannot be published, so the migration waits there."
+            raise QuotaError(f"{error.message} {waiting}", error.hint) from error
+
+    def _pass(self, gate: Gate, accepted: Accepted, retreat: Mode | None) -> None:
+        try:
+            self._run.record_bookmark(f"the {gate}")
+            _GATES[gate](self._engine, self._run, self._waits, accepted)
+        except GateError as error:
+            if retreat and not isinstance(error, TakenOverError):
+                observer = self._run.ledger.observer
+                observer.note(f"The {gate} refused; returning to mode {retreat.label}.")
+                self.to(retreat)
+                self.finish(refused=error.message)
+            raise
 
     def _set(self, mode: Mode) -> None:
-        """A change of mode also erases the checkpoint, whose seq was of the old mode."""
-        change = (
-            f"UPDATE _kvd1_modes SET mode = {mode:d}, relay = NULL WHERE {self.context.sql.mine}"
-        )
-        event = self.run.event("mode", mode=mode.label, previous=self.mode.label)
-        self.run.save(None, [Statement(change), event])
-        self.mode, self._settled = mode, False
+        """It also erases the checkpoint: a gate's mark holds only in the mode that took it."""
+        name = self._run.name
+        event = history.add(name, "mode", mode=mode.label, previous=self._mode.label)
+        self._run.save(None, [record.set_mode(name, mode), event])
+        self._mode, self._settled = mode, False
 
     def _settle(self) -> None:
-        if self._settled:
-            return
-        key = mode_key(self.context.spec.name)
-        copy = Entry(key, to_json({"mode": int(self.mode)}).encode())
-        try:
-            KeyWriter(self.context, self.run.check, live=True).write({key: copy})
-        except QuotaError as error:
-            waiting = f"Mode {self.mode.label} cannot be published, so the migration waits there."
-            raise QuotaError(f"{error.message} {waiting}", error.hint) from error
-        self.context.wait(f"Settling in mode {self.mode.label}", self.context.spec.timing.settle)
-        self._settled = True
-
-
-def record_bookmark(context: Context, run: Run, before: str) -> None:
-    if bookmark := context.d1.bookmark():
-        run.commit([run.event("bookmark", bookmark=bookmark, before=before)])
-        context.observer.note(f"D1 Time Travel bookmark before {before}: {bookmark}")
+        if not self._settled:
+            self.publish()
+            self._waits.to_settle(self._mode)
+            self._settled = True

@@ -2,8 +2,8 @@
 
 import re
 
+from kvd1.reports.results import Grid
 from kvd1.reports.text import plain
-from kvd1.results import Grid
 
 
 def escape(text: object) -> str:

@@ -1,5 +1,6 @@
 """A report as one self-contained HTML page, or as Markdown for a pull request."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -7,22 +8,25 @@ import jinja2
 
 from kvd1.files import write_text
 from kvd1.mapping.compiled import Mapping
-from kvd1.mapping.shape import Document, Family, Field
+from kvd1.mapping.families import Family, TableFamily
+from kvd1.mapping.tree import Child, Field, Node
 from kvd1.outcomes import Outcome
 from kvd1.reports import markdown
+from kvd1.reports.results import EXAMPLE_KEYS, Grid, Report
 from kvd1.reports.text import cost_grid, counts_grid, label, plain
-from kvd1.results import EXAMPLE_KEYS, Grid, Report
 from kvd1.spec.paths import show_path
 
 _SHOWN_KEYS = 25
 
 
-def write_pages(report: Report, mapping: Mapping, html: Path | None, md: Path | None) -> None:
+def write_pages(
+    report: Report, name: str, mapping: Mapping, html: Path | None, md: Path | None
+) -> None:
     for path, template in ((html, "report.html"), (md, "report.md")):
         if path:
             write_text(
                 path,
-                _environment().get_template(template).render(_view(report, mapping)),
+                _environment().get_template(template).render(_view(report, name, mapping)),
                 secret=True,
             )
             report.notes.append(f"The report is in {path}.")
@@ -46,7 +50,7 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def _view(report: Report, mapping: Mapping) -> dict[str, Any]:
+def _view(report: Report, name: str, mapping: Mapping) -> dict[str, Any]:
     details = report.details
     listed = (
         outcome for outcome in Outcome if outcome is not Outcome.REJECTED and report.found(outcome)
@@ -54,7 +58,7 @@ def _view(report: Report, mapping: Mapping) -> dict[str, Any]:
     sizes = details["sizes"]
     return {
         "report": report,
-        "name": mapping.name,
+        "name": name,
         "stores": details["stores"],
         "families": [(family, _mapping_grid(family)) for family in mapping.families],
         "counts": counts_grid(report),
@@ -74,32 +78,28 @@ def _view(report: Report, mapping: Mapping) -> dict[str, Any]:
 
 
 def _mapping_grid(family: Family) -> Grid:
-    rows = [
-        [f"{{{p.name}}} of the key", f"{family.table}.{p.name}", "integer" if p.integer else "text"]
-        for p in family.key.parts
-    ]
-    holders: list[tuple[str, str, Document | Field]] = [
-        ("$", family.table, family.value),
-        ("metadata", family.table, family.metadata),
-    ]
-    holders += [(f"{show_path(c.steps)}[]", c.table, c.element) for c in family.children]
-    holders += [("expiration", family.table, family.expiration)] if family.expiration else []
-    for root, table, holder in holders:
-        if isinstance(holder, Field):
-            rows.append(
-                [
-                    "the whole value" if root == "$" else root,
-                    f"{table}.{holder.column}",
-                    holder.type,
-                ]
-            )
-            continue
-        rows += [[show_path(f.steps, root), f"{table}.{f.column}", f.type] for f in holder.fields]
-        rows += [[f"the rest of {root}", f"{table}.{holder.rest}", "json"]] * bool(holder.rest)
-        rows += [[show_path(steps, root), "dropped", ""] for steps in holder.drops]
-    rows += [
-        [derived.sql, f"{family.table}.{derived.column}", derived.type]
-        for derived in family.derived
-    ]
-    rows += [[dropped, "dropped", ""] for dropped in family.drops]
-    return ["in KV", "in D1", "type"], rows if family.kind == "table" else []
+    rows: list[list[str]] = []
+    if isinstance(family, TableFamily):
+        for part in family.key.parts:
+            kind = "integer" if part.integer else "text"
+            rows.append([f"{{{part.name}}} of the key", f"{family.root.table}.{part.name}", kind])
+        rows += [row for node in family.root.walk() for row in _node_rows(node)]
+        rows += [[dropped, "dropped", ""] for dropped in family.drops]
+    return ["in KV", "in D1", "type"], rows
+
+
+def _node_rows(node: Node) -> Iterator[list[str]]:
+    place = f"{show_path(node.steps)}[]" if isinstance(node, Child) else "$"
+    held = {place: node.content, "metadata": node.metadata, "expiration": node.expiration}
+    for root, content in held.items():
+        if isinstance(content, Field):
+            source = "the whole value" if root == "$" else root
+            yield [source, f"{node.table}.{content.column}", content.type]
+        elif content:
+            for field in content.fields:
+                yield [show_path(field.steps, root), f"{node.table}.{field.column}", field.type]
+            if content.rest:
+                yield [f"the rest of {root}", f"{node.table}.{content.rest}", "json"]
+            yield from ([show_path(steps, root), "dropped", ""] for steps in content.drops)
+    for derived in node.derived:
+        yield [derived.sql, f"{node.table}.{derived.column}", derived.type]

@@ -1,12 +1,10 @@
-"""Progress on stderr: live on a terminal, and plain lines elsewhere."""
+"""Progress on stderr: a bar on a terminal, and plain lines elsewhere."""
 
 import time
 from typing import Self
 
 from rich.console import Console
-from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.table import Table
+from rich.progress import BarColumn, Progress, ProgressColumn, Task, TaskID
 from rich.text import Text
 
 from kvd1.clock import Observer
@@ -15,14 +13,34 @@ from kvd1.reports.text import duration, plain
 _PLAIN_LINE_SECONDS = 5
 
 
+class _Caption(ProgressColumn):
+    def render(self, task: Task) -> Text:
+        if seconds := task.fields.get("wait"):
+            return Text(f"{max(seconds - (task.elapsed or 0), 0):,.0f} s left")
+        caption = f"{task.description}: {task.completed:,.0f}"
+        if task.total:
+            caption += f" of {task.total:,.0f}"
+        if task.speed:
+            caption += f", {task.speed:,.0f}/s"
+        if task.time_remaining:
+            caption += f", {duration(task.time_remaining)} left"
+        return Text(caption)
+
+
 class TerminalObserver(Observer):
     def __init__(self) -> None:
         self.console = Console(stderr=True, highlight=False, soft_wrap=True)
         self.wants_total = self.console.is_terminal
-        self._live: Live | None = None
-        self._task, self._first = "", (0.0, 0)
-        self._line, self._share = "", (0, 0)
-        self._wait: tuple[str, float, float] | None = None
+        self._caption = _Caption()
+        self._display = Progress(
+            BarColumn(24),
+            self._caption,
+            console=self.console,
+            transient=True,
+            redirect_stdout=False,
+            disable=not self.console.is_terminal,
+        )
+        self._task: tuple[str, TaskID] | None = None
         self._printed = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -32,51 +50,33 @@ class TerminalObserver(Observer):
         self.clear()
 
     def clear(self) -> None:
-        if self._live:
-            self._live.stop()
-        self._live, self._task, self._wait = None, "", None
+        if self.console.is_terminal:
+            self._display.stop()
+        self._remove_bars()
 
     def note(self, text: str) -> None:
         self.console.print(Text(plain(text, lines=True), "dim"))
 
     def progress(self, task: str, done: int, total: int | None) -> None:
-        now = time.monotonic()
-        if task != self._task:
-            self._task, self._first = task, (now, done)
-        began, done_then = self._first
-        self._line = f"{task}: {done:,}" + (f" of {total:,}" if total and total >= done else "")
-        if done > done_then and now > began:
-            rate = (done - done_then) / (now - began)
-            self._line += f", {rate:,.0f}/s"
-            self._line += (
-                f", {duration((total - done) / rate)} left" if total and total > done else ""
-            )
-        self._share, self._wait = (done, total or 0), None
-        if not self._show() and now - self._printed >= _PLAIN_LINE_SECONDS:
-            self._printed = now
-            self.note(self._line)
+        current = self._task
+        if current is None or current[0] != task:
+            self._remove_bars()
+            current = self._task = task, self._display.add_task(task, total=None, completed=done)
+        # A total is an estimate, and a live source can outgrow it.
+        self._display.update(current[1], completed=done, total=total and max(total, done))
+        self._display.start()
+        if self._display.disable and time.monotonic() - self._printed >= _PLAIN_LINE_SECONDS:
+            self._printed = time.monotonic()
+            for bar in self._display.tasks:
+                self.note(self._caption.render(bar).plain)
 
     def waiting(self, reason: str, seconds: float) -> None:
-        self._wait = (plain(reason), time.monotonic(), seconds)
-        self._show()
+        self._remove_bars()
+        self._display.add_task("", total=None, wait=seconds)
+        self._display.start()
         self.note(f"{reason} ({duration(seconds)})")
 
-    def _show(self) -> bool:
-        if self.console.is_terminal and self._live is None:
-            self._live = Live(
-                console=self.console,
-                transient=True,
-                get_renderable=self._render,
-                redirect_stdout=False,
-            )
-            self._live.start()
-        return self._live is not None
-
-    def _render(self) -> Table:
-        (done, total), line = map(float, self._share), self._line
-        if wait := self._wait:
-            done, total = time.monotonic() - wait[1], wait[2]
-            line = f"{max(total - done, 0):,.0f} s left"
-        grid = Table.grid(padding=(0, 1))
-        grid.add_row(ProgressBar(total or None, done, width=24), Text(line))
-        return grid
+    def _remove_bars(self) -> None:
+        self._task = None
+        for bar in self._display.task_ids:
+            self._display.remove_task(bar)

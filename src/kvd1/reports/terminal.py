@@ -1,8 +1,7 @@
 """Results on the terminal. Users' text is printed as Text, never as markup."""
 
 import re
-from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
+from collections.abc import Iterable, Iterator
 
 from rich import box
 from rich.console import Console
@@ -10,11 +9,13 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from kvd1.outcomes import Outcome
-from kvd1.reports.text import cost_grid, counts_grid, duration, label, plain
-from kvd1.results import EXAMPLE_KEYS, Checklist, Grid, Report, Result, plural
+from kvd1.outcomes import Finding, Outcome
+from kvd1.reports.results import EXAMPLE_KEYS, Checklist, Grid, RejectGroup, Report, Result
+from kvd1.reports.text import cost_grid, counts_grid, label, plain
+from kvd1.words import counted
 
 _SHOWN_GROUPS = 12
+_KEYS_PER_GROUP = 3
 _LISTED = (
     Outcome.DIFFERS,
     Outcome.UPDATED,
@@ -24,16 +25,16 @@ _LISTED = (
     Outcome.STALE,
     Outcome.UNMATCHED,
 )
-_NEEDS_NO_STORES = ("demo", "worker", "gateway")
+_NEEDS_ONLY_THE_SPEC = ("worker", "gateway")
 
 
 def with_flags(text: str, flags: str) -> str:
     """Suggested commands get this one's flags, so that pasting them reaches the same stores."""
 
     def completed(match: re.Match[str]) -> str:
-        needed = flags
-        if match[1] in _NEEDS_NO_STORES:
-            needed = " ".join(re.findall(r"--spec (?:'[^']*'|\S+)", flags)) * (match[1] != "demo")
+        needed = "" if match[1] == "demo" else flags
+        if match[1] in _NEEDS_ONLY_THE_SPEC:
+            needed = " ".join(re.findall(r"--spec (?:'[^']*'|\S+)", flags))
         return f"{match[0][:-1]} {needed}`" if needed else match[0]
 
     return re.sub(r"`kvd1 (\w+)[^`]*`", completed, text)
@@ -86,13 +87,15 @@ def show_result(result: Result, stderr: bool = False, brief: bool = False, flags
         _report(screen, result, brief)
     elif isinstance(result, Checklist):
         _checklist(screen, result, flags)
-    elif body := _BODIES.get(result.command):
-        body(screen, result)
+    elif result.rows:
+        screen.line()
+        for row in result.rows:
+            screen.line(row.text, head=row.label, head_style="dim")
     for block in result.blocks:
         if block.title:
             screen.section(block.title, block.lines)
         if block.grid:
-            screen.grid(block.grid, block.text_columns, indent=2 * bool(block.title))
+            screen.grid(block.grid, block.text_columns, indent=2 if block.title else 0)
     screen.line()
     for note in result.notes:
         screen.line(with_flags(note, flags), head="Note: ", head_style="yellow")
@@ -103,45 +106,43 @@ def show_result(result: Result, stderr: bool = False, brief: bool = False, flags
 
 def _report(screen: Screen, report: Report, brief: bool) -> None:
     if report.command == "plan" and report.details["ddl"] and not brief:
-        screen.section(
-            "D1 needs", "\n".join(f"{text};" for text in report.details["ddl"]).split("\n")
-        )
+        ddl = "\n".join(f"{text};" for text in report.details["ddl"])
+        screen.section("D1 needs", ddl.split("\n"))
     if report.families:
         screen.grid(counts_grid(report))
-    most = None if report.command == "rejects" else EXAMPLE_KEYS
+    in_full = report.command == "rejects"
     if groups := report.reject_groups:
-        lines = []
-        for group in groups[: most and _SHOWN_GROUPS]:
-            lines.append(
-                f"{group.family}: {group.field} {group.cause} ({plural(len(group.keys), 'key')})"
-            )
-            lines += [f"  {key}" for key in group.keys[: most and 3]]
-        if most and len(groups) > _SHOWN_GROUPS:
-            lines.append(
-                f"and {plural(len(groups) - _SHOWN_GROUPS, 'more cause')}; --json has them all"
-            )
-        screen.section("Rejected", lines, "bold yellow")
+        screen.section("Rejected", _reject_lines(groups, in_full), "bold yellow")
     for outcome in _LISTED:
         if found := report.found(outcome):
-            lines = []
-            for finding in found[:most]:
-                said = f": {finding.field} {finding.cause}" if finding.cause else ""
-                lines.append(finding.key + said)
-                lines += [
-                    f"  {d.field}: {d.source} in the source, {d.target} in the target"
-                    for d in finding.differences
-                    if not said
-                ]
-                lines += [
-                    f"  the query gives {d.source}; KV has {d.target}"
-                    for d in finding.differences[:1]
-                    if said
-                ]
-            more = report.counts[outcome] - len(found[:most])
-            lines += [f"and {more:,} more"] * (more > 0)
+            shown = found if in_full else found[:EXAMPLE_KEYS]
+            lines = [line for finding in shown for line in _finding_lines(finding)]
+            if report.counts[outcome] > len(shown):
+                lines.append(f"and {report.counts[outcome] - len(shown):,} more")
             screen.section(label(outcome, report.command).capitalize(), lines, "bold yellow")
     if "cost" in report.details and not brief:
         screen.grid(cost_grid(report.details["cost"]))
+
+
+def _reject_lines(groups: list[RejectGroup], in_full: bool) -> Iterator[str]:
+    shown = groups if in_full else groups[:_SHOWN_GROUPS]
+    for group in shown:
+        yield f"{group.family}: {group.field} {group.cause} ({counted(len(group.keys), 'key')})"
+        for key in group.keys if in_full else group.keys[:_KEYS_PER_GROUP]:
+            yield f"  {key}"
+    if len(groups) > len(shown):
+        yield f"and {counted(len(groups) - len(shown), 'more cause')}; --json has them all"
+
+
+def _finding_lines(finding: Finding) -> Iterator[str]:
+    if finding.outcome is Outcome.STALE:
+        yield f"{finding.key}: {finding.reason}"
+        for _, answer, value in finding.differences[:1]:
+            yield f"  the query gives {answer}; KV has {value}"
+    else:
+        yield finding.key
+        for field, source, target in finding.differences:
+            yield f"  {field}: {source} in the source, {target} in the target"
 
 
 def _checklist(screen: Screen, checklist: Checklist, flags: str) -> None:
@@ -155,58 +156,3 @@ def _checklist(screen: Screen, checklist: Checklist, flags: str) -> None:
         )
     if checklist.steps:
         screen.section("Steps", (f"{n}. {step}" for n, step in enumerate(checklist.steps, 1)))
-
-
-def _when(seconds: int) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
-def _counted(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
-
-
-def _status(screen: Screen, result: Result) -> None:
-    facts = result.details
-    rows = {"migration": f"{facts['name']}, to {facts['to']}, mapping {facts['mapping']}"}
-    for title, run in (("last run", facts["run"]), ("last verify", facts["verify"])):
-        if run:
-            state = "ended" if run["finished"] else "unfinished, last heard of"
-            rows[title] = "; ".join(
-                filter(
-                    None,
-                    [
-                        f"{run['command']} {state} {_when(run['updated_at'])}",
-                        _counted(run["counts"]),
-                    ],
-                )
-            )
-    if facts["live"]:
-        rows["wrapper"] = facts["wrapper"]
-    if facts["mode"] == "cache":
-        rows["backlog"] = f"{plural(facts['backlog'], 'key')}, lag {duration(facts['lag_seconds'])}"
-    if facts.get("stuck"):
-        rows["stuck"] = (
-            f"{plural(facts['stuck'], 'key')} that KV cannot take; `kvd1 verify` says why"
-        )
-    if facts["misfits"]:
-        rows["misfits"] = f"{facts['misfits']:,}, served by key but invisible to SQL"
-    screen.line()
-    for title, text in rows.items():
-        screen.line(text, head=f"{title:13}", head_style="dim")
-
-
-def _log(screen: Screen, result: Result) -> None:
-    screen.line()
-    for event in result.details["events"]:
-        said = (
-            _counted(value) if name == "counts" else f"{name}: {value}"
-            for name, value in event["detail"].items()
-        )
-        screen.line(
-            f"{event['event']}  {'; '.join(said)}".rstrip(),
-            head=f"{_when(event['at'])}  ",
-            head_style="dim",
-        )
-
-
-_BODIES: dict[str, Callable[[Screen, Result], None]] = {"status": _status, "log": _log}

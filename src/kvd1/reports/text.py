@@ -5,7 +5,7 @@ from typing import Any
 
 from kvd1 import limits
 from kvd1.outcomes import Outcome
-from kvd1.results import Grid, Report
+from kvd1.reports.results import Grid, Report
 
 _INVISIBLE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff]"
@@ -48,7 +48,8 @@ def duration(seconds: float) -> str:
 def counts_grid(report: Report) -> Grid:
     shown = [outcome for outcome in Outcome if report.counts[outcome]]
     families = [(name or "(no family)", counts) for name, counts in report.families.items()]
-    families += [("total", report.counts)] * (len(families) > 1)
+    if len(families) > 1:
+        families.append(("total", report.counts))
     rows = [
         [name, *(f"{counts[o]:,}" if counts.get(o) else "" for o in shown)]
         for name, counts in families

@@ -56,6 +56,8 @@ class Index(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
+    """A table as the database has it."""
+
     name: str
     sql: str
     columns: dict[str, TableColumn]  # by lowercase name
@@ -63,6 +65,10 @@ class Table:
     has_rowid: bool
     indexes: tuple[Index, ...]  # those on plain columns and all rows, the primary key included
     foreign_keys: tuple[ForeignKey, ...]
+
+    @property
+    def is_virtual(self) -> bool:
+        return self.sql.upper().startswith("CREATE VIRTUAL")
 
     @property
     def row_order(self) -> tuple[str, ...]:
@@ -131,6 +137,7 @@ class Catalog:
 
 @lru_cache(maxsize=32)
 def _shared(objects: tuple[SchemaObject, ...]) -> Catalog:
+    """One object for each schema, so that what is worked out from it is cached."""
     return Catalog(objects)
 
 

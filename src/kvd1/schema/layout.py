@@ -4,33 +4,37 @@ import re
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, NoReturn
 
 import apsw
 
+from kvd1.direction import Direction
 from kvd1.errors import UsageError
-from kvd1.mapping import read, sql, wire
-from kvd1.mapping.columns import table_columns
+from kvd1.mapping import queries
+from kvd1.mapping.columns import columns_of
 from kvd1.mapping.compiled import Mapping
-from kvd1.mapping.shape import Family
+from kvd1.mapping.families import Family, QueryFamily, TableFamily
 from kvd1.schema.catalog import Catalog, ForeignKey, Table
-from kvd1.schema.changes import missing_ddl
-from kvd1.spec.words import suggest
+from kvd1.schema.changes import AddColumn, AddIndex, AddTable, missing
+from kvd1.words import suggest
 
 
 @lru_cache(maxsize=32)
-def layout_of(mapping: Mapping, catalog: Catalog, creates: bool) -> "Layout":
-    return Layout(mapping, catalog, creates)
+def layout_of(mapping: Mapping, catalog: Catalog, direction: Direction) -> "Layout":
+    return Layout(mapping, catalog, direction)
 
 
 class Layout:
     """`ddl` is what the database lacks; everything else describes it once that has run."""
 
-    def __init__(self, mapping: Mapping, existing: Catalog, creates: bool) -> None:
-        self.mapping, self.existing = mapping, existing
-        for family in mapping.mapped:
-            self._check_existing(family, creates)
-        self.ddl = missing_ddl(existing, tuple(mapping.mapped))
+    def __init__(self, mapping: Mapping, existing: Catalog, direction: Direction) -> None:
+        self.mapping, self.existing, self.direction = mapping, existing, direction
+        self._refuse_replacing_tables()
+        changes = missing(existing, tuple(mapping.table_families))
+        self.lacking = [change for change in changes if not isinstance(change, AddIndex)]
+        if self.lacking and direction is Direction.TO_KV:
+            self._refuse_to_extend_a_source(self.lacking[0])
+        self.ddl = tuple(change.ddl for change in changes)
         local = existing.local_copy()
         try:
             for statement in self.ddl:
@@ -41,38 +45,40 @@ class Layout:
                 "Choose another name, or change that table by hand.",
             ) from error
         self.catalog = Catalog.of(local)
-        self.query_tables: set[str] = set()
+        self.query_tables: set[str] = set()  # those that a query family reads
         self.rewriters: set[str] = set()  # the user's triggers that write mapped tables
         self.involved: set[str] = set()  # every table that the mapping's SQL can reach
         local.execute("PRAGMA foreign_keys = ON")
-        for family in mapping.mapped:
+        for family in mapping.table_families:
             self._compile(local, family, mapping.statements[family.name].all, self._note_write)
-        for family in mapping.queried:
-            self._compile(local, family, [read.answer_query(family)], self._note_query)
+        for queried in mapping.query_families:
+            self._compile(local, queried, [queries.read_query(queried)], self._note_query)
 
     def table(self, name: str) -> Table:
         return self.catalog.tables[name.lower()]
 
-    def _check_existing(self, family: Family, creates: bool) -> None:
-        place = f"families.{family.name}"
-        for name, columns in table_columns(family).items():
+    def _refuse_replacing_tables(self) -> None:
+        for name, families in self.owners.items():
             table = self.existing.table(name)
-            if table is None:
-                if not creates:
-                    choices = [table.name for table in self.existing.tables.values()]
-                    raise UsageError(f'{place}: D1 has no table "{name}".', suggest(name, choices))
-                continue
-            if re.search(r"ON\s+CONFLICT\s+REPLACE", table.sql, re.I):
+            if table and re.search(r"ON\s+CONFLICT\s+REPLACE", table.sql, re.I):
                 raise UsageError(
-                    f'{place}: table "{name}" has ON CONFLICT REPLACE, which deletes rows unseen.',
+                    f'families.{families[0].name}: table "{table.name}" has ON CONFLICT REPLACE, '
+                    "which deletes rows unseen.",
                     "Remove the clause, or use another table.",
                 )
-            for column in columns:
-                if column.name.lower() not in table.columns and not creates:
-                    raise UsageError(
-                        f'{place}: table "{name}" has no column "{column.name}".',
-                        suggest(column.name, [c.name for c in table.columns.values()]),
-                    )
+
+    def _refuse_to_extend_a_source(self, change: AddTable | AddColumn) -> NoReturn:
+        place = f"families.{self.owners[str.lower(change.table)][0].name}"
+        if isinstance(change, AddTable):
+            tables = [table.name for table in self.existing.tables.values()]
+            raise UsageError(
+                f'{place}: D1 has no table "{change.table}".', suggest(str(change.table), tables)
+            )
+        columns = self.existing.tables[str.lower(change.table)].columns.values()
+        raise UsageError(
+            f'{place}: table "{change.table}" has no column "{change.column}".',
+            suggest(str(change.column), [column.name for column in columns]),
+        )
 
     def _compile(
         self,
@@ -99,7 +105,7 @@ class Layout:
                     f"In the spec, families.{family.name}: its SQL does not compile: "
                     f"{str(error).replace('_q.', '')}.",
                     f"The query must give the columns {parts}."
-                    if family.query
+                    if isinstance(family, QueryFamily)
                     else "Check its `sql` and `where`, and the triggers on its tables.",
                 ) from error
 
@@ -117,20 +123,20 @@ class Layout:
             self.involved.add((table or "").lower())
 
     @cached_property
-    def owners(self) -> dict[str, list[Family]]:
+    def owners(self) -> dict[str, list[TableFamily]]:
         """The families that use each table, by its lowercase name."""
-        owners: dict[str, list[Family]] = {}
-        for family in self.mapping.mapped:
+        owners: dict[str, list[TableFamily]] = {}
+        for family in self.mapping.table_families:
             for table in family.tables:
                 owners.setdefault(table.lower(), []).append(family)
         return owners
 
-    def references(self, family: Family) -> list[ForeignKey]:
+    def references(self, family: TableFamily) -> list[ForeignKey]:
         """The family's foreign keys, without those that tie its children to their own parent."""
         ties = {
             (
                 child.table.lower(),
-                family.table.lower(),
+                family.parent_of(child).table.lower(),
                 frozenset(own.lower() for own, _ in child.link),
             )
             for child in family.children
@@ -144,9 +150,9 @@ class Layout:
         ]
 
     @cached_property
-    def tiers(self) -> list[list[Family]]:
+    def tiers(self) -> list[list[TableFamily]]:
         """Families in an order that loads a foreign key's target first. See `cyclic`."""
-        families = {family.name: family for family in self.mapping.mapped}
+        families = {family.name: family for family in self.mapping.table_families}
         needs = {name: set(needed) for name, needed in self._needs.items()}
         while True:
             sorter = TopologicalSorter(needs)
@@ -154,13 +160,17 @@ class Layout:
                 sorter.prepare()
                 break
             except CycleError as cycle:
-                first, second = cycle.args[1][:2]
+                first, second = cycle.args[1][:2]  # break the cycle at any one of its links
                 needs[second].discard(first)
         tiers = []
         while ready := sorter.get_ready():
             tiers.append([family for name, family in families.items() if name in ready])
             sorter.done(*ready)
         return tiers or [[]]
+
+    @cached_property
+    def load_order(self) -> list[TableFamily]:
+        return [family for tier in self.tiers for family in tier]
 
     @cached_property
     def cyclic(self) -> bool:
@@ -176,24 +186,25 @@ class Layout:
                 for key in self.references(family)
                 for owner in self.owners.get(key.parent, [])
             ]
-            for family in self.mapping.mapped
+            for family in self.mapping.table_families
         }
 
-    def can_alter(self, family: Family) -> bool:
+    def can_alter(self, family: TableFamily) -> bool:
         """Whether the family's tables might keep something other than what is written."""
-        for name, columns in table_columns(family).items():
-            table = self.table(name)
-            if self.catalog.users_triggers(name) or re.search("COLLATE|CONFLICT", table.sql, re.I):
+        for node in family.root.walk():
+            table, columns = self.table(node.table), columns_of(family, node)
+            has_rules = re.search("COLLATE|CONFLICT", table.sql, re.I)
+            if has_rules or self.catalog.users_triggers(node.table):
                 return True
             if any(table.columns[c.name.lower()].affinity != c.affinity for c in columns):
                 return True
         return family.where is not None
 
-    def holds_more(self, family: Family) -> bool:
+    def holds_more(self, family: TableFamily) -> bool:
         """Whether deleting the family's rows would delete data that no entry holds."""
-        for name, columns in table_columns(family).items():
-            stored = {n for n, column in self.table(name).columns.items() if not column.generated}
-            if stored - {column.name.lower() for column in columns}:
+        for node in family.root.walk():
+            stored = {n for n, c in self.table(node.table).columns.items() if not c.generated}
+            if stored - {column.name.lower() for column in columns_of(family, node)}:
                 return True
         mine = {table.lower() for table in family.tables}
         return any(
@@ -202,26 +213,3 @@ class Layout:
             if name not in self.owners
             for key in table.foreign_keys
         )
-
-    def reference_guards(self, family: Family) -> list[str]:
-        """Abort with `orphan:<reference>:<entries>`, naming every offender in one attempt."""
-        guards = []
-        parent = sql.name(family.table)
-        for number, key in enumerate(self.references(family)):
-            row, joined = sql.name(key.table), ""
-            for child in family.children:
-                if child.table.lower() == key.table.lower():
-                    joined = f" CROSS JOIN {row} ON {read.belongs(child, parent, row)}"
-            own = [f"{row}.{sql.name(column)}" for column in key.columns]
-            pairs = zip(key.parent_columns, own, strict=True)
-            target = sql.every(f"_r.{sql.name(theirs)} = +{column}" for theirs, column in pairs)
-            offends = [*wire.finds(family), *(f"{column} IS NOT NULL" for column in own)]
-            offends.append(
-                f"NOT EXISTS (SELECT 1 FROM {sql.name(key.parent)} AS _r WHERE {target})"
-            )
-            offenders = (
-                f"SELECT 'orphan:{number}:' || group_concat(DISTINCT _i)"
-                f" FROM _e CROSS JOIN {parent}{joined} WHERE {sql.every(offends)}"
-            )
-            guards.append(f"{wire.keys_table(family)} {sql.abort(offenders)}")
-        return guards

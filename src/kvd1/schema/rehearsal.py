@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import apsw
 
 from kvd1 import limits
-from kvd1.clock import Observer
 from kvd1.mapping import sql
 from kvd1.schema.catalog import Table
 from kvd1.schema.layout import Layout
@@ -16,7 +15,7 @@ from kvd1.stores.retry import Database
 
 
 def rehearse(
-    database: Database, layout: Layout, local: apsw.Connection, observer: Observer
+    database: Database, layout: Layout, local: apsw.Connection, enforce_foreign_keys: bool
 ) -> None:
     """Give `local` the real schema, the rows that can affect the mapping, and the missing DDL."""
     existing = layout.existing
@@ -25,7 +24,7 @@ def rehearse(
     done = 0
     for name in sorted(layout.involved & existing.tables.keys()):
         table = existing.tables[name]
-        if table.sql.upper().startswith("CREATE VIRTUAL"):
+        if table.is_virtual:
             continue
         columns = [sql.name(c.name) for c in table.columns.values() if not c.generated]
         marks = ", ".join("?" * len(columns))
@@ -34,11 +33,12 @@ def rehearse(
             with local:
                 local.executemany(insert, ([_decoded(value) for value in row] for row in rows))
             done += len(rows)
-            observer.progress("Reading the rows already in D1", done, None)
+            database.retry.observer.progress("Reading the rows already in D1", done, None)
     existing.create(local, "trigger")
     for statement in layout.ddl:
         local.execute(statement)
-    local.execute("PRAGMA foreign_keys = ON")
+    if enforce_foreign_keys:
+        local.execute("PRAGMA foreign_keys = ON")
 
 
 def _rows(database: Database, table: Table, columns: list[str]) -> Iterator[list[Row]]:

@@ -64,7 +64,7 @@ class Template:
         found = self._regex.match(key)
         return found.groups() if found else None
 
-    def fill(self, values: Sequence[str]) -> str:
+    def key_for(self, values: Sequence[str]) -> str:
         return self.prefix + "".join(v + p.after for v, p in zip(values, self.parts, strict=True))
 
     def covers(self, other: "Template") -> bool:
@@ -72,7 +72,7 @@ class Template:
         literals = {part.after for template in (self, other) for part in template.parts}
         texts = ["\ue000", *(f"\ue000{literal}\ue000" for literal in literals if literal)]
         examples = (
-            other.fill([number if part.integer else text for part in other.parts])
+            other.key_for([number if part.integer else text for part in other.parts])
             for text in texts
             for number in ("1", "-23")
         )

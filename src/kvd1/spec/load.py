@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 from kvd1.errors import UsageError
 from kvd1.files import read_config
 from kvd1.spec.model import Spec
-from kvd1.spec.words import suggest
+from kvd1.words import suggest
 
 _HINT = "kvd1's docs/spec.md describes every key."
 _USUAL_NAMES = {
@@ -76,8 +76,9 @@ def _explain(problem: ErrorDetails) -> str:
     if problem["type"] == "extra_forbidden":
         return f"{where} is not a key here. {suggest(place[-1], _keys_at(place[:-1]))}"
     if problem["type"] == "missing":
-        stray = place[0] == "families" and place[-1] == "key"
-        return f"{where} is missing." + " Is the family's name mistyped in a heading?" * stray
+        if place[0] == "families" and place[-1] == "key":
+            return f"{where} is missing. Is the family's name mistyped in a heading?"
+        return f"{where} is missing."
     if place == ["name"]:
         return "name must be at most 64 ASCII letters, digits, dots, dashes and underscores."
     if problem["type"] == "literal_error":

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from kvd1.direction import Direction
+
 Target = Literal["d1", "kv", "cache"]
 ColumnType = Literal["text", "integer", "real", "boolean", "json", "timestamp", "blob", "any"]
 TimeUnit = Literal["seconds", "milliseconds", "iso"]
@@ -140,11 +142,6 @@ class Timing(Section):
     call_deadline: float = Field(default=15, gt=0, le=86400)
     """R: the longest that a wrapper's write may take, in seconds."""
 
-    @property
-    def settle(self) -> float:
-        """Until every call that began in the previous mode has ended and its writes have landed."""
-        return max(self.mode_cache + self.kv_staleness, self.call_deadline) + 2 * self.call_deadline
-
 
 class Spec(Section):
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)
@@ -159,3 +156,7 @@ class Spec(Section):
     """The kinds of key. The first that matches takes a key."""
     timing: Timing = Timing()
     """Bounds that a live migration relies on."""
+
+    @property
+    def direction(self) -> Direction:
+        return Direction.TO_D1 if self.to == "d1" else Direction.TO_KV

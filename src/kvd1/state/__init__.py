@@ -1,1 +1,21 @@
-"""kvd1's own state, in the _kvd1_* tables."""
+"""Everything that kvd1 stores about a migration. No other package has SQL on `_kvd1_*`.
+
+`tables` describes the control tables, and each has a module that owns it:
+
+    _kvd1_modes      record     the mode; also `lease` for the relay's columns
+    _kvd1_runs       run        who owns each lane, with its `options` and `checkpoint`
+    _kvd1_findings   findings   the keys that a pass has something to say about
+    _kvd1_history    history    what `kvd1 log` shows; nothing is decided from it
+    _kvd1_journal    journal    the keys written during a live migration
+    _kvd1_misfits    misfits    entries that the user's tables cannot take
+    _kvd1_wrappers   check_ins  which wrappers are running
+    _kvd1_answers    answers    what a relay pushes for a query family
+    _kvd1_rows       rows_mapping   which mapping wrote the rows
+    _kvd1_objects    objects    what each of the `triggers` is for
+    _kvd1_version    revisions  which of `migrations/` have run
+
+A function that takes a `Ledger` reads. One that takes the migration's name returns a statement,
+for a `Run` to commit; if its own name ends in `_sql`, the wrapper runs that SQL too.
+
+To add a table or a column, see migrations/README.md.
+"""

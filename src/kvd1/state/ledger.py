@@ -1,113 +1,94 @@
-"""Reads one migration's rows in the control tables."""
+"""One migration's way into the control tables, which may be missing or of an earlier release."""
 
-import json
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import cached_property
 
-from kvd1.state.statements import ControlSql
-from kvd1.stores.base import Statement
+import apsw
+
+from kvd1.mapping import sql
+from kvd1.schema.catalog import Catalog
+from kvd1.state import revisions
+from kvd1.stores.base import Row, Statement
 from kvd1.stores.retry import Database
+from kvd1.stores.sqlite_d1 import SqliteD1
 
-Lane = Literal["move", "verify"]  # each has its own owner, so a verify never stops a move
-_PAGE = 5000
-
-
-@dataclass(frozen=True)
-class ModeRecord:
-    target: str
-    mapping: str
-    mode: int
-    active: bool
-    settled: bool
-    seq: int
-    backfill_seq: int | None
+NOW = "CAST(unixepoch('subsec') * 1000 AS INTEGER)"  # D1's clock, in milliseconds
+GIVEN_KEYS = "key IN (SELECT value FROM json_each(?1))"
+_PAGE_ROWS = 5000
+_SMALL_TABLES = ("_kvd1_modes", "_kvd1_runs", "_kvd1_history")  # none has a row for each key
 
 
-@dataclass(frozen=True)
-class RunRecord:
-    command: str
-    options: dict[str, Any]
-    mapping: str
-    checkpoint: dict[str, Any] | None
-    finished: bool
-    updated_at: int
-
-
-@dataclass(frozen=True)
-class State:
-    record: ModeRecord | None = None
-    move: RunRecord | None = None
-    verify: RunRecord | None = None
-
-    @property
-    def live(self) -> ModeRecord | None:
-        return self.record if self.record and self.record.active else None
-
-
-class Event(NamedTuple):
-    at: int
-    event: str
-    detail: dict[str, Any]
+def mine(name: str) -> str:
+    """The condition for a control table's row to be this migration's."""
+    return f"migration = {sql.literal(name)}"
 
 
 class Ledger:
-    def __init__(self, database: Database, name: str, sql: ControlSql, exists: bool) -> None:
-        self.database, self.name, self.sql, self.exists = database, name, sql, exists
+    """Until `upgrade` has made the control tables, every read finds nothing."""
 
-    def state(self) -> State:
-        if not self.exists:
-            return State()
-        modes, runs = self.database.batch(
-            [
-                Statement(
-                    "SELECT target, mapping, mode, active, settled, seq, backfill_seq"
-                    f" FROM _kvd1_modes WHERE {self.sql.mine}"
-                ),
-                Statement(
-                    "SELECT lane, command, options, mapping, checkpoint, finished, updated_at"
-                    f" FROM _kvd1_runs WHERE {self.sql.mine}"
-                ),
-            ]
-        )
-        lanes = {
-            lane: RunRecord(
-                command, json.loads(options), mapping, json.loads(saved or "null"), bool(done), at
-            )
-            for lane, command, options, mapping, saved, done, at in runs
-        }
-        records = [ModeRecord(t, m, n, bool(a), bool(s), *seqs) for t, m, n, a, s, *seqs in modes]
-        return State(next(iter(records), None), lanes.get("move"), lanes.get("verify"))
+    def __init__(self, name: str, database: Database, read_catalog: Callable[[], Catalog]) -> None:
+        self.name, self.database = name, database
+        self.clock, self.observer = database.retry.clock, database.retry.observer
+        self.mine = mine(name)
+        self._read_catalog = read_catalog
 
-    def number(self, expression: str, table: str, condition: str = "1") -> int:
-        """One aggregate over this migration's rows of a control table."""
-        if not self.exists:
-            return 0
-        query = f"SELECT {expression} FROM _kvd1_{table} WHERE {self.sql.mine} AND {condition}"
-        rows = self.database.rows(query)
+    @cached_property
+    def _applied(self) -> set[str]:
+        return revisions.applied(self.database, self._read_catalog())
+
+    @property
+    def _pending(self) -> set[str]:
+        return revisions.revisions().keys() - self._applied
+
+    @property
+    def exists(self) -> bool:
+        return bool(self._applied)
+
+    def upgrade(self) -> None:
+        revisions.apply(self.database, self._pending)
+        self._applied.update(self._pending)
+
+    def rows(self, query: str, *params: str) -> list[Row]:
+        return self.database.rows(query, *params) if self.exists else []
+
+    def number(self, query: str) -> int:
+        rows = self.rows(query)
         return int(rows[0][0] or 0) if rows else 0
 
-    def seq(self) -> int:
-        return self.number("seq", "modes")
-
-    def misfits(self) -> int:
-        unexpired = "chunk = 0 AND coalesce(expiration > unixepoch(), 1)"
-        return self.number("count(*)", "misfits", unexpired)
-
-    def history(self) -> list[Event]:
-        query = f"SELECT at, event, detail FROM _kvd1_history WHERE {self.sql.mine} ORDER BY id"
-        rows = self.database.rows(query) if self.exists else []
-        return [Event(at, event, json.loads(detail)) for at, event, detail in rows]
-
-    def by_key(self, table: str, columns: str, condition: str, after: str = "") -> Iterator[Any]:
-        """Rows of (key, *columns) in key order, a page at a time."""
-        while self.exists:
-            rows = self.database.rows(
-                f"SELECT key, {columns} FROM _kvd1_{table} WHERE {self.sql.mine} AND {condition}"
-                f" AND key > ?1 ORDER BY key LIMIT {_PAGE}",
-                after,
-            )
+    def by_key(self, query: str, after: str = "") -> Iterator[Row]:
+        """The rows in key order, a page at a time. `query` gives `key` first, and ends in WHERE."""
+        paged = f"{query} AND key > ?1 ORDER BY key LIMIT {_PAGE_ROWS}"
+        while rows := self.rows(paged, after):
             yield from rows
-            if len(rows) < _PAGE:
+            if len(rows) < _PAGE_ROWS:
                 return
             after = rows[-1][0]
+
+    def read_as_upgraded(self, queries: Sequence[str]) -> list[list[Row]]:
+        """Reads small tables as they are after an upgrade, without making one.
+
+        A command that only looks must not write, so an earlier release's rows are upgraded in a
+        local copy.
+        """
+        statements = [Statement(query) for query in queries]
+        if not self.exists:
+            return [[] for _ in statements]
+        if not self._pending:
+            return self.database.batch(statements)
+        with closing(SqliteD1(apsw.Connection(":memory:"))) as store:
+            local = Database(store, self.database.retry)
+            revisions.apply(local, self._applied)
+            self._copy_small_tables(store.connection)
+            revisions.apply(local, self._pending)
+            return local.batch(statements)
+
+    def _copy_small_tables(self, local: apsw.Connection) -> None:
+        # The columns are named, because another process may be adding one just now.
+        names = "SELECT group_concat(name) FROM pragma_table_info(?)"
+        columns = {table: local.execute(names, (table,)).get for table in _SMALL_TABLES}
+        reads = [f"SELECT {columns[table]} FROM {table} WHERE {self.mine}" for table in columns]
+        copied = self.database.batch([Statement(query) for query in reads])
+        for table, rows in zip(columns, copied, strict=True):
+            for row in rows:
+                local.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)

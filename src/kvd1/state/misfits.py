@@ -1,12 +1,21 @@
-"""Misfits: entries that a live migration holds raw in D1 because the tables cannot take them."""
+"""Misfits: entries that a live migration holds raw in D1, because the tables cannot take them.
+
+A misfit takes the place of its key's rows. If deleting those rows would delete more than the entry
+(an unmapped column, or a row that refers to them), the family is *spared*: the rows stay, and the
+misfit hides them from the wrapper.
+"""
 
 import base64
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
+from kvd1 import limits
 from kvd1.entry import Entry, Reason, to_json, to_text
-from kvd1.mapping.fit import parse_reason
-from kvd1.state.statements import MISFIT_CHUNK_BYTES, ControlSql
+from kvd1.mapping import sql, write
+from kvd1.mapping.compiled import Mapping
+from kvd1.mapping.families import TableFamily
+from kvd1.state.ledger import GIVEN_KEYS, Ledger, mine
 from kvd1.stores.base import Row, Statement
 
 _DECODERS: dict[str, Callable[[str], bytes]] = {
@@ -16,23 +25,148 @@ _DECODERS: dict[str, Callable[[str], bytes]] = {
 }
 
 
-def add_misfit(control: ControlSql, entry: Entry, reason: Reason) -> list[Statement]:
-    value = entry.value
-    text = to_text(value) if len(value) <= MISFIT_CHUNK_BYTES else None
-    starts = range(0, len(value), MISFIT_CHUNK_BYTES)
-    encoded = (base64.b64encode(value[at : at + MISFIT_CHUNK_BYTES]).decode() for at in starts)
-    encoding, chunks = ("base64", encoded) if text is None else ("text", iter([text]))
-    described = [encoding, entry.metadata, entry.expiration, "\t".join(reason)]
-    return [
-        Statement(control.misfit_add, (to_json([entry.key, number, *described]), chunk))
-        for number, chunk in enumerate(chunks)
-    ]
+class Misfit(NamedTuple):
+    entry: Entry
+    reason: Reason
 
 
-def read_misfits(rows: list[Row]) -> Iterator[tuple[Entry, Reason]]:
-    """From the rows of `ControlSql.misfit_read`."""
+class Listed(NamedTuple):
+    key: str
+    expiration: int | None
+    size: int
+    reason: Reason
+
+
+# Reading
+
+
+def read_sql(name: str) -> str:
+    """The chunks of the keys in ?1, for `assemble`."""
+    return (
+        "SELECT key, data, encoding, metadata, expiration, reason FROM _kvd1_misfits"
+        f" WHERE {mine(name)} AND {GIVEN_KEYS} ORDER BY key, chunk"
+    )
+
+
+def assemble(rows: list[Row]) -> dict[str, Misfit]:
+    found = {}
     for key, group in groupby(rows, lambda row: row[0]):
         chunks = list(group)
         *_, encoding, metadata, expiration, reason = chunks[0]
         value = _DECODERS[encoding]("".join(chunk[1] for chunk in chunks))
-        yield Entry(key, value, metadata, expiration), parse_reason(reason)
+        found[key] = Misfit(Entry(key, value, metadata, expiration), Reason.parse(reason))
+    return found
+
+
+def list_sql(name: str) -> str:
+    """For the wrapper's `list`. ?1 is [from, limit, prefix]."""
+    return (
+        f"SELECT key, metadata, expiration FROM _kvd1_misfits WHERE {mine(name)} AND chunk = 0"
+        " AND key >= ?1 ->> 0 AND key < (?1 ->> 2) || x'ff' ORDER BY key LIMIT ?1 ->> 1"
+    )
+
+
+def listing(ledger: Ledger, after: str = "") -> Iterator[Listed]:
+    """In key order, without their values."""
+    size = (
+        "(SELECT total(octet_length(data)) FROM _kvd1_misfits AS m"
+        " WHERE m.migration = _kvd1_misfits.migration AND m.key = _kvd1_misfits.key)"
+    )
+    query = (
+        f"SELECT key, expiration, {size}, reason FROM _kvd1_misfits"
+        f" WHERE {ledger.mine} AND chunk = 0"
+    )
+    for key, expiration, stored, reason in ledger.by_key(query, after):
+        yield Listed(key, expiration, int(stored), Reason.parse(reason))
+
+
+def count_unexpired(ledger: Ledger) -> int:
+    return ledger.number(
+        f"SELECT count(*) FROM _kvd1_misfits WHERE {ledger.mine}"
+        " AND chunk = 0 AND coalesce(expiration > unixepoch(), 1)"
+    )
+
+
+def first(name: str) -> Statement:
+    """Gives a row if there is any misfit, even an expired one."""
+    return Statement(f"SELECT 1 FROM _kvd1_misfits WHERE {mine(name)} LIMIT 1")
+
+
+def exist(ledger: Ledger) -> bool:
+    return bool(ledger.rows(first(ledger.name).sql))
+
+
+# Writing
+
+
+def add_sql(name: str) -> str:
+    """?1 is [key, chunk, encoding, metadata, expiration, reason], and ?2 the chunk's text."""
+    return (
+        f"INSERT INTO _kvd1_misfits VALUES ({sql.literal(name)}, ?1 ->> 0, ?1 ->> 1, ?2, ?1 ->> 2,"
+        " ?1 ->> 3, ?1 ->> 4, ?1 ->> 5)"
+    )
+
+
+def add(name: str, entry: Entry, reason: Reason) -> list[Statement]:
+    value, size = entry.value, limits.MISFIT_CHUNK_BYTES
+    text = to_text(value) if len(value) <= size else None
+    if text is None:
+        pieces = (value[start : start + size] for start in range(0, len(value), size))
+        encoding, chunks = "base64", [base64.b64encode(piece).decode() for piece in pieces]
+    else:
+        encoding, chunks = "text", [text]
+    described = [encoding, entry.metadata, entry.expiration, reason.stored]
+    return [
+        Statement(add_sql(name), (to_json([entry.key, number, *described]), chunk))
+        for number, chunk in enumerate(chunks)
+    ]
+
+
+def delete_sql(name: str) -> str:
+    return f"DELETE FROM _kvd1_misfits WHERE {mine(name)} AND {GIVEN_KEYS}"
+
+
+def delete(name: str, keys: Sequence[str]) -> Statement:
+    return Statement(delete_sql(name), (to_json(keys),))
+
+
+def purge_sql(name: str, mapping: Mapping) -> str:
+    """Deletes expired misfits, unless some may hide spared rows, which would then show again."""
+    return (
+        f"DELETE FROM _kvd1_misfits WHERE {mine(name)} AND expiration <= unixepoch()"
+        f" AND (SELECT spared = '[]' AND schema_size = {_schema_size(mapping)}"
+        f" FROM _kvd1_modes WHERE {mine(name)}) RETURNING key"
+    )
+
+
+# Sparing rows
+
+
+def set_spared(name: str, mapping: Mapping, spared: Sequence[TableFamily]) -> Statement:
+    return Statement(
+        f"UPDATE _kvd1_modes SET spared = ?1, schema_size = {_schema_size(mapping)}"
+        f" WHERE {mine(name)}",
+        (to_json([family.name for family in spared]),),
+    )
+
+
+def evict_sql(name: str, mapping: Mapping, family: TableFamily) -> list[str]:
+    """Deletes the rows of keys that become misfits, if the record says that this is safe.
+
+    With no record, or once the tables have changed, nobody has checked, so the rows stay.
+    """
+    is_safe = (
+        f"(SELECT {sql.literal(family.name)} NOT IN (SELECT value FROM json_each(spared))"
+        f" AND schema_size = {_schema_size(mapping)} FROM _kvd1_modes WHERE {mine(name)})"
+    )
+    return write.delete_statements(family, is_safe)
+
+
+def _schema_size(mapping: Mapping) -> str:
+    """Grows when a mapped table gains a column, or another table a foreign key to one."""
+    tables = sql.literal(to_json([table for f in mapping.table_families for table in f.tables]))
+    return (
+        f"(SELECT coalesce(sum(length(sql)), 0) FROM sqlite_master, json_each({tables}) AS _t"
+        " WHERE sqlite_master.type = 'table' AND (lower(name) = lower(_t.value)"
+        " OR (instr(lower(sql), 'references') AND instr(lower(sql), lower(_t.value)))))"
+    )

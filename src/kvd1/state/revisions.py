@@ -1,6 +1,10 @@
-"""Creates and upgrades the control tables from the Alembic revisions in `migrations/`."""
+"""Creates and upgrades the control tables from the Alembic revisions in `migrations/`.
+
+Alembic cannot connect to D1, so each revision is rendered as SQL and sent as one batch.
+"""
 
 import io
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -14,34 +18,38 @@ from kvd1.schema.catalog import Catalog
 from kvd1.stores.base import Statement
 from kvd1.stores.retry import Database
 
-VERSION_TABLE = "_kvd1_version"
+_VERSION_TABLE = "_kvd1_version"
 
 
 @cache
 def revisions() -> dict[str, list[str]]:
     """Each revision's statements, oldest first. They record the revision too."""
     package = Path(__file__).parents[1]
-    folder = package / "migrations"
-    scripts = ScriptDirectory(folder if folder.is_dir() else package.parents[1] / "migrations")
+    in_wheel = package / "migrations"
+    scripts = ScriptDirectory(in_wheel if in_wheel.is_dir() else package.parents[1] / "migrations")
     found: dict[str, list[str]] = {}
     for script in reversed(list(scripts.walk_revisions())):
         buffer = io.StringIO()
-        options = {"as_sql": True, "output_buffer": buffer}
+        options = {"as_sql": True, "output_buffer": buffer, "literal_binds": True}
         with Operations.context(MigrationContext.configure(dialect_name="sqlite", opts=options)):
             script.module.upgrade()
         statements = [" ".join(text.split()) for text in buffer.getvalue().split(";\n\n")]
         if not found:
-            statements.insert(0, f"CREATE TABLE {VERSION_TABLE} (revision TEXT PRIMARY KEY)")
-        # The key makes a second application fail, and so roll back.
-        recorded = f"INSERT INTO {VERSION_TABLE} VALUES ({sql.literal(script.revision)})"
+            statements.insert(0, f"CREATE TABLE {_VERSION_TABLE} (revision TEXT PRIMARY KEY)")
+        # The primary key makes a second application fail, and so roll back.
+        recorded = f"INSERT INTO {_VERSION_TABLE} VALUES ({sql.literal(script.revision)})"
         found[script.revision] = [*filter(None, statements), recorded]
     return found
 
 
+def create_all_sql() -> list[str]:
+    return [text for statements in revisions().values() for text in statements]
+
+
 def applied(database: Database, catalog: Catalog) -> set[str]:
-    if not catalog.has(VERSION_TABLE):
+    if not catalog.has(_VERSION_TABLE):
         return set()
-    done = {revision for (revision,) in database.rows(f"SELECT revision FROM {VERSION_TABLE}")}
+    done = {revision for (revision,) in database.rows(f"SELECT revision FROM {_VERSION_TABLE}")}
     if unknown := done - revisions().keys():
         raise GateError(
             f"This database's control tables are at revision {max(unknown)}, "
@@ -51,11 +59,10 @@ def applied(database: Database, catalog: Catalog) -> set[str]:
     return done
 
 
-def upgrade(database: Database, done: set[str]) -> None:
-    for revision, statements in revisions().items():
-        if revision not in done:
-            try:
-                database.batch([Statement(text) for text in statements])
-            except SqlError:  # a reply was lost, or another process was quicker
-                if revision not in applied(database, Catalog.read(database)):
-                    raise
+def apply(database: Database, names: Iterable[str]) -> None:
+    for revision in sorted(names):
+        try:
+            database.batch([Statement(text) for text in revisions()[revision]])
+        except SqlError:  # a reply was lost, or another process was quicker
+            if revision not in applied(database, Catalog.read(database)):
+                raise

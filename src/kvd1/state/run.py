@@ -4,16 +4,18 @@ Every write through a Run commits at most once, and only while this process is s
 A later process takes the lane over at once, and the earlier one stops at its next write.
 """
 
-import json
 from collections.abc import Sequence
-from typing import Any
 
-from kvd1.clock import Clock
-from kvd1.entry import to_json
 from kvd1.errors import GateError, OverloadedError, SqlError, TransientError
 from kvd1.mapping import sql
-from kvd1.state.ledger import Lane, Ledger, State
+from kvd1.state import history, record
+from kvd1.state.checkpoint import Checkpoint
+from kvd1.state.current import State
+from kvd1.state.ledger import Ledger, mine
+from kvd1.state.options import Lane, Options
 from kvd1.stores.base import Row, Statement
+
+_NOT_THE_OWNER = "owner"
 
 
 class TakenOverError(GateError):
@@ -28,79 +30,83 @@ class ShrinkError(Exception):
     """D1 was overloaded, and the batch did not commit and never will."""
 
 
+def claim(
+    ledger: Ledger, options: Options, fingerprint: str, checked: State | None = None
+) -> "Run":
+    """Takes the command's lane. `checked` is the state from which the command decided to run."""
+    ledger.upgrade()
+    run = Run(ledger, options, fingerprint)
+    if checked:
+        run.require_unmoved(checked)
+    return run
+
+
+def forget_verify(name: str) -> Statement:
+    return Statement(f"DELETE FROM _kvd1_runs WHERE {mine(name)} AND lane = '{Lane.VERIFY}'")
+
+
 class Run:
-    def __init__(
-        self,
-        ledger: Ledger,
-        clock: Clock,
-        lane: Lane,
-        command: str,
-        mapping: str,
-        options: dict[str, Any],
-    ) -> None:
-        """Takes the lane. An unfinished run of the same command hands over its checkpoint."""
-        self.ledger, self.clock, self.lane, self.command = ledger, clock, lane, command
-        self.database = ledger.database
-        self._token = clock.token()
+    def __init__(self, ledger: Ledger, options: Options, fingerprint: str) -> None:
+        """An unfinished run with the same command, options and mapping leaves it its checkpoint."""
+        self.ledger, self.name, self.lane = ledger, ledger.name, options.lane
+        self._command, self._database = options.command, ledger.database
+        self._token = ledger.clock.token()
         self._step = 0
         self._unsaved = False
-        self._row = f"{ledger.sql.mine} AND lane = '{lane}'"
+        self._row = f"{ledger.mine} AND lane = '{self.lane}'"
+        self._held = f"{self._row} AND owner = '{self._token}'"
         same = " AND ".join(f"{c} = excluded.{c}" for c in ("command", "options", "mapping"))
-        claim = [
-            Statement(f"SELECT settled, mode, active FROM _kvd1_modes WHERE {ledger.sql.mine}"),
+        statements = [
+            Statement(f"SELECT settled, mode, active FROM _kvd1_modes WHERE {ledger.mine}"),
             Statement(
                 "INSERT INTO _kvd1_runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, NULL, 0, unixepoch())"
                 f" ON CONFLICT DO UPDATE SET checkpoint = iif(NOT finished AND {same}, checkpoint,"
                 " NULL), command = ?3, options = ?4, mapping = ?5, owner = ?6, step = 0,"
                 " finished = 0, updated_at = unixepoch() WHERE owner != ?6",
-                (ledger.name, lane, command, to_json(options), mapping, self._token),
+                (self.name, self.lane, self._command, options.stored(), fingerprint, self._token),
             ),
             Statement(f"SELECT checkpoint FROM _kvd1_runs WHERE {self._row}"),
         ]
-        if lane == "move":
-            claim.append(Statement(f"UPDATE _kvd1_modes SET settled = 0 WHERE {ledger.sql.mine}"))
-        record, _, saved, *_ = self.database.batch(claim)
-        self.found_settled = not record or bool(record[0][0])  # no record: no mode ever changed
-        self._found = (record[0][1], bool(record[0][2])) if record else None
-        self.checkpoint: dict[str, Any] | None = json.loads(saved[0][0] or "null")
+        if self.lane is Lane.MOVE:
+            statements.append(record.set_settled(self.name, False))
+        found, _, [(saved,)], *_ = self._database.batch(statements)
+        self.found_settled = not found or bool(found[0][0])  # with no record, no mode ever changed
+        self._found_mode = (found[0][1], bool(found[0][2])) if found else None
+        self.checkpoint = Checkpoint.parse(saved) if saved else None
 
-    def require(self, checked: State) -> None:
+    def require_unmoved(self, checked: State) -> None:
         """Ends the run unless the migration is still where the command's checks saw it.
 
         Any time can pass between those checks and the claim. A cutover that went on after a
         rollback had ended the migration would pass its gate with no journal.
         """
-        record = checked.record
-        if self._found != (record and (record.mode, record.active)):
+        expected = checked.record and (checked.record.mode, checked.record.active)
+        if self._found_mode != expected:
             self.finish(refused="the migration had moved on")
             raise GateError(
                 "Another kvd1 process moved the migration while this one was starting.",
                 "Nothing was lost. `kvd1 status` says what comes next.",
             )
 
-    def defer(self, checkpoint: dict[str, Any] | None) -> None:
-        """A checkpoint that guards no write can ride along with the next request."""
+    def defer(self, checkpoint: Checkpoint | None) -> None:
+        """A checkpoint that goes with no write is sent with the next request, to save one."""
         self.checkpoint, self._unsaved = checkpoint, True
 
     def read(self, reads: Sequence[Statement]) -> list[list[Row]]:
-        return self.commit((), reads) if self._unsaved else self.database.batch(reads)
+        """Also saves a deferred checkpoint."""
+        return self.commit((), reads) if self._unsaved else self._database.batch(reads)
 
     def check(self) -> None:
         """Raises unless this process is still the owner."""
         if self._unsaved:
             self.commit(())
-            return
-        owner = self.database.rows(f"SELECT owner FROM _kvd1_runs WHERE {self._row}")
-        if not owner or owner[0][0] != self._token:
+        elif not self._database.rows(f"SELECT 1 FROM _kvd1_runs WHERE {self._held}"):
             raise TakenOverError
 
     def save(
-        self,
-        checkpoint: dict[str, Any] | None,
-        writes: Sequence[Statement],
-        shrinkable: bool = False,
+        self, checkpoint: Checkpoint | None, writes: Sequence[Statement], shrinkable: bool = False
     ) -> None:
-        """Commit `writes` and the checkpoint together."""
+        """Commits `writes` and the checkpoint together."""
         before = self.checkpoint, self._unsaved
         self.defer(checkpoint)
         try:
@@ -112,52 +118,50 @@ class Run:
     def commit(
         self, writes: Sequence[Statement], reads: Sequence[Statement] = (), shrinkable: bool = False
     ) -> list[list[Row]]:
-        """Returns the results of `reads`."""
+        """Returns the results of `reads`. If `shrinkable`, an overloaded D1 raises ShrinkError."""
 
         def attempt() -> list[list[Row]]:
+            batch = [self.owner_guard(), *writes, *reads, self._advance()]
             try:
-                results = self.database.store.batch(
-                    [self._guard(), *writes, *reads, self._advance()]
-                )
+                results = self._database.store.batch(batch)
             except SqlError as error:
-                if sql.aborted(error.message) == ["owner"]:
+                if sql.aborted(error.message) == [_NOT_THE_OWNER]:
                     raise TakenOverError from error
                 raise
             except TransientError as error:
                 if self._landed():
-                    return self.database.batch(reads)
+                    return self._database.batch(reads)
                 if shrinkable and isinstance(error, OverloadedError):
                     raise ShrinkError from error
                 raise
             self._step += 1
             return results[1 + len(writes) : -1]
 
-        results = self.database.retry(attempt)
+        results = self._database.retry(attempt)
         self._unsaved = False
         return results
 
-    @property
-    def _held(self) -> str:
-        return f"{self._row} AND owner = '{self._token}'"
-
-    def _guard(self) -> Statement:
+    def owner_guard(self) -> Statement:
+        """Aborts the batch unless this process owns the lane, and no later batch has committed."""
         held = f"SELECT 1 FROM _kvd1_runs WHERE {self._row} AND owner = ?1 AND step = 0 + ?2"
-        return Statement(
-            sql.abort(f"SELECT 'owner' WHERE NOT EXISTS ({held})"), (self._token, str(self._step))
-        )
+        guard = sql.abort(f"SELECT '{_NOT_THE_OWNER}' WHERE NOT EXISTS ({held})")
+        return Statement(guard, (self._token, str(self._step)))
 
     def _advance(self) -> Statement:
         return Statement(
-            "UPDATE _kvd1_runs SET step = step + 1, checkpoint = nullif(?1, 'null'),"
+            "UPDATE _kvd1_runs SET step = step + 1, checkpoint = nullif(?1, ''),"
             f" updated_at = unixepoch() WHERE {self._row}",
-            (to_json(self.checkpoint),),
+            (self.checkpoint.stored() if self.checkpoint else "",),
         )
 
     def _landed(self) -> bool:
-        """Whether the batch whose reply was lost has committed. If not, it now never can."""
+        """Whether the batch whose reply was lost has committed.
+
+        If not, the step jumps by two, so that the batch's guard fails if it ever arrives.
+        """
         step = self._step
         fence = f"UPDATE _kvd1_runs SET step = {step + 2} WHERE {self._held} AND step = {step}"
-        _, rows = self.database.batch(
+        _, rows = self._database.batch(
             [Statement(fence), Statement(f"SELECT step FROM _kvd1_runs WHERE {self._held}")]
         )
         if not rows:
@@ -165,14 +169,14 @@ class Run:
         self._step = int(rows[0][0])
         return self._step == step + 1
 
-    def event(self, event: str, **detail: Any) -> Statement:
-        """A line of history, to commit with what it describes."""
-        return Statement(
-            "INSERT INTO _kvd1_history SELECT ?1, coalesce(max(id), 0) + 1, unixepoch(), ?2, ?3"
-            " FROM _kvd1_history WHERE migration = ?1",
-            (self.ledger.name, event, to_json(detail)),
-        )
+    def record_bookmark(self, before: str) -> None:
+        """Notes where Time Travel could restore D1 to, if the store has it."""
+        if bookmark := self._database.store.bookmark():
+            self.commit([history.add(self.name, "bookmark", bookmark=bookmark, before=before)])
+            self.ledger.observer.note(f"D1 Time Travel bookmark before {before}: {bookmark}")
 
-    def finish(self, writes: Sequence[Statement] = (), **detail: Any) -> None:
+    def finish(self, writes: Sequence[Statement] = (), **detail: object) -> None:
+        """`detail` goes into the history."""
+        ended = history.add(self.name, f"{self._command} ended", **detail)
         finished = Statement(f"UPDATE _kvd1_runs SET finished = 1 WHERE {self._row}")
-        self.commit([*writes, self.event(f"{self.command} ended", **detail), finished])
+        self.commit([*writes, ended, finished])

@@ -16,7 +16,7 @@ from kvd1 import limits
 from kvd1.entry import to_json
 from kvd1.errors import StoreError, TransientError, UsageError
 from kvd1.stores.base import Usage
-from kvd1.stores.failures import AccessError, RefusedError, TooLargeError, failure
+from kvd1.stores.failures import AccessError, RefusedError, TooLargeError, UnreachableError, failure
 from kvd1.stores.rate import RateLimit
 
 Headers = dict[str, str]
@@ -114,13 +114,15 @@ class Api:
                 content = _read(response, most_bytes)
         except httpx.HTTPError as error:
             cause = type(error).__name__  # its text can hold the URL, and so a key
-            raise TransientError(f"{store} could not be reached ({cause}).") from None
+            kind = UnreachableError if isinstance(error, httpx.ConnectError) else TransientError
+            raise kind(f"{store} could not be reached ({cause}).") from None
         if self._rate:
             self._rate.heed(*(response.headers.get(name, "") for name in _RATE_HEADERS))
         if response.is_success:
             return content
         failed = _failure(store, response.status_code, content)
         if isinstance(failed, AccessError) and self._refreshed(headers):
+            # Not sent again here, as httpx.Auth would: a write must first repeat its owner check.
             raise TransientError("The login expired and was refreshed.")
         if response.status_code == 429 and type(failed) is TransientError:
             self._wait_out(failed, response.headers.get("Retry-After", ""))

@@ -14,7 +14,7 @@ from kvd1.spec.model import StoreSpec
 from kvd1.stores.api import Api, check_url
 from kvd1.stores.base import D1, KV, Usage
 from kvd1.stores.credentials import bearer, credentials, variable
-from kvd1.stores.failures import AccessError
+from kvd1.stores.failures import AccessError, RefusedError, UnreachableError
 from kvd1.stores.file_kv import FileKV
 from kvd1.stores.gateway import GatewayKV
 from kvd1.stores.rate import RateLimit
@@ -215,7 +215,8 @@ class Connector:
         try:
             items = self.api.call("wrangler dev", "GET", _PATHS[store])["result"]
         except StoreError as error:
-            if "ConnectError" not in error.message and "404" not in error.message:
+            has_no_api = isinstance(error, RefusedError) and error.status == 404
+            if not (has_no_api or isinstance(error, UnreachableError)):
                 return  # a passing fault; the calls that follow are retried
             raise StoreError(
                 f"No `wrangler dev` answers at {self.api.base_url.removesuffix(_LOCAL_API)}.",

@@ -11,7 +11,7 @@ from kvd1 import limits
 from kvd1.entry import Entry, key_refusal, not_json, to_json, to_text
 from kvd1.errors import UsageError
 from kvd1.files import open_text, replacing
-from kvd1.spec.words import suggest
+from kvd1.words import suggest
 
 _FIELDS = ("key", "value", "base64", "metadata", "expiration", "expiration_ttl")
 _HINT = 'A dump is a JSON array of records like {"key": "a", "value": "text"}.'

@@ -11,7 +11,15 @@ from kvd1.errors import (
     TransientError,
 )
 
-_QUOTA = re.compile(r"free tier daily row|free usage limit|limit exceeded for the day", re.I)
+# The Worker's JavaScript is generated with the public patterns, so it must be able to read them.
+TOO_BIG = re.compile(r"TOOBIG|too big|maximum response size", re.I)
+ABOUT_AN_ENTRY = re.compile(  # D1 refused one entry's data, and would take the others
+    r"SQLITE_CONSTRAINT|constraint failed|TOOBIG|too big|datatype mismatch|malformed JSON"
+    r"|JSON path|JSON cannot|integer overflow",
+    re.I,
+)
+KV_NEVER_ACCEPTS = re.compile(r"KV (PUT|DELETE) failed: (400|413|414)|TypeError", re.I)
+QUOTA = re.compile(r"free tier daily row|free usage limit|limit exceeded for the day", re.I)
 _FULL = re.compile(r"maximum DB size|account storage limit|SQLITE_FULL", re.I)
 _OVERLOADED = re.compile(r"overloaded|exceeded timeout|memory limit|CPU time limit", re.I)
 _PASSING = re.compile(
@@ -26,6 +34,10 @@ _THROTTLED_SECONDS = 60  # with no Retry-After, so that the retries outlast a lo
 
 class TooLargeError(OverloadedError):
     """The request or its reply must be split."""
+
+
+class UnreachableError(TransientError):
+    """Nothing accepted the connection."""
 
 
 class NotFoundError(StoreError):
@@ -48,11 +60,9 @@ class RefusedError(StoreError):
 def failure(store: str, status: int, codes: Collection[int], message: str) -> StoreError:
     said = f"{store} answered {status}" + (f": {message.rstrip('.')}." if message else ".")
     # First, because an SQL error can quote the user's own words.
-    if re.search(r"SQLITE_(?!BUSY|FULL)", message):
+    if re.search(r"SQLITE_(?!BUSY|FULL)|maximum response size", message):
         return SqlError(message.removeprefix("D1_ERROR: "))
-    if "maximum response size" in message:  # in SQLite's words, for which a lookup is split
-        return SqlError(f"the result is too big: {message}")
-    if _KV_QUOTA in codes or _QUOTA.search(message):
+    if _KV_QUOTA in codes or QUOTA.search(message):
         return QuotaError(
             f"{store}'s daily quota on the free plan is spent.",
             "After 00:00 UTC, or on the paid plan, run `kvd1 resume` or repeat the command.",

@@ -28,6 +28,10 @@ class Retry:
             reraise=True,
         )(attempt)
 
+    def pause(self, reason: str, seconds: float) -> None:
+        self.observer.waiting(reason, seconds)
+        self.clock.sleep(seconds)
+
     def _wait(self, state: tenacity.RetryCallState) -> float:
         error = state.outcome and state.outcome.exception()
         assert isinstance(error, TransientError)

@@ -13,7 +13,7 @@ from dotenv import dotenv_values
 from kvd1.errors import UsageError
 from kvd1.files import read_config
 from kvd1.spec.load import parse_toml
-from kvd1.spec.words import suggest
+from kvd1.words import suggest
 
 CONFIG_NAMES = ("wrangler.json", "wrangler.jsonc", "wrangler.toml")
 SECTIONS = {"kv": "kv_namespaces", "d1": "d1_databases"}

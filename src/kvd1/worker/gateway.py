@@ -4,25 +4,34 @@ import json
 import secrets
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from kvd1 import limits
 from kvd1.errors import UsageError
 from kvd1.files import write_text
-from kvd1.results import Result
 from kvd1.spec.model import Spec, StoreSpec
 from kvd1.stores.connect import GATEWAY_SECRET, Connector
-from kvd1.worker.wrapper import MARK, source, write_generated
+from kvd1.stores.failures import QUOTA
+from kvd1.worker.wrapper import MARK, source, with_constant, write_generated
 
 _COMPATIBILITY_DATE = "2026-09-01"
 
 
-def write_gateway(spec: Spec, connector: Connector, folder: Path, days: float) -> Result:
+class GatewayWritten(NamedTuple):
+    folder: Path
+    worker: str
+    expires: datetime
+
+
+def write_gateway(spec: Spec, connector: Connector, folder: Path, days: float) -> GatewayWritten:
     expires = datetime.now(UTC) + timedelta(days=days)
     kv, d1 = _binding(connector, "kv", spec.kv), _binding(connector, "d1", spec.d1)
     settings = {
         "kv": connector.gateway_name("kv", spec.kv),
         "d1": connector.gateway_name("d1", spec.d1),
         "expires": int(expires.timestamp() * 1000),
+        "bulkKeys": limits.KV_BULK_GET_KEYS,
+        "quota": QUOTA.pattern,
     }
     name = f"kvd1-gateway-{spec.name}".lower().replace("_", "-").replace(".", "-")[:63].rstrip("-")
     config = {
@@ -38,7 +47,7 @@ def write_gateway(spec: Spec, connector: Connector, folder: Path, days: float) -
     header = (
         f"{MARK}. It can read and write both stores, for whoever has its secret, until {when}.\n\n"
     )
-    code = source("gateway").replace('JSON.parse("SETTINGS")', json.dumps(settings))
+    code = with_constant(source("gateway"), "SETTINGS", settings)
     write_generated(folder / "gateway.js", header + code)
     # Wrangler prefers a wrangler.json in any folder above to a .jsonc or .toml in this one.
     text = json.dumps(config, indent=2)
@@ -48,15 +57,7 @@ def write_gateway(spec: Spec, connector: Connector, folder: Path, days: float) -
         write_text(secret_file, f"{GATEWAY_SECRET}={secrets.token_urlsafe(32)}\n", secret=True)
     if not (folder / ".gitignore").exists():
         write_text(folder / ".gitignore", ".dev.vars\n.wrangler/\n")
-    return Result(
-        "gateway",
-        f"Wrote the gateway to {folder}. It stops serving at {when}.",
-        "In that folder run `wrangler deploy -c wrangler.json --secrets-file .dev.vars`, copy "
-        "the line in .dev.vars "
-        "to the .env beside your spec, and pass --gateway URL. Delete the Worker when you are "
-        "done.",
-        details={"folder": str(folder), "expires": expires.isoformat(), "worker": name},
-    )
+    return GatewayWritten(folder, name, expires)
 
 
 def _binding(connector: Connector, store: str, spec: StoreSpec) -> dict[str, Any]:

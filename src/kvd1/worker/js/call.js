@@ -1,4 +1,5 @@
 import { PLAN } from "./plan.js";
+import { RULES } from "./rules.js";
 
 /**
  * @typedef {[sql: string, ...params: string[]]} Statement
@@ -52,6 +53,22 @@ export async function before(deadline, work) {
   } finally {
     clearTimeout(timer);
   }
+}
+
+/**
+ * @param {import("./rules.js").ErrorKind} kind
+ * @param {unknown} error
+ */
+export function isError(kind, error) {
+  return new RegExp(RULES.errors[kind], "i").test(String(error));
+}
+
+/**
+ * The words with which a guard aborted a batch, or none if it failed for another reason.
+ * @param {unknown} error
+ */
+export function abortedWith(error) {
+  return new RegExp(RULES.guards.pattern).exec(String(error))?.[1].split(":") ?? [];
 }
 
 /**

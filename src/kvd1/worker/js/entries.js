@@ -1,4 +1,5 @@
 import { PLAN } from "./plan.js";
+import { RULES } from "./rules.js";
 
 /**
  * @typedef {import("./plan.js").Family} Family
@@ -6,11 +7,15 @@ import { PLAN } from "./plan.js";
  * @typedef {{ bytes: Uint8Array, metadata: string | null, expiration: number | null }} Entry
  */
 
-export const INTERNAL = "_kvd1:";
 const LONE_SURROGATE = /(\p{Surrogate})/u;
 const encoder = new TextEncoder();
 /** @type {Map<Family, RegExp>} */
 const patterns = new Map();
+
+/** @param {string} key */
+export function isInternal(key) {
+  return key.startsWith(RULES.internalPrefix);
+}
 
 /**
  * The key's family, or null if the key stays in KV.
@@ -18,7 +23,7 @@ const patterns = new Map();
  * @returns {Route | null}
  */
 export function route(key) {
-  for (const family of key.startsWith(INTERNAL) ? [] : PLAN.families) {
+  for (const family of isInternal(key) ? [] : PLAN.families) {
     const parts = partsOf(family, key);
     if (parts) return family.kind === "keep" ? null : { key, family, parts };
   }

@@ -3,6 +3,8 @@
  * @property {string} kv The name under which kvd1 asks for the namespace.
  * @property {string} d1 The name under which kvd1 asks for the database.
  * @property {number} expires Milliseconds since the epoch.
+ * @property {number} bulkKeys The most keys in one bulk read of KV.
+ * @property {string} quota A pattern for KV's message when a daily quota is spent.
  * @typedef {{ KV: KVNamespace, DB: D1Database, KVD1_GATEWAY_SECRET?: string }} Env
  */
 
@@ -10,7 +12,6 @@
 const SETTINGS = JSON.parse("SETTINGS");
 const CONNECTIONS = 6; // a Worker runs no more at once
 const REPLY_BYTES = 4_000_000;
-const BULK_KEYS = 100;
 
 export default {
   /**
@@ -121,8 +122,8 @@ async function readValues(env, { keys, large }) {
   const values = Array.from(keys, () => undefined);
   let held = 0;
   const bulk = large ? [] : [...keys.keys()].filter((index) => !keys[index][1]);
-  for (let start = 0; start < bulk.length && held < REPLY_BYTES; start += BULK_KEYS) {
-    const indexes = bulk.slice(start, start + BULK_KEYS);
+  for (let start = 0; start < bulk.length && held < REPLY_BYTES; start += SETTINGS.bulkKeys) {
+    const indexes = bulk.slice(start, start + SETTINGS.bulkKeys);
     const texts = await env.KV.get(indexes.map((index) => keys[index][0])).catch((error) => {
       if (String(error).includes(" 413 ")) return new Map();
       throw error;
@@ -185,7 +186,7 @@ async function writeEach(items, keyOf, write) {
   await inParallel(items, (item) =>
     write(item).catch((error) => {
       failed.push(keyOf(item));
-      if (String(error).includes("limit exceeded")) quota = error;
+      if (new RegExp(SETTINGS.quota, "i").test(String(error))) quota = error;
     }),
   );
   if (quota) throw quota;

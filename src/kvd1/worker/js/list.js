@@ -2,17 +2,18 @@ import { batch } from "./call.js";
 import {
   compareKeys,
   decode,
-  INTERNAL,
   isAlive,
+  isInternal,
   partsOf,
   route,
   toBase64,
   toBytes,
   toText,
 } from "./entries.js";
-import { currentMode, readsD1 } from "./mode.js";
+import { currentMode } from "./mode.js";
 import { PLAN } from "./plan.js";
-import { checkKeyLength, kvError, LIST_KEYS } from "./validate.js";
+import { RULES } from "./rules.js";
+import { checkKeyLength, kvError } from "./validate.js";
 
 /**
  * @typedef {KVNamespaceListKey<unknown>} Listed
@@ -32,15 +33,16 @@ const MOST_ROUNDS = 20; // then a short page is returned, as KV may do too
  * @returns {Promise<KVNamespaceListResult<unknown>>}
  */
 export async function list(stores, options) {
+  const { listKeys } = RULES.limits;
   const prefix = String(options.prefix ?? "");
-  const limit = (options.limit ?? 0) >= 1 ? Math.trunc(options.limit ?? 0) : LIST_KEYS;
-  if (limit > LIST_KEYS) {
-    const advice = `Please specify an integer less than ${LIST_KEYS}.`;
+  const limit = (options.limit ?? 0) >= 1 ? Math.trunc(options.limit ?? 0) : listKeys;
+  if (limit > listKeys) {
+    const advice = `Please specify an integer less than ${listKeys}.`;
     throw kvError("GET", `400 Invalid key_count_limit of ${limit}. ${advice}`);
   }
   checkKeyLength("GET", prefix);
   const families = PLAN.families.filter((f) => f.kind !== "keep" && overlaps(f.prefix, prefix));
-  const fromD1 = families.length > 0 && readsD1(await currentMode(stores));
+  const fromD1 = families.length > 0 && (await currentMode(stores)).reads === "D1";
   const place = readCursor(options.cursor);
   /** @type {Listed[]} */
   const keys = [];
@@ -134,13 +136,16 @@ function merge(stretches, after, horizon) {
  * @returns {Promise<Stretch & { next?: string }>}
  */
 async function kvPage(kv, prefix, place, fromD1, wanted) {
-  // With keys to skip, a full page saves calls. With none, an exact one moves KV's cursor along.
+  // If some keys will be skipped, a full page saves calls. If none will, a page of just the wanted
+  // size ends where this one does, so KV's next cursor is the place to go on from.
   const skips = fromD1 || (place.after !== "" && !place.kv) || place.behind;
-  const page = await kv.list({ prefix, cursor: place.kv, limit: skips ? LIST_KEYS : wanted });
+  const page = await kv.list({
+    prefix,
+    cursor: place.kv,
+    limit: skips ? RULES.limits.listKeys : wanted,
+  });
   place.behind = fromD1 || page.keys.some(({ name }) => compareKeys(name, place.after) <= 0);
-  const keys = page.keys.filter(
-    ({ name }) => !name.startsWith(INTERNAL) && !(fromD1 && route(name)),
-  );
+  const keys = page.keys.filter(({ name }) => !isInternal(name) && !(fromD1 && route(name)));
   if (page.list_complete) return { keys, upTo: null };
   return { keys, upTo: page.keys.at(-1)?.name ?? "", next: page.cursor };
 }
@@ -166,7 +171,7 @@ async function d1Stretches(d1, families, prefix, after, limit) {
   );
   /** @type {import("./call.js").Statement[]} */
   const queries = ahead.map((family) => [family.sql.list, bounds(family.prefix)]);
-  const results = await batch(d1, [[PLAN.sql.misfit_list, bounds("")], ...queries]);
+  const results = await batch(d1, [[PLAN.sql.listMisfits, bounds("")], ...queries]);
   return results.map((rows, index) => ({
     upTo: rows.length < limit ? null : rows[limit - 1][0],
     keys: rows

@@ -1,4 +1,6 @@
 /**
+ * What this spec's wrapper routes, runs and waits for.
+ *
  * @typedef {object} Family
  * @property {"table" | "query" | "keep"} kind
  * @property {string} prefix The literal that every key begins with.
@@ -23,15 +25,16 @@
  * @property {string} kv The KV binding's name.
  * @property {string} d1 The D1 binding's name.
  * @property {number} origin The mode until `kvd1 start` has run.
+ * @property {string} modeKey Where KV has its copy of the mode.
  * @property {number} modeCacheMs
  * @property {number} deadlineMs
- * @property {number} entryBytes
- * @property {number} chunkBytes
  * @property {Family[]} families
- * @property {Record<string, string>} sql Statements on the control tables.
- * @property {string[]} journal
- * @property {string[]} refreshAnswers
- * @property {string[]} controlTables
+ * @property {Record<OneStatement, string> & Record<Statements, string[]>} sql On control tables.
+ *
+ * @typedef {"mode" | "checkIn" | "beginOwnWrites" | "endOwnWrites" | "stampGuard" | "waiting"
+ *   | "markPushed" | "pruneJournal" | "readMisfits" | "listMisfits" | "addMisfit" | "deleteMisfits"
+ *   | "purgeMisfits" | "acquireLease" | "renewLease" | "releaseLease" | "readAnswers"} OneStatement
+ * @typedef {"recordWrite" | "refreshAnswers" | "createControlTables"} Statements
  */
 
 /** @type {Plan} */

@@ -1,16 +1,16 @@
-import { batch, before, report } from "./call.js";
+import { abortedWith, batch, before, isError, report } from "./call.js";
 import { decode, isAlive, joinBytes, toBase64, toBytes, toHex, toText } from "./entries.js";
 import { PLAN } from "./plan.js";
+import { RULES } from "./rules.js";
 
 /**
  * @typedef {import("./entries.js").Route} Route
  * @typedef {import("./entries.js").Entry} Entry
  * @typedef {import("./call.js").Statement} Statement
- * @typedef {{ began: number, dirty: boolean }} Write
+ * @typedef {{ began: number, dirty: number }} Write
  */
 
-const ABOUT_THE_ENTRY =
-  /CONSTRAINT|constraint failed|TOOBIG|too big|datatype mismatch|malformed JSON|JSON path|JSON cannot|integer overflow/;
+const STAMP_TRIES = 40;
 
 /**
  * Each key's live entry, or an Error if its rows make none. A misfit comes before rows.
@@ -25,11 +25,11 @@ export async function readEntries(d1, routes, kept = false) {
   for (const family of new Set(routes.map((found) => found.family))) {
     const members = routes.filter((found) => found.family === family);
     if (family.kind === "table") lookups.push([members, [family.sql.read, packKeys(members)]]);
-    else if (kept) lookups.push([members, [PLAN.sql.answer_read, keys]]);
+    else if (kept) lookups.push([members, [PLAN.sql.readAnswers, keys]]);
     else for (const one of members) lookups.push([[one], [family.sql.read, packKeys([one])]]);
   }
   const statements = lookups.map(([, statement]) => statement);
-  const [chunks, ...results] = await batch(d1, [[PLAN.sql.misfit_read, keys], ...statements]);
+  const [chunks, ...results] = await batch(d1, [[PLAN.sql.readMisfits, keys], ...statements]);
   /** @type {Map<string, Entry | Error>} */
   const entries = new Map();
   for (const [index, rows] of results.entries()) {
@@ -73,20 +73,20 @@ export async function writeEntry(d1, found, entry, write) {
   const { key, family, parts } = found;
   const keys = packKeys([found]);
   /** @type {Statement} */
-  const forgetMisfit = [PLAN.sql.misfit_delete, JSON.stringify([key])];
+  const forgetMisfit = [PLAN.sql.deleteMisfits, JSON.stringify([key])];
   if (entry === null)
-    return commit(d1, key, [...each(family.sql.delete, keys), forgetMisfit], write);
+    return deleteEntry(d1, key, [...each(family.sql.delete, keys), forgetMisfit], write);
 
-  let reason = `value\tis over ${PLAN.entryBytes.toLocaleString("en")} bytes encoded, too large for a D1 row`;
-  if (entry.bytes.length <= PLAN.entryBytes) {
+  let reason = RULES.tooLarge;
+  if (entry.bytes.length <= RULES.limits.entryBytes) {
     const value = family.blob ? toHex(entry.bytes) : toText(entry.bytes);
     const packed = JSON.stringify([[0, key, parts, value, entry.metadata, entry.expiration]]);
     try {
-      if (toBytes(packed).length <= PLAN.entryBytes) {
+      if (toBytes(packed).length <= RULES.limits.entryBytes) {
         return await commit(d1, key, [forgetMisfit, ...each(family.sql.write, packed)], write);
       }
     } catch (error) {
-      if (!ABOUT_THE_ENTRY.test(String(error))) throw error;
+      if (!isError("aboutAnEntry", error)) throw error;
       reason = reasonFor(String(error));
     }
   }
@@ -96,6 +96,17 @@ export async function writeEntry(d1, found, entry, write) {
   ).catch((error) => report("could not create the misfit triggers", error));
   const statements = [...each(family.sql.evict, keys), forgetMisfit, ...misfit(key, entry, reason)];
   return commit(d1, key, statements, write);
+}
+
+/**
+ * A delete is journalled as a put is, or a sweep that read the old value would bring the key back.
+ * @param {D1Database} d1
+ * @param {string} key
+ * @param {Statement[]} deletes
+ * @param {Write} write
+ */
+function deleteEntry(d1, key, deletes, write) {
+  return commit(d1, key, deletes, write);
 }
 
 /**
@@ -109,8 +120,8 @@ export function each(statements, ...params) {
 
 /** @param {string} error */
 function reasonFor(error) {
-  const said = /kvd1:misfit:([0-9A-F]+):/.exec(error);
-  if (said) return toText(decode(said[1], "hex")) ?? "value\tdoes not fit";
+  const [guard, said] = abortedWith(error);
+  if (guard === RULES.guards.unfit) return toText(decode(said, "hex")) ?? "value\tdoes not fit";
   if (error.includes("JSON path")) return "row\twould be altered or hidden by its table";
   return `row\twas refused by D1: ${error.replace(/^.*D1_ERROR: |:? SQLITE_.*$/gs, "")}`;
 }
@@ -122,14 +133,14 @@ function reasonFor(error) {
  * @returns {Statement[]}
  */
 function misfit(key, { bytes, metadata, expiration }, reason) {
-  const text = bytes.length <= PLAN.chunkBytes ? toText(bytes) : null;
+  const text = bytes.length <= RULES.limits.chunkBytes ? toText(bytes) : null;
   const chunks = text === null ? [] : [text];
-  for (let at = 0; text === null && at < bytes.length; at += PLAN.chunkBytes) {
-    chunks.push(toBase64(bytes.subarray(at, at + PLAN.chunkBytes)));
+  for (let at = 0; text === null && at < bytes.length; at += RULES.limits.chunkBytes) {
+    chunks.push(toBase64(bytes.subarray(at, at + RULES.limits.chunkBytes)));
   }
   const described = [text === null ? "base64" : "text", metadata, expiration, reason];
   return chunks.map((chunk, n) => [
-    PLAN.sql.misfit_add,
+    PLAN.sql.addMisfit,
     JSON.stringify([key, n, ...described]),
     chunk,
   ]);
@@ -146,22 +157,22 @@ function misfit(key, { bytes, metadata, expiration }, reason) {
 async function commit(d1, key, statements, { began, dirty }) {
   let stamp = began;
   for (let attempt = 1; ; attempt++) {
-    const stamped = JSON.stringify([key, stamp, Number(dirty)]);
+    const stamped = JSON.stringify([key, stamp, dirty]);
     try {
       await before(began + PLAN.deadlineMs, () =>
         batch(d1, [
-          [PLAN.sql.stamp_guard, stamped],
-          [PLAN.sql.own, JSON.stringify([key])],
+          [PLAN.sql.stampGuard, stamped],
+          [PLAN.sql.beginOwnWrites, JSON.stringify([key])],
           ...statements,
-          ...each(PLAN.journal, stamped),
+          ...each(PLAN.sql.recordWrite, stamped),
         ]),
       );
       return;
     } catch (error) {
-      const newer = /kvd1:stamp:(\d+)/.exec(String(error));
-      if (!newer) throw error;
-      if (attempt === 40) throw new Error("kvd1: too many writes are racing for one key.");
-      stamp = Math.max(Date.now(), Number(newer[1]));
+      const [guard, newer] = abortedWith(error);
+      if (guard !== RULES.guards.olderStamp) throw error;
+      if (attempt === STAMP_TRIES) throw new Error("kvd1: too many writes are racing for one key.");
+      stamp = Math.max(Date.now(), Number(newer));
     }
   }
 }

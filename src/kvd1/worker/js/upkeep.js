@@ -1,13 +1,11 @@
-import { batch, before, report, storesOf } from "./call.js";
+import { batch, before, isError, report, storesOf } from "./call.js";
 import { route } from "./entries.js";
-import { currentMode, KV } from "./mode.js";
+import { currentMode } from "./mode.js";
 import { PLAN } from "./plan.js";
 import { each, packKeys, readEntries } from "./rows.js";
-import { SHORTEST_TTL } from "./validate.js";
+import { RULES } from "./rules.js";
 
 const RELAY_KEYS = 50; // per renewal of the lease
-const REQUEST_SECONDS = 15; // so that an expiration is still far enough off when it reaches KV
-const NEVER_ACCEPTED = /KV (PUT|DELETE) failed: (400|413|414)|TypeError/;
 
 /**
  * Deletes expired rows, which reads already ignore. Call it from a cron trigger.
@@ -18,7 +16,8 @@ const NEVER_ACCEPTED = /KV (PUT|DELETE) failed: (400|413|414)|TypeError/;
 export async function purge(env, { limit = 1000 } = {}) {
   const stores = storesOf(env);
   let purged = 0;
-  if ((await currentMode(stores)) === KV) return { purged };
+  const { writes, mirror } = await currentMode(stores);
+  if (![...writes, mirror].includes("D1")) return { purged };
   for (const family of PLAN.families) {
     if (!family.sql.expired) continue;
     const [rows] = await batch(stores.d1, [[family.sql.expired, String(limit)]]);
@@ -27,13 +26,13 @@ export async function purge(env, { limit = 1000 } = {}) {
       .filter((r) => r.family === family);
     if (routes.length === 0) continue;
     await batch(stores.d1, [
-      [PLAN.sql.own, JSON.stringify(routes.map(({ key }) => key))],
+      [PLAN.sql.beginOwnWrites, JSON.stringify(routes.map(({ key }) => key))],
       ...each(family.sql.purge, packKeys(routes)), // checks the expiration again
-      [PLAN.sql.disown],
+      [PLAN.sql.endOwnWrites],
     ]);
     purged += routes.length;
   }
-  const [misfits] = await batch(stores.d1, [[PLAN.sql.misfit_purge]]);
+  const [misfits] = await batch(stores.d1, [[PLAN.sql.purgeMisfits]]);
   return { purged: purged + new Set(misfits.flat()).size };
 }
 
@@ -48,23 +47,24 @@ export async function relay(env, { limit = 500 } = {}) {
   const { kv, d1 } = storesOf(env);
   const token = crypto.randomUUID();
   const done = { pushed: 0, failed: 0, busy: false };
-  const [[lease]] = await batch(d1, [[PLAN.sql.relay_acquire, token]]).catch((error) => {
-    if (String(error).includes("no such table: _kvd1_modes")) return [[]];
+  const [[lease]] = await batch(d1, [[PLAN.sql.acquireLease, token]]).catch((error) => {
+    if (isError("noControlTables", error)) return [[]];
     throw error;
   });
   if (!lease) return { ...done, busy: true };
-  if (lease[0] && PLAN.refreshAnswers.length > 0) await batch(d1, each(PLAN.refreshAnswers));
+  if (lease[0] && PLAN.sql.refreshAnswers.length > 0)
+    await batch(d1, each(PLAN.sql.refreshAnswers));
   let after = "";
   for (let left = limit; left > 0; left -= RELAY_KEYS) {
     const size = Math.min(left, RELAY_KEYS);
-    const [dirty] = await batch(d1, [[PLAN.sql.dirty, after, String(size)]]);
+    const [dirty] = await batch(d1, [[PLAN.sql.waiting, after, String(size)]]);
     if (dirty.length === 0) break;
     const entries = await readDirty(
       d1,
       dirty.flatMap(([key]) => route(key) ?? []),
     );
     const deadline = Date.now() + PLAN.deadlineMs;
-    const [[held]] = await batch(d1, [[PLAN.sql.relay_renew, token]]);
+    const [[held]] = await batch(d1, [[PLAN.sql.renewLease, token]]);
     if (!held) return { ...done, busy: true };
     const outcomes = await Promise.all(
       dirty.map(([key]) => push(kv, key, entries.get(key), deadline)),
@@ -72,8 +72,8 @@ export async function relay(env, { limit = 500 } = {}) {
     const having = (/** @type {string} */ outcome) =>
       dirty.filter((_, n) => outcomes[n] === outcome);
     await batch(d1, [
-      [PLAN.sql.relay_clear, JSON.stringify(having("pushed")), "0"],
-      [PLAN.sql.relay_clear, JSON.stringify(having("stuck")), "2"],
+      [PLAN.sql.markPushed, JSON.stringify(having("pushed")), String(RULES.dirty.clean)],
+      [PLAN.sql.markPushed, JSON.stringify(having("stuck")), String(RULES.dirty.stuck)],
     ]);
     done.pushed += having("pushed").length;
     done.failed += dirty.length - having("pushed").length;
@@ -82,7 +82,7 @@ export async function relay(env, { limit = 500 } = {}) {
     if (dirty.length < size) break;
     after = dirty[size - 1][0];
   }
-  await batch(d1, [[PLAN.sql.relay_prune], [PLAN.sql.relay_release, token]]);
+  await batch(d1, [[PLAN.sql.pruneJournal], [PLAN.sql.releaseLease, token]]);
   return done;
 }
 
@@ -96,7 +96,7 @@ async function readDirty(d1, routes) {
   try {
     return await readEntries(d1, routes, true);
   } catch (error) {
-    if (!/TOOBIG|too big/.test(String(error))) throw error;
+    if (!isError("tooBig", error)) throw error;
     if (routes.length === 1) return new Map([[routes[0].key, new Error("too large to rebuild")]]);
     const halves = [routes.slice(0, routes.length >> 1), routes.slice(routes.length >> 1)];
     return new Map([...(await readDirty(d1, halves[0])), ...(await readDirty(d1, halves[1]))]);
@@ -115,7 +115,7 @@ async function push(kv, key, entry, deadline) {
     if (entry instanceof Error) throw entry;
     await before(deadline, async () => {
       if (!entry) return kv.delete(key);
-      const earliest = Math.floor(Date.now() / 1000) + SHORTEST_TTL + REQUEST_SECONDS;
+      const earliest = Math.floor(Date.now() / 1000) + RULES.limits.shortestLife;
       return kv.put(key, entry.bytes, {
         ...(entry.metadata === null ? {} : { metadata: JSON.parse(entry.metadata) }),
         ...(entry.expiration === null ? {} : { expiration: Math.max(entry.expiration, earliest) }),
@@ -124,6 +124,6 @@ async function push(kv, key, entry, deadline) {
     return "pushed";
   } catch (error) {
     report("the relay could not push a key", error);
-    return entry instanceof Error || NEVER_ACCEPTED.test(String(error)) ? "stuck" : "failed";
+    return entry instanceof Error || isError("kvNeverAccepts", error) ? "stuck" : "failed";
   }
 }

@@ -1,13 +1,7 @@
 import { isWellFormed, joinBytes, toBytes } from "./entries.js";
+import { RULES } from "./rules.js";
 
 // KV's own checks, in its own words, for the modes in which KV is not asked first.
-
-export const SHORTEST_TTL = 60;
-const KEY_BYTES = 512;
-const VALUE_BYTES = 25 * 1024 * 1024;
-const METADATA_BYTES = 1024;
-const BULK_KEYS = 100;
-export const LIST_KEYS = 1000;
 
 /**
  * @param {string} operation
@@ -22,9 +16,10 @@ export function kvError(operation, said) {
  * @param {string} key
  */
 export function checkKeyLength(operation, key) {
+  const { keyBytes } = RULES.limits;
   const size = toBytes(key).length;
-  if (size > KEY_BYTES) {
-    const said = `414 UTF-8 encoded length of ${size} exceeds key length limit of ${KEY_BYTES}.`;
+  if (size > keyBytes) {
+    const said = `414 UTF-8 encoded length of ${size} exceeds key length limit of ${keyBytes}.`;
     throw kvError(operation, said);
   }
 }
@@ -45,11 +40,12 @@ export function checkKey(operation, key) {
  * @param {string} type
  */
 export function checkBulk(keys, type) {
+  const { bulkKeys } = RULES.limits;
   const refuse = (/** @type {string} */ said) => kvError("GET_BULK", `400 ${said}`);
   if (type !== "text" && type !== "json") {
     throw refuse(`"${type}" is not a valid type. Use "json" or "text"`);
   }
-  if (keys.length > BULK_KEYS) throw refuse(`You can request a maximum of ${BULK_KEYS} keys`);
+  if (keys.length > bulkKeys) throw refuse(`You can request a maximum of ${bulkKeys} keys`);
   for (const key of keys) {
     if (key === "") throw refuse("Key names must not be empty");
     if (key === "." || key === "..")
@@ -63,8 +59,10 @@ export function checkBulk(keys, type) {
  * @param {number | undefined} seconds
  */
 export function checkCacheTtl(operation, seconds) {
-  if (seconds !== undefined && seconds < 30) {
-    throw kvError(operation, `400 Invalid cache_ttl of ${seconds}. Cache TTL must be at least 30.`);
+  const { shortestCacheTtl } = RULES.limits;
+  if (seconds !== undefined && seconds < shortestCacheTtl) {
+    const advice = `Cache TTL must be at least ${shortestCacheTtl}.`;
+    throw kvError(operation, `400 Invalid cache_ttl of ${seconds}. ${advice}`);
   }
 }
 
@@ -73,7 +71,7 @@ export function checkCacheTtl(operation, seconds) {
  * @param {unknown} value
  * @returns {Promise<Uint8Array>}
  */
-export async function valueBytes(value) {
+export async function bytesOf(value) {
   if (typeof value !== "object" || value === null) return toBytes(String(value));
   if (value instanceof ArrayBuffer) return new Uint8Array(value.slice(0));
   if (ArrayBuffer.isView(value)) {
@@ -90,9 +88,9 @@ export async function valueBytes(value) {
     if (!(piece instanceof ArrayBuffer || ArrayBuffer.isView(piece))) {
       throw new TypeError("This ReadableStream did not return bytes.");
     }
-    pieces.push(await valueBytes(piece));
+    pieces.push(await bytesOf(piece));
     size += piece.byteLength;
-    if (size > VALUE_BYTES) break;
+    if (size > RULES.limits.valueBytes) break;
   }
   return joinBytes(pieces);
 }
@@ -108,35 +106,37 @@ export function toEntry(bytes, options) {
       "Failed to execute 'put' on 'KvNamespace': parameter 3 is not of type 'PutOptions'.",
     );
   }
+  const { metadataBytes, valueBytes } = RULES.limits;
   const expiration = expirationOf(options);
   const metadata = options.metadata == null ? null : (JSON.stringify(options.metadata) ?? null);
   const size = toBytes(metadata ?? "").length;
-  if (size > METADATA_BYTES) {
-    throw kvError("PUT", `413 Metadata length of ${size} exceeds limit of ${METADATA_BYTES}.`);
+  if (size > metadataBytes) {
+    throw kvError("PUT", `413 Metadata length of ${size} exceeds limit of ${metadataBytes}.`);
   }
-  if (bytes.length > VALUE_BYTES) {
-    throw kvError("PUT", `413 Value length of ${bytes.length} exceeds limit of ${VALUE_BYTES}.`);
+  if (bytes.length > valueBytes) {
+    throw kvError("PUT", `413 Value length of ${bytes.length} exceeds limit of ${valueBytes}.`);
   }
   return { bytes, metadata, expiration };
 }
 
 /** @param {KVNamespacePutOptions} options */
 function expirationOf(options) {
+  const { shortestTtl } = RULES.limits;
   const [expiration, ttl] = [toInt32(options.expiration), toInt32(options.expirationTtl)];
   const now = Math.floor(Date.now() / 1000);
   const refuse = (/** @type {string} */ said) => kvError("PUT", `400 Invalid ${said}`);
   if (ttl !== null) {
     if (ttl <= 0) throw refuse(`expiration_ttl of ${ttl}. Please specify integer greater than 0.`);
-    if (ttl < SHORTEST_TTL) {
-      throw refuse(`expiration_ttl of ${ttl}. Expiration TTL must be at least ${SHORTEST_TTL}.`);
+    if (ttl < shortestTtl) {
+      throw refuse(`expiration_ttl of ${ttl}. Expiration TTL must be at least ${shortestTtl}.`);
     }
     return now + ttl;
   }
-  if (expiration !== null && expiration < now + SHORTEST_TTL) {
+  if (expiration !== null && expiration < now + shortestTtl) {
     const advice =
       expiration <= now
         ? "Please specify integer greater than the current number of seconds since the UNIX epoch."
-        : `Expiration times must be at least ${SHORTEST_TTL} seconds in the future.`;
+        : `Expiration times must be at least ${shortestTtl} seconds in the future.`;
     throw refuse(`expiration of ${expiration}. ${advice}`);
   }
   return expiration;

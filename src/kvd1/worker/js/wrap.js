@@ -1,10 +1,11 @@
 import { before, report, storesOf } from "./call.js";
-import { INTERNAL, route } from "./entries.js";
+import { isInternal, route } from "./entries.js";
 import { list } from "./list.js";
-import { currentMode, D1_MIRROR, KV, KV_MIRROR, readsD1, UNWRAPPED, unwrapped } from "./mode.js";
+import { currentMode, UNWRAPPED, unwrapped } from "./mode.js";
 import { PLAN } from "./plan.js";
 import { readEntries, writeEntry } from "./rows.js";
-import { checkBulk, checkCacheTtl, checkKey, kvError, toEntry, valueBytes } from "./validate.js";
+import { RULES } from "./rules.js";
+import { bytesOf, checkBulk, checkCacheTtl, checkKey, kvError, toEntry } from "./validate.js";
 
 /**
  * @typedef {import("./call.js").Stores} Stores
@@ -50,12 +51,12 @@ function typeOf(how) {
 async function getOne(stores, method, key, how) {
   const found = route(key);
   let entry;
-  if (found && readsD1(await currentMode(stores))) {
+  if (found && (await currentMode(stores)).reads === "D1") {
     checkKey("GET", key);
     checkCacheTtl("GET", how?.cacheTtl);
     entry = (await readEntries(stores.d1, [found])).get(key);
     if (entry instanceof Error) throw entry;
-  } else if (!key.startsWith(INTERNAL)) {
+  } else if (!isInternal(key)) {
     return /** @type {any} */ (stores.kv)[method](key, how);
   }
   const value = entry ? asType(entry.bytes, typeOf(how)) : null;
@@ -89,10 +90,10 @@ async function getMany(stores, method, keys, how) {
   const routes = [...new Set(keys)].flatMap((key) => route(key) ?? []);
   const fromKv = async (/** @type {string[]} */ names) => {
     const values = await /** @type {any} */ (stores.kv)[method](names, how);
-    for (const name of names) if (name.startsWith(INTERNAL)) values.set(name, null);
+    for (const name of names) if (isInternal(name)) values.set(name, null);
     return values;
   };
-  if (routes.length === 0 || !readsD1(await currentMode(stores))) return fromKv(keys);
+  if (routes.length === 0 || (await currentMode(stores)).reads === "KV") return fromKv(keys);
   const type = typeOf(how);
   checkBulk(keys, type);
   checkCacheTtl("GET_BULK", how?.cacheTtl);
@@ -138,7 +139,7 @@ async function put(stores, key, value, how) {
   const found = route(writable(key));
   if (!found) return stores.kv.put(key, value, how);
   checkKey("PUT", key);
-  const bytes = await valueBytes(value); // before the clock starts: an upload can be slow
+  const bytes = await bytesOf(value); // before the clock starts: an upload can be slow
   const entry = toEntry(bytes, how);
   const options = {
     ...how,
@@ -163,8 +164,8 @@ async function remove(stores, key) {
  * @param {string} key
  */
 function writable(key) {
-  if (key.startsWith(INTERNAL))
-    throw new TypeError(`Keys that begin with ${INTERNAL} are reserved.`);
+  if (isInternal(key))
+    throw new TypeError(`Keys that begin with ${RULES.internalPrefix} are reserved.`);
   return key;
 }
 
@@ -176,20 +177,18 @@ function writable(key) {
  */
 async function write(stores, found, entry, writeKv) {
   const began = Date.now();
-  const mode = await currentMode(stores);
-  const toKv = () => before(began + PLAN.deadlineMs, writeKv);
-  // An index key follows from the tables, so D1 has nothing to store for it.
-  const toD1 = async () =>
-    found.family.kind === "query" ||
-    writeEntry(stores.d1, found, entry, { began, dirty: mode >= D1_MIRROR });
-  if (mode < D1_MIRROR) {
-    await toKv();
-    if (mode === KV_MIRROR)
-      await toD1().catch((error) => report("a mirror write to D1 failed", error));
-    else if (mode !== KV) await toD1();
-    return;
-  }
-  await toD1();
-  if (mode === D1_MIRROR)
-    await toKv().catch((error) => report("a mirror write to KV failed", error));
+  const { writes, mirror } = await currentMode(stores);
+  // Where D1 is the record, KV may never get this write, so the journal marks it for a push.
+  const dirty = writes[0] === "D1" ? RULES.dirty.waiting : RULES.dirty.clean;
+  const writeTo = {
+    KV: () => before(began + PLAN.deadlineMs, writeKv),
+    D1: async () => {
+      // A query family's keys follow from the tables, so D1 has nothing to store for them.
+      if (found.family.kind === "table")
+        await writeEntry(stores.d1, found, entry, { began, dirty });
+    },
+  };
+  for (const store of writes) await writeTo[store]();
+  if (mirror)
+    await writeTo[mirror]().catch((error) => report(`a mirror write to ${mirror} failed`, error));
 }

@@ -1,0 +1,74 @@
+"""`cutover`: lets the new store serve, and keeps the old one current."""
+
+from dataclasses import dataclass
+
+from kvd1.commands.next_step import Standing, standing
+from kvd1.commands.readiness import Readiness, readiness, require_same_migration
+from kvd1.engine.engine import Engine
+from kvd1.errors import GateError
+from kvd1.mapping.compiled import Mapping
+from kvd1.protocol.ladder import COURSES, Step, mode_of, steps
+from kvd1.protocol.modes import Mode
+from kvd1.protocol.relay import relay_once
+from kvd1.protocol.waits import Waits, settle_seconds
+from kvd1.protocol.walk import Walk
+from kvd1.spec.model import Spec
+from kvd1.state.current import read_state
+from kvd1.state.ledger import Ledger
+from kvd1.state.options import Accept, Accepted, CutoverOptions, parse_accepted
+from kvd1.state.run import claim
+
+
+@dataclass(frozen=True)
+class Preview:
+    """The checks and steps of a cutover."""
+
+    readiness: Readiness
+    steps: list[Step]
+    settle_seconds: float
+
+
+class NotReadyError(GateError):
+    """`reports` adds each requirement that is not met."""
+
+    def __init__(self, found: Readiness) -> None:
+        super().__init__("Cutover refused.", "`kvd1 cutover --dry-run` lists every check.")
+        self.readiness = found
+
+
+def preview(spec: Spec, mapping: Mapping, ledger: Ledger, accepted: Accepted) -> Preview:
+    state, course = read_state(ledger), COURSES[spec.to]
+    if state.live:
+        require_same_migration(spec, mapping, state.live)
+    mode = mode_of(state, spec.to)
+    return Preview(
+        readiness(spec, mapping, ledger, state, accepted),
+        steps(mode, course.cutover) if mode != course.finish else [],
+        settle_seconds(spec.timing),
+    )
+
+
+def cutover(
+    spec: Spec, ledger: Ledger, engine: Engine, waits: Waits, accepted: Accepted
+) -> Standing:
+    state, course, mapping = read_state(ledger), COURSES[spec.to], engine.mapping
+    mode = mode_of(state, spec.to)
+    is_past = mode == course.finish and mode != course.cutover
+    if state.record and (is_past or (mode == course.cutover and state.record.settled)):
+        return standing(spec, mapping, ledger, moved=False)
+    if state.live:
+        require_same_migration(spec, mapping, state.live)
+    if course.is_before_cutover(mode):
+        found = readiness(spec, mapping, ledger, state, accepted)
+        if found.unmet:
+            raise NotReadyError(found)
+    elif not isinstance(state.unfinished_move, CutoverOptions):
+        # It turns an interrupted rollback round. Whatever a sweep finds then, it should repair.
+        accepted = parse_accepted([*accepted, Accept.BYPASS])
+    run = claim(ledger, CutoverOptions(accept=accepted), mapping.fingerprint, state)
+    walk = Walk(engine, run, waits, mode)
+    walk.to(course.cutover, accepted, retreat=course.start)
+    walk.finish()
+    if course.cutover is Mode.CACHE:
+        relay_once(engine, ledger, waits)  # for what was written while the mode settled
+    return standing(spec, mapping, ledger, moved=True)

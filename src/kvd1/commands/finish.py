@@ -1,0 +1,40 @@
+"""`finish`: stops writing the old store."""
+
+from kvd1.commands.next_step import OutOfTurnError, Standing, next_step, standing
+from kvd1.commands.readiness import require_same_migration
+from kvd1.engine.engine import Engine
+from kvd1.errors import GateError
+from kvd1.protocol.ladder import COURSES, mode_of
+from kvd1.protocol.modes import Mode
+from kvd1.protocol.waits import Waits
+from kvd1.protocol.walk import Walk
+from kvd1.spec.model import Spec
+from kvd1.state import record
+from kvd1.state.current import read_state
+from kvd1.state.ledger import Ledger
+from kvd1.state.options import FinishOptions
+from kvd1.state.run import claim
+
+
+def finish(spec: Spec, ledger: Ledger, engine: Engine, waits: Waits) -> Standing:
+    state, course, mapping = read_state(ledger), COURSES[spec.to], engine.mapping
+    mode = mode_of(state, spec.to)
+    # A cache stays live for good, because its relay needs the journal.
+    if mode == course.finish and state.record and (mode is Mode.CACHE or not state.live):
+        return standing(spec, mapping, ledger, moved=False)
+    if state.live is None:
+        raise GateError(
+            "No live migration is under way.", "Only one that `kvd1 start` began needs finishing."
+        )
+    if mode not in (course.cutover, course.finish):
+        raise OutOfTurnError(
+            f"The migration is in mode {mode.label}, and has not been cut over.",
+            next_step(spec, mapping, ledger, state),
+        )
+    require_same_migration(spec, mapping, state.live)
+    run = claim(ledger, FinishOptions(), mapping.fingerprint, state)
+    run.record_bookmark("the finish")
+    walk = Walk(engine, run, waits, mode)
+    walk.to(course.finish)
+    walk.finish([record.deactivate(spec.name)])
+    return standing(spec, mapping, ledger, moved=True)

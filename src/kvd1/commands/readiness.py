@@ -1,0 +1,126 @@
+"""The checks that `cutover` makes before it moves anything."""
+
+from collections import Counter
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple
+
+from kvd1.direction import Direction
+from kvd1.errors import GateError
+from kvd1.mapping.compiled import Mapping
+from kvd1.outcomes import DIFFERENCES, Outcome, how_many, totals
+from kvd1.protocol.waits import settle_seconds
+from kvd1.spec.model import Spec
+from kvd1.state import check_ins, misfits
+from kvd1.state.checkpoint import Checkpoint
+from kvd1.state.current import State
+from kvd1.state.ledger import Ledger
+from kvd1.state.options import Accept, Accepted, VerifyOptions
+from kvd1.state.record import ModeRecord
+
+
+class Requirement(StrEnum):
+    BACKFILL = "backfill"
+    VERIFY = "verify"
+    WRAPPER = "wrapper"
+    BYPASS = "bypass"
+    REJECTS = "rejects"
+    UNMATCHED = "unmatched"
+
+
+class Seen(Enum):
+    """Which wrappers have checked in: one of this spec, or others."""
+
+    NONE = auto()
+    ONLY_OTHERS = auto()
+    OTHERS_STILL_RUNNING = auto()
+    ONLY_OURS = auto()
+
+
+class Wrappers(NamedTuple):
+    seen: Seen
+    seconds_ago: float = 0  # since ours checked in
+
+
+@dataclass(frozen=True)
+class Readiness:
+    direction: Direction
+    backfilled: bool
+    verified: Counter[str] | None  # the counts of a verify that vouches for this backfill
+    wrappers: Wrappers
+    obstacles: dict[Accept, int]  # how many keys there are of each kind that can be accepted
+    accepted: Accepted
+
+    def meets(self, requirement: Requirement) -> bool:
+        match requirement:
+            case Requirement.BACKFILL:
+                return self.backfilled
+            case Requirement.VERIFY:
+                return self.verified is not None and not how_many(self.verified, DIFFERENCES)
+            case Requirement.WRAPPER:
+                return self.wrappers.seen is Seen.ONLY_OURS
+        return not self.obstacles[Accept(requirement)] or Accept(requirement) in self.accepted
+
+    @property
+    def unmet(self) -> list[Requirement]:
+        return [requirement for requirement in Requirement if not self.meets(requirement)]
+
+
+def readiness(
+    spec: Spec, mapping: Mapping, ledger: Ledger, state: State, accepted: Accepted = ()
+) -> Readiness:
+    verified = latest_verify(mapping, state)
+    counts = totals(verified.counts if verified else {})
+    held_raw = misfits.count_unexpired(ledger) if spec.direction is Direction.TO_D1 else 0
+    return Readiness(
+        direction=spec.direction,
+        backfilled=state.live is not None and state.live.backfill_seq is not None,
+        verified=counts if verified else None,
+        wrappers=running_wrappers(spec, mapping, ledger),
+        obstacles={
+            Accept.BYPASS: verified.facts.bypassed if verified else 0,
+            Accept.REJECTS: max(counts[Outcome.REJECTED], held_raw),
+            Accept.UNMATCHED: counts[Outcome.UNMATCHED],
+        },
+        accepted=accepted,
+    )
+
+
+def latest_verify(mapping: Mapping, state: State) -> Checkpoint | None:
+    """The last verify, if it finished, and was of this mapping and the latest backfill."""
+    run, record = state.verify, state.live
+    if not (run and run.finished and record and record.backfill_seq is not None):
+        return None
+    of_this_mapping = run.fingerprint == record.fingerprint == mapping.fingerprint
+    backfill = run.options.backfill if isinstance(run.options, VerifyOptions) else None
+    return run.checkpoint if of_this_mapping and backfill == record.backfills else None
+
+
+def running_wrappers(spec: Spec, mapping: Mapping, ledger: Ledger) -> Wrappers:
+    ages = check_ins.ages(ledger)
+    ours = ages.pop(check_ins.wrapper_id(mapping.fingerprint, spec.timing), None)
+    if ours is None:
+        return Wrappers(Seen.ONLY_OTHERS if ages else Seen.NONE)
+    # Another is taken for gone once it has been silent for a settle, and for longer than ours.
+    if any(age < max(ours, settle_seconds(spec.timing)) for age in ages.values()):
+        return Wrappers(Seen.OTHERS_STILL_RUNNING, ours)
+    return Wrappers(Seen.ONLY_OURS, ours)
+
+
+def require_same_direction(spec: Spec, record: ModeRecord) -> None:
+    if record.to != spec.to:
+        raise GateError(
+            f'The spec says to = "{spec.to}", but a migration to "{record.to}" is under way.',
+            "Restore `to`, and finish or roll back that migration first.",
+        )
+
+
+def require_same_migration(spec: Spec, mapping: Mapping, record: ModeRecord) -> None:
+    require_same_direction(spec, record)
+    if record.fingerprint != mapping.fingerprint:
+        raise GateError(
+            f"The spec's mapping ({mapping.fingerprint}) "
+            f"is not the migration's ({record.fingerprint}).",
+            "Restore the spec. Before cutover, you can instead deploy the new wrapper and run "
+            "`kvd1 start` again.",
+        )

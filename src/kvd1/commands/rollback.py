@@ -1,0 +1,57 @@
+"""`rollback`: undoes the cutover; or, before a cutover, the start."""
+
+from kvd1.commands.next_step import Standing, standing
+from kvd1.commands.readiness import require_same_direction, require_same_migration
+from kvd1.engine.engine import Engine
+from kvd1.errors import GateError
+from kvd1.protocol.install import FOR_SERVING, uninstall
+from kvd1.protocol.ladder import COURSES, Course, mode_of
+from kvd1.protocol.modes import Mode
+from kvd1.protocol.waits import Waits
+from kvd1.protocol.walk import Walk
+from kvd1.spec.model import Spec
+from kvd1.state import record
+from kvd1.state.current import State, read_state
+from kvd1.state.ledger import Ledger
+from kvd1.state.options import Accept, Accepted, CutoverOptions, RollbackOptions
+from kvd1.state.run import claim
+
+
+def rollback(
+    spec: Spec, ledger: Ledger, engine: Engine, waits: Waits, accepted: Accepted
+) -> Standing:
+    state, course, mapping = read_state(ledger), COURSES[spec.to], engine.mapping
+    mode = mode_of(state, spec.to)
+    if state.live is None:
+        if mode == course.origin:
+            return standing(spec, mapping, ledger, moved=False)
+        raise GateError(
+            "The migration is finished, and the old store has not been written since.",
+            "To move back, reverse `to` in the spec and run `kvd1 start --overwrite --prune`.",
+        )
+    undoes_start = _undoes_start(state, course, mode)
+    if undoes_start or spec.to == "cache":  # no gate is on the way, so any mapping will do
+        require_same_direction(spec, state.live)
+    else:
+        require_same_migration(spec, mapping, state.live)
+    options = RollbackOptions(accept=accepted, undoes_start=undoes_start)
+    run = claim(ledger, options, mapping.fingerprint, state)
+    walk, goal = Walk(engine, run, waits, mode), course.origin if undoes_start else course.start
+    # Whatever a sweep finds on the way back, repairing it is the safe course.
+    walk.to(goal, (*accepted, Accept.BYPASS), retreat=course.cutover)
+    if undoes_start:
+        # First, so that if this run dies no cutover can go ahead without the triggers.
+        run.commit([record.forget_backfill(spec.name)])
+        uninstall(run, keep=FOR_SERVING if goal is Mode.D1 else ())
+        walk.finish([record.deactivate(spec.name)])
+    else:
+        walk.finish()
+    return standing(spec, mapping, ledger, moved=True)
+
+
+def _undoes_start(state: State, course: Course, mode: Mode) -> bool:
+    """An interrupted run may have reached the start's mode, and must not be taken further back."""
+    interrupted = state.unfinished_move
+    if isinstance(interrupted, RollbackOptions):
+        return interrupted.undoes_start
+    return course.is_before_cutover(mode) and not isinstance(interrupted, CutoverOptions)

@@ -1,0 +1,116 @@
+"""What a move would cost, from what its rehearsal did."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+import apsw
+
+from kvd1 import limits
+from kvd1.direction import Direction
+from kvd1.engine.summary import Summary
+from kvd1.mapping import sql
+from kvd1.outcomes import Outcome, how_many
+from kvd1.schema.layout import Layout
+from kvd1.state import triggers
+from kvd1.stores.base import Usage
+
+_FIXED_REQUESTS = 12  # the schema, the control tables, the claim and the ending
+_FIXED_ROWS = 40
+_LIVE_REQUESTS = 60  # the triggers, the checks and the changes of mode
+_MODES_PUBLISHED = 5
+_JOURNAL_ROWS = 3  # a put sets and clears its flag, and writes its journal row
+_READS_PER_ROW = 4  # D1 also counts the rows of json_each and of each subquery
+_DATABASE_BYTES = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+
+
+@dataclass(frozen=True)
+class Cost:
+    copy: Counter[str]  # "requests", and the names in `limits.PRICES`
+    live: Counter[str]  # start and cutover together
+    live_write_rows: int  # D1 rows that one wrapper put writes, journal included
+    database_bytes: int | None
+
+
+def seconds_waiting(counts: Counter[str]) -> int:
+    """For the API's rate limit, whose first window is free."""
+    allowed = limits.API_REQUESTS - limits.API_HEADROOM
+    return (max(counts["requests"], 1) - 1) // allowed * limits.API_WINDOW_SECONDS
+
+
+def dollars(counts: Counter[str]) -> float:
+    return sum(counts[name] * price.per_million / 1e6 for name, price in limits.PRICES.items())
+
+
+class Meter:
+    """Made before a rehearsal on `local`, and asked after it."""
+
+    def __init__(
+        self, name: str, layout: Layout, local: apsw.Connection, usage: Usage, exact: bool
+    ) -> None:
+        self._layout, self._local, self._usage, self._exact = layout, local, usage, exact
+        self._wrapper_indexes = len(triggers.wrapper_indexes(name, layout))
+        self._requests_before = usage.counts["requests"]
+        self._rows_before = self._row_counts()
+
+    def estimate(self, summary: Summary, scale: int, began_empty: bool) -> Cost:
+        """`scale` is the number of keys that each sampled one stands for."""
+        counts = Counter({outcome: n * scale for outcome, n in summary.counts.items()})
+        pages = math.ceil(counts.total() / limits.BATCH_ENTRIES)
+        written = how_many(counts, (Outcome.ADDED, Outcome.CHANGED, Outcome.UPDATED))
+        moving = counts.total() - counts[Outcome.KEPT] - counts[Outcome.UNMATCHED]
+        measured = (self._usage.counts["requests"] - self._requests_before) * scale
+        reads = self._read_requests(summary, scale) + pages
+        live = Counter(kv_writes=_MODES_PUBLISHED, requests=_LIVE_REQUESTS)
+        size, per_put = None, 0
+        if self._layout.direction is Direction.TO_D1:
+            rows = self._rows_written(counts, scale)
+            reads = measured if measured and scale == 1 else reads
+            comparison = Counter(kv_reads=moving, kv_lists=pages, requests=reads + pages)
+            comparison["d1_rows_read"] = _READS_PER_ROW * rows
+            copy = comparison + Counter(d1_rows_written=rows, requests=0 if began_empty else pages)
+            per_entry = self._wrapper_indexes / max(len(self._layout.mapping.table_families), 1)
+            live["d1_rows_written"] = round(per_entry * written)
+            per_put = math.ceil(rows / max(written, 1) + per_entry) + _JOURNAL_ROWS
+            size = int(self._local.execute(_DATABASE_BYTES).get) * scale
+        else:
+            comparison = Counter(kv_reads=moving, kv_lists=pages, requests=reads + pages)
+            rows_read = self._usage.counts["d1_rows_read"] * scale
+            comparison["d1_rows_read"] = rows_read or _READS_PER_ROW * moving
+            copy = Counter(
+                requests=(measured or pages) + 2 * math.ceil(written / limits.BATCH_ENTRIES),
+                kv_reads=moving - counts[Outcome.ADDED],
+                kv_lists=1 + (counts.total() - counts[Outcome.ADDED]) // limits.KV_LIST_KEYS,
+                kv_writes=written,
+                kv_deletes=counts[Outcome.PRUNED],
+                d1_rows_read=comparison["d1_rows_read"],
+            )
+        copy += Counter(requests=_FIXED_REQUESTS, d1_rows_written=pages + _FIXED_ROWS)
+        live += copy + comparison + comparison  # the backfill, the verify and the gate
+        return Cost(copy, live, per_put, size)
+
+    def _row_counts(self) -> dict[str, int]:
+        """Rows in each table that the mapping can write."""
+        tables = self._layout.involved if self._layout.direction is Direction.TO_D1 else ()
+        return {t: self._local.execute(f"SELECT count(*) FROM {sql.name(t)}").get for t in tables}
+
+    def _weight(self, table: str) -> int:
+        """D1 bills a row once, and once more for each index that takes it."""
+        query = "SELECT count(*) FROM pragma_index_list(?)"
+        indexes = int(self._local.execute(query, (table,)).get)
+        return indexes + self._layout.table(table).has_rowid
+
+    def _rows_written(self, counts: Counter[str], scale: int) -> int:
+        grown = {t: max(n - self._rows_before[t], 0) for t, n in self._row_counts().items()}
+        added = scale * sum(n * self._weight(table) for table, n in grown.items())
+        replaced = counts[Outcome.UPDATED] + counts[Outcome.PRUNED]
+        return added + 2 * replaced + counts[Outcome.REJECTED]
+
+    def _read_requests(self, summary: Summary, scale: int) -> int:
+        """Over REST: blobs singly, and the rest by the hundred."""
+        requests = 0
+        for family in self._layout.mapping.table_families:
+            count = sum(summary.families.get(family.name, {}).values()) * scale
+            single = family.whole == "blob" or (family.whole and self._exact)
+            requests += count if single else math.ceil(count / limits.KV_BULK_GET_KEYS)
+        return requests

@@ -1,0 +1,158 @@
+"""Runs jobs on two open stores, and makes the readers and writers that work on them."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from threading import Thread
+from typing import NamedTuple
+
+from kvd1 import limits
+from kvd1.direction import Direction, Store
+from kvd1.engine.compare import Comparer
+from kvd1.engine.d1_side import D1Side
+from kvd1.engine.fit import FitCheck
+from kvd1.engine.job import Job
+from kvd1.engine.key_writer import KeyWriter
+from kvd1.engine.kv_side import KVSide
+from kvd1.engine.pairs import Verdict
+from kvd1.engine.passes import Pass
+from kvd1.engine.row_writer import Guard, RowWriter
+from kvd1.engine.scan import Scanner
+from kvd1.engine.tally import Apply, Tally, count_only
+from kvd1.errors import Kvd1Error
+from kvd1.mapping.compiled import Mapping
+from kvd1.schema.tables import Tables
+from kvd1.state import findings
+from kvd1.state.checkpoint import Task
+from kvd1.state.ledger import Ledger
+from kvd1.stores.base import KV, Usage
+from kvd1.stores.gateway import GatewayKV
+from kvd1.stores.listing import pages
+
+_TITLES = {
+    Task.REHEARSAL: "Rehearsing",
+    Task.COPY: "Copying",
+    Task.RETRY: "Retrying",
+    Task.VERIFY: "Verifying",
+    Task.TARGET_CHECK: "Checking the target",
+    Task.BACKFILL: "Backfilling",
+    Task.SWEEP: "Sweeping",
+    Task.COMPARISON: "Comparing",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    rate: float | None = None  # the most entries in a second
+    exact: bool = False  # read every whole value singly
+    live_slack: float = 0  # how far apart two expirations may be in a live job, in seconds
+
+
+class Coverage(NamedTuple):
+    """What a pass did not look at."""
+
+    stride: int = 1  # it took one key in this many
+    inexact: int = 0  # whole values that it read in a way that hides a BOM
+
+
+class Engine:
+    def __init__(
+        self, kv: KV, tables: Tables, ledger: Ledger, usage: Usage, settings: Settings
+    ) -> None:
+        self._kv, self._tables, self._ledger = kv, tables, ledger
+        self.usage, self.settings = usage, settings
+        self._retry = tables.database.retry
+        self._clock, self._observer = self._retry.clock, self._retry.observer
+
+    @property
+    def mapping(self) -> Mapping:
+        return self._tables.mapping
+
+    @property
+    def kv_is_remote(self) -> bool:
+        return self._kv.remote
+
+    @property
+    def kv_is_rate_limited(self) -> bool:
+        return self._kv.remote and not isinstance(self._kv, GatewayKV)
+
+    def label(self, store: Store) -> str:
+        return self._kv.label if store is Store.KV else self._tables.database.store.label
+
+    def on_another_d1(self, tables: Tables, ledger: Ledger) -> "Engine":
+        return Engine(self._kv, tables, ledger, Usage(), self.settings)
+
+    def kv_side(self, exact: bool = False) -> KVSide:
+        exact = exact or self.settings.exact
+        return KVSide(self._kv, self.mapping, self._clock, self._observer, exact)
+
+    def d1_side(self) -> D1Side:
+        return D1Side(self._tables, self._ledger)
+
+    def row_writer(self, job: Job, guard: Guard | None = None) -> RowWriter:
+        layout = self._tables.layout()
+        return RowWriter(self._ledger.name, layout, job, self._kv, self._retry, self.usage, guard)
+
+    def key_writer(self, confirm: Callable[[], None]) -> KeyWriter:
+        """For keys that nothing else is writing. Under traffic, see `protocol.kv_writes`."""
+        pause = partial(self._clock.sleep, limits.KV_WRITE_INTERVAL_SECONDS)
+        return KeyWriter(self._kv, self._retry, confirm, after_failure=pause)
+
+    def run(
+        self,
+        job: Job,
+        tally: Tally,
+        apply: Apply = count_only,
+        watch: Callable[[Sequence[Verdict]], None] = lambda _: None,
+    ) -> Coverage:
+        """`watch` is shown each batch once it is committed."""
+        scanner, rate = self._scanner(job, tally), self.settings.rate
+        total = self._total(job, scanner)
+        comparer = Comparer(
+            job,
+            FitCheck(self.mapping),
+            self._clock,
+            slack=self.settings.live_slack if job.live else 0,
+            bulk_writes=self._kv.remote,
+            copys_rejects=partial(findings.rejects_among, self._ledger),
+        )
+        layout, source = self._tables.layout(), self.label(job.direction.source)
+        began = self._clock.now()
+        for verdicts in Pass(job, layout, scanner, comparer, apply, tally, source).run():
+            watch(verdicts)
+            self._observer.progress(_TITLES[job.task], tally.totals.total(), total())
+            if rate:
+                self._clock.sleep(max(0, began + len(verdicts) / rate - self._clock.now()))
+                began = self._clock.now()
+        return Coverage(scanner.stride, scanner.kv.inexact)
+
+    def _scanner(self, job: Job, tally: Tally) -> Scanner:
+        # Reading through the run saves its checkpoint in the same request. A rehearsal toward KV
+        # cannot, because its run is in another database.
+        reader = tally.run.read if tally.run.ledger is self._ledger else None
+        kv, d1 = self.kv_side(), D1Side(self._tables, self._ledger, reader)
+        batch_entries = math.ceil(min(self.settings.rate or math.inf, limits.BATCH_ENTRIES))
+        scanner = Scanner(job, self.mapping, kv, d1, batch_entries, read_ahead=self._kv.remote)
+        if not job.sample:
+            return scanner
+        entries = kv.count() if job.direction is Direction.TO_D1 else d1.count()
+        return replace(scanner, stride=math.ceil(entries / job.sample) or 1)
+
+    def _total(self, job: Job, scanner: Scanner) -> Callable[[], int | None]:
+        """Gives the number of entries in the source, once it is known, for the progress display."""
+        found: list[int] = []
+
+        def count_kv() -> None:
+            with suppress(Kvd1Error, RuntimeError):  # only the estimate of the time left is lost
+                found.append(sum(len(keys) for _, keys in pages(self._kv)))
+
+        if self._observer.wants_total and not job.sample and job.task is not Task.RETRY:
+            if job.direction is Direction.TO_KV:
+                found.append(scanner.d1.count())
+            elif self._kv.remote:
+                Thread(target=count_kv, daemon=True).start()
+            else:
+                count_kv()
+        return lambda: found[0] if found else None

@@ -1,0 +1,114 @@
+"""One entry beside its rows, with secrets masked, so that a report can show what a spec does."""
+
+import json
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kvd1.engine.pairs import Pair, pack_keys
+from kvd1.entry import Entry, to_json
+from kvd1.mapping import links, sql, wire
+from kvd1.mapping.columns import columns_of
+from kvd1.mapping.compiled import Mapping
+from kvd1.mapping.families import TableFamily
+from kvd1.mapping.secrets import LIKELY_SECRET, MASK, masked, show_bytes
+from kvd1.mapping.tree import Child, Document, Node
+from kvd1.spec.paths import Steps
+from kvd1.stores.retry import Database
+
+_SHOWN_ROWS = 3
+_CELL_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class ShownTable:
+    name: str
+    columns: list[str]
+    rows: list[list[str | None]]
+
+
+@dataclass(frozen=True)
+class Example:
+    family: str
+    key: str
+    value: str
+    metadata: str | None
+    expiration: int | None
+    tables: list[ShownTable]
+
+
+class _Origin(NamedTuple):
+    """Where in the entry a column's value comes from."""
+
+    root: str
+    steps: Steps
+    is_json: bool
+
+
+def example_of(
+    database: Database, mapping: Mapping, family: TableFamily, pair: Pair, entry: Entry
+) -> Example:
+    if family.whole:
+        value = show_bytes(family, entry.value)
+    else:
+        shown = masked(family, "$", json.loads(entry.value))
+        value = json.dumps(shown, indent=2, ensure_ascii=False)
+    metadata = entry.metadata and to_json(masked(family, "metadata", json.loads(entry.metadata)))
+    return Example(
+        family=family.name,
+        key=mapping.show_key(pair.key),
+        value=value.encode(errors="backslashreplace").decode(),
+        metadata=metadata,
+        expiration=entry.expiration,
+        tables=[_table(database, family, node, pair) for node in family.root.walk()],
+    )
+
+
+def _table(database: Database, family: TableFamily, node: Node, pair: Pair) -> ShownTable:
+    columns = [column.name for column in columns_of(family, node)]
+    cells = (sql.column(node.table, column) for column in columns)
+    shown = (
+        f"iif(typeof({c}) = 'blob', length({c}) || ' bytes', CAST({c} AS TEXT))" for c in cells
+    )
+    rows = database.rows(
+        f"{wire.keys_table(family)} SELECT {', '.join(shown)}"
+        f" FROM _e CROSS JOIN {links.joined_down_to(family, node)}"
+        f" WHERE {sql.every(wire.finds(family))} LIMIT {_SHOWN_ROWS}",
+        pack_keys([(0, pair)]),
+    )
+    origins = _origins(node)
+    masked_rows = [
+        [_cell(family, origins.get(c), c, text) for c, text in zip(columns, row, strict=True)]
+        for row in rows
+    ]
+    return ShownTable(node.table, columns, masked_rows)
+
+
+def _origins(node: Node) -> dict[str, _Origin]:
+    origins = {}
+    array = node.steps if isinstance(node, Child) else ()
+    for root, steps, held in (("$", array, node.content), ("metadata", (), node.metadata)):
+        for field in held.fields if isinstance(held, Document) else (held,):
+            origins[field.column] = _Origin(root, steps + field.steps, field.type == "json")
+        if isinstance(held, Document) and held.rest:
+            origins[held.rest] = _Origin(root, steps, is_json=True)
+    return origins
+
+
+def _cell(family: TableFamily, origin: _Origin | None, column: str, text: str | None) -> str | None:
+    if text is None:
+        return None
+    if origin is None:
+        return MASK if _may_be_secret(family, column) else text[:_CELL_CHARACTERS]
+    root, steps, is_json = origin
+    if family.whole and root == "$" and not is_json:
+        return text if family.whole == "blob" else show_bytes(family, text.encode())
+    shown = masked(family, root, json.loads(text) if is_json else text, steps)
+    return (to_json(shown) if is_json and shown != MASK else shown)[:_CELL_CHARACTERS]
+
+
+def _may_be_secret(family: TableFamily, column: str) -> bool:
+    """For a column that holds no field. A derived one may be made from any secret."""
+    if family.secret_key or LIKELY_SECRET.search(column):
+        return True
+    derived = [d for node in family.root.walk() for d in node.derived if d.column == column]
+    return any(family.secrets or LIKELY_SECRET.search(d.sql) for d in derived)

@@ -1,0 +1,51 @@
+"""Asks the mapping's SQL, in a local SQLite, which entries would not come back from rows equal."""
+
+from collections.abc import Callable
+
+import apsw
+
+from kvd1 import limits
+from kvd1.engine.pairs import Numbered, Pair, by_table_family, in_d1, in_kv, pack_entries
+from kvd1.entry import TOO_LARGE, Entry, Reason, to_json
+from kvd1.mapping.compiled import Mapping
+
+_KEY_AND_METADATA_BYTES = 10_000
+
+
+class FitCheck:
+    """Each method gives the reasons by the numbers of the pairs that do not fit."""
+
+    def __init__(self, mapping: Mapping) -> None:
+        self._mapping = mapping
+        self._local = apsw.Connection(":memory:")
+
+    def of_kv_entries(self, numbered: Numbered) -> dict[int, Reason]:
+        reasons, too_large = self._check(numbered, in_kv)
+        return reasons | dict.fromkeys(too_large, TOO_LARGE)
+
+    def of_d1_entries(self, numbered: Numbered) -> dict[int, Reason]:
+        """One that is too large to check passes: KV can take what no single row could."""
+        return self._check(numbered, in_d1)[0]
+
+    def _check(
+        self, numbered: Numbered, entry_of: Callable[[Pair], Entry | None]
+    ) -> tuple[dict[int, Reason], set[int]]:
+        reasons, too_large = {}, set()
+        for family, members in by_table_family(numbered):
+            as_hex = family.whole == "blob"
+            too_large |= {n for n, pair in members if is_too_large(entry_of(pair), as_hex)}
+            small = [(number, pair) for number, pair in members if number not in too_large]
+            query = self._mapping.statements[family.name].fit
+            for number, why in self._local.execute(query, (pack_entries(family, small, entry_of),)):
+                reasons[number] = Reason.parse(why)
+        return reasons, too_large
+
+
+def is_too_large(entry: Entry | None, as_hex: bool) -> bool:
+    """Whether the entry, with its key and metadata, is more than one SQL parameter can carry."""
+    value, most = entry.value if entry else b"", limits.ENTRY_BYTES - _KEY_AND_METADATA_BYTES
+    if as_hex:
+        return 2 * len(value) > most
+    if 6 * len(value) < most:  # no byte takes more than six once it is escaped
+        return False
+    return len(value) > most or len(to_json(value.decode(errors="replace")).encode()) > most

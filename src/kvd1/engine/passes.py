@@ -1,0 +1,92 @@
+"""Takes a job through its stages from its checkpoint on: scan, compare, apply, batch by batch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from kvd1.engine.compare import Comparer
+from kvd1.engine.job import Job
+from kvd1.engine.pairs import Verdict
+from kvd1.engine.scan import Batches, Scanner
+from kvd1.engine.stages import Answered, FromD1, FromKV, OnlyInD1, Other, Stage, stages_of
+from kvd1.engine.tally import Apply, Tally
+from kvd1.entry import ReasonKind
+from kvd1.errors import StoreError
+from kvd1.outcomes import LEFT_BEHIND, Outcome
+from kvd1.schema.layout import Layout
+from kvd1.state.checkpoint import Position, Task
+
+
+class EmptySourceError(StoreError):
+    def __init__(self, label: str) -> None:
+        super().__init__(
+            f"The source, {label}, holds nothing that the spec moves.",
+            "Check the store, --env and --local. If that is expected, pass --allow-empty.",
+        )
+
+
+@dataclass(frozen=True)
+class Pass:
+    job: Job
+    layout: Layout
+    scanner: Scanner
+    comparer: Comparer
+    apply: Apply
+    tally: Tally
+    source_label: str
+
+    def run(self) -> Iterator[Sequence[Verdict]]:
+        """Gives each batch once it is committed."""
+        for stage in stages_of(self.job, self.layout)[self.tally.checkpoint.stage :]:
+            for pairs in self._scan(stage, self.tally.checkpoint.position):
+                verdicts = self.comparer.compare(pairs)
+                yield self.apply(verdicts, self.tally)
+            self.tally.next_stage()
+
+    def _scan(self, stage: Stage, position: Position | None) -> Batches:
+        match stage:
+            case FromKV():
+                return self.scanner.from_kv(stage, position)
+            case FromD1(family):
+                return self.scanner.from_d1(family, position)
+            case OnlyInD1(family):
+                return self.scanner.only_in_d1(family, position)
+            case Answered(queried):
+                return self.scanner.answered(queried, position)
+            case Other.ONLY_IN_KV:
+                return self.scanner.only_in_kv(position)
+            case Other.RETRY_LEFT_BEHIND:
+                after = position.after if position else ""
+                return self.scanner.again(self.tally.findings(*LEFT_BEHIND, after=after))
+            case Other.RETRY_BLOCKED:
+                return self._retry_blocked(position)
+            case Other.REFUSE_EMPTY:
+                self._refuse_an_empty_source()
+                return iter(())
+
+    def _refuse_an_empty_source(self) -> None:
+        """It is usually the wrong store, and pruning would empty the target to match it."""
+        counts, mapping = self.tally.totals, self.layout.mapping
+        moving = counts.total() - counts[Outcome.KEPT] - counts[Outcome.UNMATCHED]
+        only_queries = mapping.query_families and not mapping.table_families
+        # Unmatched keys make the result a failure anyway, and say more than this error would.
+        reported = counts[Outcome.UNMATCHED] and Outcome.EXTRA not in self.job.repairs
+        if not (moving or only_queries or reported or self.job.allow_empty):
+            raise EmptySourceError(self.source_label)
+
+    def _retry_blocked(self, position: Position | None) -> Batches:
+        """A later write or delete may have freed a UNIQUE value, or made a foreign key valid.
+
+        It goes round until a whole round has accepted no more.
+        """
+        counts = self.tally.totals
+        rows_moved = counts[Outcome.UPDATED] or counts[Outcome.PRUNED]
+        may_help = rows_moved or self.layout.cyclic or self.job.task is Task.RETRY
+        if not (self.job.repairs and may_help):
+            return
+        after = position.after if position else ""
+        while before := self.tally.totals[Outcome.REJECTED]:
+            blocked = self.tally.findings(Outcome.REJECTED, kind=ReasonKind.OTHER_ROWS, after=after)
+            yield from self.scanner.again(blocked)
+            if not after and self.tally.totals[Outcome.REJECTED] >= before:
+                return
+            after = ""

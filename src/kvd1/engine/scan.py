@@ -1,0 +1,130 @@
+"""The first step of a pass: reads a stage from both stores, as batches of pairs."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import chain
+
+from kvd1.engine.d1_side import D1Side
+from kvd1.engine.job import Job, Rows
+from kvd1.engine.kv_side import KVSide
+from kvd1.engine.pairs import Pair, batches
+from kvd1.engine.stages import FromKV
+from kvd1.mapping.compiled import Mapping
+from kvd1.mapping.families import Family, QueryFamily, TableFamily
+from kvd1.outcomes import Finding
+from kvd1.state.checkpoint import Position
+
+# A batch may read KV's values lazily, so each is used up before the next is asked for.
+Batches = Iterator[Iterable[Pair]]
+
+
+@dataclass
+class Scanner:
+    """Each method begins after `position`, or with None at the start."""
+
+    job: Job
+    mapping: Mapping
+    kv: KVSide
+    d1: D1Side
+    batch_entries: int
+    read_ahead: bool  # whether KV is slow enough for that to pay
+    stride: int = 1  # a sample takes one key in this many
+    _passed: Counter[str] = field(default_factory=Counter)
+
+    def from_kv(self, stage: FromKV, position: Position | None) -> Batches:
+        names = {family.name for family in stage.families}
+
+        def wanted(family: Family | None) -> bool:
+            in_stage = family.name in names if family else stage.unmatched
+            return in_stage and self._is_sampled(family)
+
+        has_rows = self.job.rows is not Rows.NONE
+        # Later stages ask the listing about D1's rows, and about the queries' answers.
+        remember = has_rows or bool(self.mapping.query_families)
+        keys = batches(self.kv.scan(position, stage.prefix, wanted, remember), self.batch_entries)
+        for batch in _read_ahead(keys) if self.read_ahead else keys:
+            yield self.d1.look_up(batch, _is_in_kv) if has_rows else batch
+
+    def only_in_d1(self, family: TableFamily | None, position: Position | None) -> Batches:
+        for batch in batches(self._rows(family, position, sized=False)):
+            listed = self.kv.listed([pair.key for pair in batch])
+            yield [_counted_elsewhere(pair) if pair.key in listed else pair for pair in batch]
+
+    def from_d1(self, family: TableFamily | None, position: Position | None) -> Batches:
+        rows = self._rows(family, position, sized=True)
+        for batch in batches((p for p in rows if self._is_sampled(p.family)), self.batch_entries):
+            found = self.d1.look_up(batch, lambda pair: pair.key_problem is None)
+            if family:  # a misfit hides its key's rows, and the misfits have a stage of their own
+                found = [_counted_elsewhere(pair) if pair.misfit else pair for pair in found]
+            yield self.kv.look_up(found)
+
+    def only_in_kv(self, position: Position | None) -> Batches:
+        def unasked() -> Iterator[Pair]:
+            for listed in self.kv.never_asked_for("", position.after if position else ""):
+                family, parts = self.mapping.route(listed.key)
+                if family and not isinstance(family, QueryFamily):
+                    yield Pair(
+                        listed.key, family, parts, Position(listed.key), kv=listed.entry(b"")
+                    )
+
+        for batch in batches(unasked()):
+            # An earlier process may have compared them, before this one resumed.
+            found = self.d1.look_up(batch, lambda pair: isinstance(pair.family, TableFamily))
+            yield [_counted_elsewhere(p) if p.d1 or p.row_problem else p for p in found]
+
+    def answered(self, family: QueryFamily, position: Position | None) -> Batches:
+        done = position or Position("")
+        # Even a resumed stage reads every answer, to learn which of KV's keys have none.
+        for batch in batches(self.d1.scan_answers(family), self.batch_entries):
+            self.kv.listed([pair.key for pair in batch])
+            left = [] if done.unanswered else [pair for pair in batch if pair.key > done.after]
+            if left:
+                yield self.kv.look_up(left)
+        unasked = self.kv.never_asked_for(family.key.prefix, done.after if done.unanswered else "")
+        yield from batches(
+            Pair(key.key, family, position=Position(key.key, unanswered=True), kv=key.entry(b""))
+            for key in unasked
+            if self.mapping.family_of(key.key) is family
+        )
+
+    def again(self, findings: Iterable[Finding]) -> Batches:
+        """The keys of earlier findings, as the stores and the mapping are now."""
+        keys = (
+            Pair(f.key, *self.mapping.route(f.key), Position(f.key), retried=f) for f in findings
+        )
+        for batch in batches(chain.from_iterable(map(self.kv.reread, batches(keys)))):
+            yield self.d1.look_up(batch, _is_in_kv)
+
+    def _rows(
+        self, family: TableFamily | None, position: Position | None, sized: bool
+    ) -> Iterator[Pair]:
+        return self.d1.scan(family, position, sized) if family else self.d1.scan_misfits(position)
+
+    def _is_sampled(self, family: Family | None) -> bool:
+        if self.stride == 1:
+            return True
+        name = family.name if family else ""
+        self._passed[name] += 1
+        return self._passed[name] % self.stride == 1
+
+
+def _is_in_kv(pair: Pair) -> bool:
+    return pair.kv is not None and isinstance(pair.family, TableFamily)
+
+
+def _counted_elsewhere(pair: Pair) -> Pair:
+    return pair._replace(counted_elsewhere=True)
+
+
+def _read_ahead(source: Iterator[list[Pair]]) -> Iterator[list[Pair]]:
+    """Reads the next batch while the caller works on this one."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        coming = pool.submit(next, source, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, source, None)
+            yield batch
+    finally:
+        pool.shutdown(wait=False)

@@ -1,0 +1,91 @@
+"""What a mapping must keep to, or some entry could not come back from its rows."""
+
+from collections.abc import Callable, Iterable
+from typing import NoReturn, TypeVar
+
+from kvd1 import limits
+from kvd1.errors import UsageError
+from kvd1.mapping.columns import columns_of
+from kvd1.mapping.families import Family, TableFamily
+from kvd1.mapping.tree import Document, Node
+from kvd1.spec.paths import show_path
+
+T = TypeVar("T")
+
+
+def refuse(place: str, cause: str, hint: str = "See kvd1's docs/spec.md.") -> NoReturn:
+    raise UsageError(f"In the spec, {place}: {cause}.", hint)
+
+
+def parsed(parse: Callable[[str], T], text: str, place: str) -> T:
+    try:
+        return parse(text)
+    except ValueError as error:
+        refuse(place, str(error))
+
+
+def check_family(family: TableFamily, places: list[str]) -> None:
+    """`places` has each node's place in the spec, in the order of `walk`."""
+    root = family.root
+    if "metadata" in family.drops and root.metadata != Document():
+        refuse(f"{places[0]}.drop", "the metadata is both dropped and mapped")
+    if "expiration" in family.drops and root.expiration:
+        refuse(f"{places[0]}.drop", "the expiration is both dropped and mapped")
+    for place, node in zip(places, root.walk(), strict=True):
+        _check_table(place, family, node)
+        for document in (node.content, node.metadata):
+            if isinstance(document, Document):
+                _check_fallbacks(place, document)
+    if repeated := _repeated(family.tables):
+        refuse(places[0], f'it names table "{repeated}" twice', "Give each its own `table`.")
+
+
+def _check_fallbacks(place: str, document: Document) -> None:
+    taken = [member.steps for member in document.members]
+    for path in (p for f in document.fields for p in f.fallbacks if p.root != "key"):
+        if any(path.steps[: len(steps)] == steps[: len(path.steps)] for steps in taken):
+            refuse(place, f"the fallback {show_path(path.steps)} overlaps a mapped field")
+        taken.append(path.steps)
+
+
+def _check_table(place: str, family: TableFamily, node: Node) -> None:
+    table, columns = node.table, columns_of(family, node)
+    if table.lower().startswith(("_kvd1", "_cf_", "sqlite_")) or table.lower() in ("_e", "_w"):
+        refuse(place, f'the table name "{table}" is reserved', "Set another `table`.")
+    if repeated := _repeated(column.name for column in columns):
+        refuse(place, f'column "{repeated}" is used twice', "Rename one, or set `parent_key`.")
+    most = limits.D1_COLUMNS - 2 - len(family.key.parts)  # the SQL also carries the key
+    if len(columns) > most:
+        refuse(place, f"D1 leaves room for {most} mapped columns", "Leave some to `rest`.")
+
+
+def _repeated(names: Iterable[str]) -> str | None:
+    lowered = [name.lower() for name in names]
+    return next((name for name in lowered if lowered.count(name) > 1), None)
+
+
+def check_reachable(earlier: Family, family: Family) -> None:
+    if earlier.key.covers(family.key):
+        refuse(
+            f"families.{family.name}.key",
+            f"it can never match, because families.{earlier.name} takes its keys first",
+            "Put the narrower family first.",
+        )
+
+
+def check_sharing(a: TableFamily, b: TableFamily) -> None:
+    """Two families that are written to one table must never claim the same row."""
+    shared = {table.lower() for table in a.tables} & {table.lower() for table in b.tables}
+    only_roots = shared == {a.root.table.lower()}
+    if shared and not (only_roots and a.key.names == b.key.names and told_apart(a, b)):
+        refuse(
+            f"families.{b.name}",
+            f'it shares table "{min(shared)}" with families.{a.name}',
+            "Families that share a table need the same key parts and different `const` values.",
+        )
+
+
+def told_apart(a: TableFamily, b: TableFamily) -> bool:
+    """Whether constants keep the rows of two families in one table apart."""
+    theirs = dict(b.constants)
+    return any(theirs.get(column, value) != value for column, value in a.constants)

@@ -1,0 +1,109 @@
+"""Every length of time that the protocol relies on, by name.
+
+The spec's `timing` gives three bounds:
+
+    W  kv_staleness   a read or listing of KV is at most this far behind
+    L  mode_cache     a wrapper trusts the mode that it fetched for this long
+    R  call_deadline  a call ends within this, and what it sent lands within as much again
+
+So 2R after any moment, every write that had begun by then has landed or never will.
+"""
+
+from kvd1.clock import Clock, Observer
+from kvd1.protocol.modes import Mode
+from kvd1.spec.model import Timing
+
+
+def landing_seconds(timing: Timing) -> float:
+    return 2 * timing.call_deadline
+
+
+def settle_seconds(timing: Timing) -> float:
+    """L + W until no call can begin in the old mode, and 2R for the last that did.
+
+    It is at least 3R, because the last owner's copy of the mode may reach KV up to R late.
+    """
+    last_call = max(timing.mode_cache + timing.kv_staleness, timing.call_deadline)
+    return last_call + landing_seconds(timing)
+
+
+def lease_seconds(timing: Timing) -> float:
+    """A relay's write begins within R of a renewal, and lands within R more."""
+    return landing_seconds(timing)
+
+
+def in_flight_seconds(timing: Timing) -> float:
+    """For this long after its call began, a write may show in only one store."""
+    return landing_seconds(timing) + timing.kv_staleness
+
+
+def stamp_life_seconds(timing: Timing) -> float:
+    """A clean key's stamp matters only while an older write could still land. This is longer."""
+    return settle_seconds(timing)
+
+
+def check_in_seconds(timing: Timing) -> float:
+    """Well within a settle, which is how long `cutover` takes a silent wrapper to be gone."""
+    return settle_seconds(timing) / 4
+
+
+def expiration_slack_seconds(timing: Timing) -> float:
+    """KV and the wrapper each turn a TTL into a time, up to R apart, and each rounds it down."""
+    return timing.call_deadline + 1
+
+
+class Waits:
+    def __init__(self, timing: Timing, clock: Clock, observer: Observer) -> None:
+        self.timing, self.clock, self._observer = timing, clock, observer
+
+    def to_settle(self, mode: Mode) -> None:
+        """Afterwards every write of an earlier mode has landed."""
+        self._wait(f"Settling in mode {mode.label}", settle_seconds(self.timing))
+
+    def after_the_mark(self) -> None:
+        """Afterwards no read of KV is older than the sweep's mark."""
+        self._wait("Waiting for KV to show every earlier write", self.timing.kv_staleness)
+
+    def before_comparing(self) -> None:
+        """The comparison marks equal keys clean, so nothing that it cannot see may be on its way.
+
+        The settle let the last mirror write land; W lets it show. That write may also have
+        overwritten a strict write in KV whose D1 half is still to come. Both stores then hold the
+        old value and look equal, until 2R has let that half land.
+        """
+        seconds = max(self.timing.kv_staleness, landing_seconds(self.timing))
+        self._wait("Waiting for KV to show every earlier write", seconds)
+
+    def for_busy_keys(self, earlier_rounds: int) -> None:
+        """It doubles each round, so that a writer in step with the rounds cannot prolong them."""
+        seconds = self.timing.call_deadline * 2**earlier_rounds
+        self._wait("Letting the application rewrite its busy keys", seconds)
+
+    def for_racing_writes(self) -> None:
+        """Afterwards any write that a push overwrote in KV has moved its key's seq in D1."""
+        self._wait("Letting writes that raced the push land", landing_seconds(self.timing))
+
+    def for_pushes_to_show(self) -> None:
+        self._wait("Waiting for KV to show the pushed keys", self.timing.kv_staleness)
+
+    def for_the_backfill_to_show(self) -> None:
+        self._wait("Waiting for KV to show the backfill", self.timing.kv_staleness)
+
+    def for_scratch_keys_to_show(self) -> None:
+        self._wait("Waiting for KV to show the scratch keys", self.timing.kv_staleness)
+
+    def for_the_journal(self) -> None:
+        """Afterwards a write that had reached only KV when a pass looked is in the journal."""
+        self._wait("Letting writes in flight reach the journal", landing_seconds(self.timing))
+
+    def for_another_relay(self) -> None:
+        self._wait("Another relay is at work", lease_seconds(self.timing) / 4)
+
+    def after_a_failed_write(self) -> None:
+        """A KV write that seemed to fail may still land, and must not land on a later one."""
+        self.clock.sleep(self.timing.call_deadline)
+
+    def _wait(self, reason: str, seconds: float) -> None:
+        if seconds > 0:
+            self._observer.waiting(reason, seconds)
+            self.clock.sleep(seconds)

@@ -1,0 +1,91 @@
+"""Words for the checks and the steps of a cutover."""
+
+from kvd1.commands.cutover import Preview
+from kvd1.commands.readiness import Readiness, Requirement, Seen, Wrappers
+from kvd1.direction import Direction
+from kvd1.outcomes import DIFFERENCES, in_words
+from kvd1.protocol.ladder import Gate
+from kvd1.reports.results import Check, Checklist
+from kvd1.state.options import Accept
+from kvd1.words import counted
+
+_GATES = {
+    Gate.SWEEP: "compare every key, and copy to D1 what differs",
+    Gate.DRAIN: "compare every key, and push to KV what differs",
+    Gate.FILL: "compare every key, and push to KV what differs",
+}
+
+
+def preview(found: Preview) -> Checklist:
+    checks = [check(found.readiness, requirement) for requirement in Requirement]
+    steps = []
+    for gate, mode in found.steps:
+        if gate:
+            steps.append(f"{gate}: {_GATES[gate]}")
+        steps.append(f"mode {mode.label}, then settle for {found.settle_seconds:g} s")
+    failed = [made for made in checks if not made.passed]
+    summary = "Cutover would refuse." if failed else "Ready for cutover."
+    hint = failed[0].remedy if failed else "`kvd1 cutover`"
+    return Checklist("cutover", summary, hint, checks=checks, steps=steps)
+
+
+def unmet(readiness: Readiness) -> list[str]:
+    """Each requirement that is not met, with its remedy."""
+    checks = (check(readiness, requirement) for requirement in readiness.unmet)
+    return [f"{failed.detail}. {failed.remedy}" for failed in checks]
+
+
+def check(readiness: Readiness, requirement: Requirement) -> Check:
+    match requirement:
+        case Requirement.BACKFILL:
+            detail = f"The backfill is {'' if readiness.backfilled else 'not '}complete"
+            remedy = "Run `kvd1 start`."
+        case Requirement.VERIFY if readiness.verified is not None:
+            found = in_words(readiness.verified, DIFFERENCES) or "no differences"
+            detail = f"The last verify found {found}"
+            remedy = "Run `kvd1 start` to repair and verify."
+        case Requirement.VERIFY:
+            detail = "No verify of this mapping has finished since the backfill"
+            remedy = "Run `kvd1 verify`."
+        case Requirement.WRAPPER:
+            detail = wrappers(readiness.wrappers)
+            remedy = (
+                "Run `kvd1 worker`, deploy it in every Worker that uses the namespace, "
+                "and send a request."
+            )
+        case _:
+            detail, remedy = _obstacle(readiness, Accept(requirement))
+    return Check(requirement.value, readiness.meets(requirement), detail, remedy)
+
+
+def wrappers(found: Wrappers) -> str:
+    needed = "A wrapper of this spec must check in"
+    return {
+        Seen.NONE: f"{needed}, and none has",
+        Seen.ONLY_OTHERS: f"{needed}, and only a wrapper of another mapping or timing has",
+        Seen.OTHERS_STILL_RUNNING: "A wrapper of another mapping or timing is still running",
+        Seen.ONLY_OURS: f"A wrapper of this spec checked in {found.seconds_ago:,.0f} s ago",
+    }[found.seen]
+
+
+def _obstacle(readiness: Readiness, kind: Accept) -> tuple[str, str]:
+    count = readiness.obstacles[kind]
+    match kind:
+        case Accept.BYPASS:
+            none = "No writer is known to bypass the wrapper"
+            keys = counted(count, "key")
+            some = f"{keys} changed without the journal: a writer bypasses the wrapper"
+            remedy = "Wrap every writer and run `kvd1 start` again"
+        case Accept.REJECTS:
+            none = "No entry is rejected"
+            to_d1 = readiness.direction is Direction.TO_D1
+            fate = "served by key but invisible to SQL" if to_d1 else "missing from KV"
+            some = f"{counted(count, 'rejected key')} would be {fate}"
+            remedy = "See `kvd1 rejects` and fix them"
+        case Accept.UNMATCHED:
+            none = "Every key matches a family"
+            some = f"{counted(count, 'unmatched key')} would stay in KV"
+            remedy = "Give them a family (keep = true leaves them in KV)"
+    if kind in readiness.accepted:
+        some += " (accepted)"
+    return some if count else none, f"{remedy}, or pass --accept {kind}."

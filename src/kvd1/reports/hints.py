@@ -1,0 +1,36 @@
+"""Words for what to run next."""
+
+from kvd1.commands.cutover import NotReadyError
+from kvd1.commands.next_step import Do, NextStep, OutOfTurnError, Resume
+from kvd1.errors import GateError
+from kvd1.reports import checks
+
+SEE_STATUS = "`kvd1 status` says what comes next."
+_STEPS = {
+    Do.PLAN: "`kvd1 plan` rehearses the move; then `kvd1 copy`, or `kvd1 start` under traffic.",
+    Do.LIST_REJECTS: "`kvd1 rejects` lists what did not fit.",
+    Do.VERIFY: "`kvd1 verify` compares every entry.",
+    Do.NOTHING_AFTER_A_COPY: "Nothing: the copy is verified.",
+    Do.CUTOVER: "`kvd1 cutover` moves the reads.",
+    Do.KEEP_RELAYING: (
+        "Keep a relay running: the wrapper's `relay` in a cron trigger, or `kvd1 sync --follow`."
+    ),
+    Do.FINISH: "`kvd1 finish` stops writing the old store; until then `kvd1 rollback` goes back.",
+    Do.CLEANUP: "`kvd1 cleanup` removes the bookkeeping.",
+    Do.NOTHING_AFTER_CLEANUP: "Nothing: the migration is over.",
+}
+
+
+def hint(step: NextStep) -> str:
+    if isinstance(step, Do):
+        return _STEPS[step]
+    if isinstance(step, Resume):
+        return f"`kvd1 resume` carries on the {step.command}, unless it is still running elsewhere."
+    return checks.unmet(step)[0]
+
+
+def refusal(error: OutOfTurnError | NotReadyError) -> GateError:
+    """The same refusal, with the facts that it carries put into words."""
+    if isinstance(error, OutOfTurnError):
+        return GateError(error.message, hint(error.step))
+    return GateError("\n".join([error.message, *checks.unmet(error.readiness)]), error.hint)

@@ -1,0 +1,93 @@
+"""Words for the commands that follow `start`: cutover, rollback, finish, cleanup and sync."""
+
+from typing import NamedTuple
+
+from kvd1.commands.cleanup import CleanedUp
+from kvd1.commands.next_step import Do, Standing
+from kvd1.commands.resume import NothingInterrupted
+from kvd1.commands.sync import Synced
+from kvd1.direction import Store
+from kvd1.protocol.modes import Mode
+from kvd1.reports.hints import hint
+from kvd1.reports.results import Result
+from kvd1.words import counted
+
+
+class SqlSafety(NamedTuple):
+    """Whether plain SQL may read the tables, and write them."""
+
+    reads: bool
+    writes: bool
+    sentence: str
+
+
+def sql_safety(mode: Mode) -> SqlSafety:
+    if mode.store_of_record is Store.D1:
+        return SqlSafety(True, True, "SQL reads and SQL writes are safe.")
+    if mode.reads is Store.D1:
+        sentence = "SQL reads are safe. SQL writes are refused until mode d1-mirror."
+        return SqlSafety(True, False, sentence)
+    if mode is Mode.KV:
+        return SqlSafety(False, False, "KV is the record, and the tables are not kept current.")
+    sentence = "SQL reads see a mirror that may lag KV. SQL writes are refused."
+    return SqlSafety(False, False, sentence)
+
+
+def cut_over(found: Standing) -> Result:
+    return _standing("cutover", "Cut over" if found.moved else "Already cut over", found)
+
+
+def rolled_back(found: Standing) -> Result:
+    return _standing("rollback", "Rolled back" if found.moved else "Nothing to roll back", found)
+
+
+def finished(found: Standing) -> Result:
+    if found.mode is Mode.CACHE:
+        return _standing("finish", "Cache mode is permanent, so there is nothing to finish", found)
+    return _standing("finish", "Finished" if found.moved else "Already finished", found)
+
+
+def _standing(command: str, verb: str, found: Standing) -> Result:
+    mode = found.mode
+    return Result(
+        command,
+        f"{verb}: mode {mode.label}, and {mode.reads} serves reads.",
+        hint(found.next),
+        notes=[sql_safety(mode).sentence],
+        details={"mode": mode.label},
+    )
+
+
+def cleaned_up(found: CleanedUp) -> Result:
+    result = Result("cleanup", "Nothing to clean up.", hint(Do.NOTHING_AFTER_CLEANUP))
+    if not found.erased:
+        return result
+    result.summary = "Removed the journal, its triggers, the checkpoints and the history."
+    if found.export:
+        result.summary += (
+            f" Exported {counted(found.deleted, 'entry')} to {found.export}, "
+            "and deleted them from the old store."
+        )
+        result.details = {"deleted": found.deleted, "export": str(found.export)}
+    if found.has_record:
+        result.notes.append("The mode record and any misfits stay, so the wrapper is fit to keep.")
+    return result
+
+
+def synced(found: Synced) -> Result:
+    result = Result(
+        "sync",
+        f"Pushed {counted(found.pushed, 'key')} to KV.",
+        "`kvd1 sync --follow`, or the wrapper's `relay` in a cron trigger, keeps KV current.",
+        details={"pushed": found.pushed, "stuck": found.stuck},
+        failed=bool(found.stuck),
+    )
+    if found.stuck:
+        stuck = counted(len(found.stuck), "more key")
+        result.summary += f" KV cannot take {stuck}, and keeps the old values."
+        result.next = "`kvd1 verify` says why."
+    return result
+
+
+def nothing_interrupted(found: NothingInterrupted) -> Result:
+    return Result("resume", "Nothing was interrupted.", hint(found.next))

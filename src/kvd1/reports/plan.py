@@ -1,0 +1,93 @@
+"""Words for `plan`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from kvd1 import limits
+from kvd1.commands.plan import Planned
+from kvd1.engine.cost import Cost, dollars, seconds_waiting
+from kvd1.outcomes import UNFINISHED, WRITTEN, Outcome, how_many, in_words
+from kvd1.reports.passes import profile_details, repair_flags, report_of
+from kvd1.reports.results import Report
+from kvd1.spec.paths import show_path
+from kvd1.words import counted, suggest
+
+_SLOW_SECONDS = 600
+_NEAR_A_QUOTA = 0.8
+_REMEDIES = {
+    Outcome.REJECTED: "fix the spec or the data",
+    Outcome.UNMATCHED: "add a family for the unmatched keys (keep = true leaves them)",
+    Outcome.DIFFERS: "pass --overwrite to replace what differs",
+    Outcome.EXTRA: "pass --prune to delete what is extra",
+}
+
+
+def planned(found: Planned) -> Report:
+    report = report_of("plan", found.summary)
+    report.details = {
+        "ddl": list(found.ddl),
+        "sampled": found.sampled,
+        "cost": _cost_details(found.cost),
+        **profile_details(found.sizes, found.examples),
+    }
+    report.notes += [*_notes(found), *_cost_warnings(found.cost, found.rate_limited)]
+    counts, moved = report.counts, counted(how_many(report.counts, WRITTEN), "entry")
+    if found.sampled:
+        report.notes.append(
+            f"This was a sample of {counted(counts.total(), 'entry')}. Foreign keys, extra entries "
+            "and query families were not checked, and collisions only within the sample."
+        )
+    if found.kept:
+        report.notes.append(f"The rehearsal database is in {found.kept}; try your queries on it.")
+    if report.ok:
+        flags = repair_flags(found.options.overwrite, found.options.prune)
+        report.summary = f"Ready: a copy would write {moved} and leave nothing behind."
+        report.next = f"`kvd1 copy{flags}` if nothing is writing; under traffic, `kvd1 worker`."
+    else:
+        steps = "; ".join(remedy for outcome, remedy in _REMEDIES.items() if counts[outcome])
+        report.summary = f"A copy would write {moved}, and leave {in_words(counts, UNFINISHED)}."
+        report.next = f"{steps.capitalize()}; then run `kvd1 plan` again."
+    return report
+
+
+def _notes(found: Planned) -> Iterator[str]:
+    for family, name, seen in found.unused_names:
+        said = f"No entry of {family} has {show_path((name,))}, which the spec maps."
+        yield f"{said} {suggest(name, seen, listing=False)}".strip()
+
+
+def _cost_details(cost: Cost) -> dict[str, Any]:
+    def priced(counts: Counter[str]) -> dict[str, float]:
+        named = {name: counts[name] for name in ("requests", *limits.PRICES)}
+        return named | {"seconds": seconds_waiting(counts), "dollars": round(dollars(counts), 4)}
+
+    return {
+        "copy": priced(cost.copy),
+        "live": priced(cost.live),
+        "live_write_rows": cost.live_write_rows,
+        "database_bytes": cost.database_bytes,
+        "prices_as_of": limits.AS_OF,
+    }
+
+
+def _cost_warnings(cost: Cost, rate_limited: bool) -> Iterator[str]:
+    for name, price in limits.PRICES.items():
+        for way, counts in (("A copy", cost.copy), ("A live migration", cost.live)):
+            if counts[name] > price.free_per_day * _NEAR_A_QUOTA:
+                yield (
+                    f"{way} needs about {counts[name]:,} {price.label}, and the free plan allows "
+                    f"{price.free_per_day:,} a day. Once they are spent, your Worker's calls fail "
+                    "too."
+                )
+                break
+    sizes = {"any": limits.D1_DATABASE_BYTES, "the free": limits.D1_FREE_DATABASE_BYTES}
+    for plan, most in sizes.items():
+        if (cost.database_bytes or 0) > most:
+            yield f"The database would be over {most / 1e6:,.0f} MB, the limit on {plan} plan."
+            break
+    if rate_limited and (seconds := seconds_waiting(cost.copy)) > _SLOW_SECONDS:
+        yield (
+            f"The API's rate limit makes each pass take about {seconds / 60:,.0f} minutes. "
+            "`kvd1 gateway` generates a Worker that has no such limit."
+        )

@@ -1,0 +1,144 @@
+"""The tables that a mapping wants, as SQLAlchemy describes them.
+
+SQLite ignores the case of a name and Alembic does not, so whatever exists is spelled here as the
+database spells it.
+"""
+
+from collections.abc import Iterable, Sequence
+from enum import Enum, auto
+from typing import Any
+
+import sqlalchemy as sa
+
+from kvd1.errors import UsageError
+from kvd1.mapping.columns import Column, columns_of
+from kvd1.mapping.families import TableFamily
+from kvd1.mapping.tree import Child, Node
+from kvd1.schema.catalog import Catalog
+from kvd1.words import suggest
+
+_TYPES = {"TEXT": sa.TEXT, "INTEGER": sa.INTEGER, "REAL": sa.REAL, "BLOB": sa.BLOB}
+
+
+class _Use(Enum):
+    """What an index is for, which decides whether another can stand in for it."""
+
+    ASKED_FOR = auto()  # in the spec's `indexes`
+    LOOKUP = auto()  # finds rows by equality, so any order of its columns will do
+    UNIQUE = auto()  # lets a foreign key point at its columns
+
+
+def wanted_tables(catalog: Catalog, families: Sequence[TableFamily]) -> sa.MetaData:
+    wanted = _Wanted(catalog)
+    for family in families:
+        shared = sum(other.root.table == family.root.table for other in families) > 1
+        for node in family.root.walk():
+            wanted.add(family, node, shared and node is family.root)
+    return wanted.metadata
+
+
+def _folded(column: sa.Column[Any]) -> str:
+    return str.lower(column.name)  # a quoted name's own `lower` changes nothing
+
+
+class _Wanted:
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self.metadata = sa.MetaData()
+
+    def add(self, family: TableFamily, node: Node, shared: bool) -> None:
+        """`shared`: other families write this table too, and leave this one's columns NULL."""
+        key = self._primary_key(family, node, shared)
+        # WITHOUT ROWID saves a written row, but suits only small rows.
+        table = self._table(node.table, with_rowid=node is family.root and family.whole == "blob")
+        for column in columns_of(family, node):
+            required = column.name in key or (column.required and not shared)
+            self._add_column(table, column._replace(required=required))
+        if not table.primary_key.columns:
+            table.append_constraint(sa.PrimaryKeyConstraint(*self._columns(table, key)))
+        if isinstance(node, Child):
+            self._link(table, self._table(family.parent_of(node).table), node)
+        else:
+            self._index(table, key, _Use.LOOKUP)
+        for columns in node.indexes:
+            self._index(table, columns, _Use.ASKED_FOR)
+
+    def _primary_key(self, family: TableFamily, node: Node, shared: bool) -> list[str]:
+        if not isinstance(node, Child):
+            return family.identity if shared or not family.key.parts else family.key.names
+        if not node.place and not self.catalog.table(node.table):
+            raise UsageError(
+                f'Table "{node.table}" does not exist, and `order` names an unmapped column.',
+                "Use `position`, or create the table yourself.",
+            )
+        return [*(own for own, _ in node.link), *node.place]
+
+    def _link(self, table: sa.Table, parent: sa.Table, child: Child) -> None:
+        if not child.link:
+            return
+        own, theirs = zip(*child.link, strict=True)
+        if not {_folded(c) for c in parent.primary_key.columns} <= set(map(str.lower, theirs)):
+            self._index(parent, theirs, _Use.UNIQUE)
+        columns, targets = self._columns(table, own), self._columns(parent, theirs)
+        table.append_constraint(
+            sa.ForeignKeyConstraint(columns, targets, ondelete="CASCADE", onupdate="CASCADE")
+        )
+        self._index(table, own, _Use.LOOKUP)
+
+    def _table(self, name: str, with_rowid: bool = False) -> sa.Table:
+        existing = self.catalog.table(name)
+        name = existing.name if existing else name
+        if name not in self.metadata.tables:
+            sa.Table(name, self.metadata, sqlite_with_rowid=with_rowid, quote=True)
+        return self.metadata.tables[name]
+
+    def _existing_columns(self, table: sa.Table) -> dict[str, str]:
+        existing = self.catalog.table(str.lower(table.name))
+        return {folded: c.name for folded, c in existing.columns.items()} if existing else {}
+
+    def _add_column(self, table: sa.Table, column: Column) -> None:
+        folded = column.name.lower()
+        if folded not in map(_folded, table.columns):
+            name = self._existing_columns(table).get(folded, column.name)
+            kind = _TYPES[column.affinity]
+            table.append_column(sa.Column(name, kind, nullable=not column.required, quote=True))
+
+    def _columns(self, table: sa.Table, names: Iterable[str]) -> list[sa.Column[Any]]:
+        """An index or a link may also name a column that exists and is not mapped."""
+        existing, found = self._existing_columns(table), []
+        for name in names:
+            if name.lower() in existing:
+                self._add_column(table, Column(name, "TEXT"))
+            column = next((c for c in table.columns if _folded(c) == name.lower()), None)
+            if column is None:
+                raise UsageError(
+                    f'The spec names column "{name}" of table "{table.name}", which has none.',
+                    suggest(name, [*existing.values(), *table.columns.keys()]),
+                )
+            found.append(column)
+        return found
+
+    def _index(self, table: sa.Table, names: Iterable[str], use: _Use) -> None:
+        """Alembic matches indexes by name, and cannot see that one of another name will do."""
+        columns = self._columns(table, names)
+        wanted = [_folded(column) for column in columns]
+        present = [([_folded(c) for c in i.columns], bool(i.unique)) for i in table.indexes]
+        if existing := self.catalog.table(str.lower(table.name)):
+            present += [(list(index.columns), index.unique) for index in existing.indexes]
+        else:
+            present.append(([_folded(c) for c in table.primary_key.columns], True))
+        if not any(_serves(have, unique, wanted, use) for have, unique in present):
+            name = f"{table.name}_by_{'_'.join(wanted)}"
+            sa.Index(name, *columns, unique=use is _Use.UNIQUE, quote=True)
+
+
+def _serves(have: list[str], unique: bool, wanted: list[str], use: _Use) -> bool:
+    finds_one_row = unique and set(have) <= set(wanted)
+    leading = have[: len(wanted)]
+    match use:
+        case _Use.ASKED_FOR:
+            return leading == wanted
+        case _Use.LOOKUP:
+            return finds_one_row or set(leading) == set(wanted)
+        case _Use.UNIQUE:
+            return finds_one_row

@@ -1,0 +1,88 @@
+"""Where a migration stands, read at one instant. A command decides from this what it may do."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from kvd1.outcomes import totals
+from kvd1.state import rows_mapping
+from kvd1.state.checkpoint import Checkpoint
+from kvd1.state.ledger import Ledger
+from kvd1.state.options import Lane, Options, VerifyOptions, parse_options
+from kvd1.state.record import ModeRecord
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """A lane's latest run."""
+
+    options: Options
+    fingerprint: str
+    checkpoint: Checkpoint | None
+    finished: bool
+    updated_at: int
+
+    @property
+    def counts(self) -> Counter[str]:
+        return totals(self.checkpoint.counts if self.checkpoint else {})
+
+
+@dataclass(frozen=True)
+class State:
+    record: ModeRecord | None
+    move: RunRecord | None
+    verify: RunRecord | None
+    rows_mapping: str | None  # None until kvd1 has written a row
+
+    @property
+    def live(self) -> ModeRecord | None:
+        """The record, from `start` until `finish` or the last rollback."""
+        return self.record if self.record and self.record.active else None
+
+    @property
+    def last_move(self) -> Options | None:
+        return self.move.options if self.move else None
+
+    @property
+    def unfinished_move(self) -> Options | None:
+        return self.move.options if self.move and not self.move.finished else None
+
+    @property
+    def unfinished(self) -> RunRecord | None:
+        """The run that `resume` would carry on."""
+        if self.move and not self.move.finished:
+            return self.move
+        if self.verify is None or self.verify.finished:
+            return None
+        options = self.verify.options
+        was_live = isinstance(options, VerifyOptions) and options.mode is not None
+        return None if was_live and not self.live else self.verify
+
+    def has_rows_of_another_mapping(self, fingerprint: str) -> bool:
+        return self.rows_mapping not in (None, fingerprint)
+
+
+def read_state(ledger: Ledger) -> State:
+    records, runs, mappings = ledger.read_as_upgraded(
+        [
+            ModeRecord.query(ledger.name),
+            "SELECT lane, command, options, mapping, checkpoint, finished, updated_at"
+            f" FROM _kvd1_runs WHERE {ledger.mine}",
+            rows_mapping.query(ledger.name),
+        ]
+    )
+    lanes = {
+        lane: RunRecord(
+            options=parse_options(command, options),
+            fingerprint=fingerprint,
+            checkpoint=Checkpoint.parse(checkpoint) if checkpoint else None,
+            finished=bool(finished),
+            updated_at=updated_at,
+        )
+        for lane, command, options, fingerprint, checkpoint, finished, updated_at in runs
+    }
+    return State(
+        record=ModeRecord.from_row(records[0]) if records else None,
+        move=lanes.get(Lane.MOVE),
+        verify=lanes.get(Lane.VERIFY),
+        rows_mapping=mappings[0][0] if mappings else None,
+    )

@@ -1,0 +1,30 @@
+"""The lines of `kvd1 log`. They are for people: kvd1 never decides anything by them."""
+
+import json
+from typing import Any, NamedTuple
+
+from kvd1.entry import to_json
+from kvd1.state.ledger import Ledger
+from kvd1.stores.base import Statement
+
+
+class Event(NamedTuple):
+    at: int
+    event: str
+    detail: dict[str, Any]
+
+
+def add(name: str, event: str, **detail: object) -> Statement:
+    """To be committed with the change that it describes."""
+    return Statement(
+        "INSERT INTO _kvd1_history SELECT ?1, coalesce(max(id), 0) + 1, unixepoch(), ?2, ?3"
+        " FROM _kvd1_history WHERE migration = ?1",
+        (name, event, to_json(detail)),
+    )
+
+
+def read(ledger: Ledger) -> list[Event]:
+    rows = ledger.rows(
+        f"SELECT at, event, detail FROM _kvd1_history WHERE {ledger.mine} ORDER BY id"
+    )
+    return [Event(at, event, json.loads(detail)) for at, event, detail in rows]

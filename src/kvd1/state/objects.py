@@ -1,0 +1,67 @@
+"""Which triggers and indexes a migration has put on the user's tables, and what each is for."""
+
+import hashlib
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+from kvd1.entry import to_json
+from kvd1.mapping import sql
+from kvd1.state.ledger import Ledger
+from kvd1.stores.base import Statement
+
+
+class Purpose(StrEnum):
+    JOURNAL = "journal"  # journals plain SQL, or refuses it
+    MISFIT = "misfit"  # lets a row that SQL writes replace its key's misfit
+    DEPENDENTS = "dependents"  # saves the entries that refer to a deleted row
+    INDEX = "index"  # for the wrapper's `list` and `purge`
+
+
+class Wanted(NamedTuple):
+    name: str
+    purpose: Purpose
+    ddl: str
+
+
+class Installed(NamedTuple):
+    name: str
+    purpose: Purpose
+    type: Literal["trigger", "index"]
+
+
+def _prefix(name: str) -> str:
+    return f"_kvd1_{name}/"
+
+
+def define(name: str, purpose: Purpose, definition: str) -> Wanted:
+    """The object's name holds a digest of its definition, so a changed one is another object."""
+    digest = hashlib.sha256(definition.encode()).hexdigest()[:10]
+    own_name = f"{_prefix(name)}{purpose}_{digest}"
+    kind = "INDEX" if purpose is Purpose.INDEX else "TRIGGER"
+    ddl = f"CREATE {kind} IF NOT EXISTS {sql.name(own_name)} {definition}"
+    return Wanted(own_name, purpose, ddl)
+
+
+def register(name: str, wanted: Iterable[Wanted]) -> Statement:
+    """To be committed before the objects are created. The rows stay, since a name has one use."""
+    return Statement(
+        "INSERT OR IGNORE INTO _kvd1_objects SELECT ?1, value ->> 0, value ->> 1"
+        " FROM json_each(?2)",
+        (name, to_json([(item.name, item.purpose) for item in wanted])),
+    )
+
+
+def installed(ledger: Ledger) -> list[Installed]:
+    # A wrapper registers nothing, and the only objects that it creates are misfit triggers.
+    rows = ledger.rows(
+        f"SELECT m.name, coalesce(purpose, '{Purpose.MISFIT}'), m.type FROM sqlite_master AS m"
+        f" LEFT JOIN _kvd1_objects AS o ON {ledger.mine} AND o.name = m.name"
+        " WHERE substr(m.name, 1, length(?1)) = ?1",
+        _prefix(ledger.name),
+    )
+    return [Installed(name, Purpose(purpose), kind) for name, purpose, kind in rows]
+
+
+def drop(item: Installed) -> Statement:
+    return Statement(f"DROP {item.type.upper()} IF EXISTS {sql.name(item.name)}")

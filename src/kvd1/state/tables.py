@@ -1,0 +1,84 @@
+"""The control tables as they are today. `alembic revision --autogenerate` compares with this.
+
+A deployed wrapper inserts into `journal`, `misfits`, `wrappers` and `answers` by position, so
+those can never gain a column.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+
+def _key(name: str, kind: Any = sa.TEXT) -> sa.Column[Any]:
+    return sa.Column(name, kind, primary_key=True)
+
+
+def _text(name: str) -> sa.Column[Any]:
+    return sa.Column(name, sa.TEXT, nullable=False)
+
+
+def _number(name: str) -> sa.Column[Any]:
+    return sa.Column(name, sa.INTEGER, nullable=False, server_default=sa.text("0"))
+
+
+def _table(name: str, *parts: sa.Column[Any] | sa.Index, with_rowid: bool = False) -> None:
+    sa.Table(name, metadata, _key("migration"), *parts, sqlite_with_rowid=with_rowid)
+
+
+_table(
+    "_kvd1_modes",
+    _text("target"),  # the spec's `to`
+    _text("mapping"),  # its fingerprint
+    _number("mode"),
+    _number("active"),  # writes are journalled: from `start` to `finish`
+    _number("settled"),  # the last run ended with every wrapper in this mode
+    _number("seq"),  # counts journalled writes
+    sa.Column("backfill_seq", sa.INTEGER),  # `seq` when the last complete backfill began
+    _number("backfills"),  # how many have been completed; a verify vouches for one of them
+    sa.Column("answers_seq", sa.INTEGER),  # `seq` when the queries last ran
+    sa.Column("own", sa.TEXT),  # within a batch of kvd1's, the keys that it writes
+    _number("linked"),  # triggers for foreign keys exist, and need `own` even when not active
+    _text("spared"),  # the families whose rows stay, hidden, when their key becomes a misfit
+    _number("schema_size"),  # when `spared` was decided; at any other size, all are spared
+    sa.Column("relay", sa.TEXT),  # who holds the relay's lease
+    _number("relay_until"),
+)
+_table(
+    "_kvd1_runs",
+    _key("lane"),
+    _text("command"),
+    _text("options"),
+    _text("mapping"),
+    _text("owner"),
+    _number("step"),  # counts the owner's batches, so that none commits twice
+    sa.Column("checkpoint", sa.TEXT),
+    _number("finished"),
+    _number("updated_at"),
+)
+_table("_kvd1_findings", _key("lane"), _key("key"), _text("outcome"), _text("detail"))
+_table("_kvd1_history", _key("id", sa.INTEGER), _number("at"), _text("event"), _text("detail"))
+_table(
+    "_kvd1_journal",
+    _key("key"),
+    _number("seq"),  # of the key's last write
+    _number("stamp"),  # when that write's call began, in milliseconds
+    _number("dirty"),  # a `journal.Dirty`
+    sa.Index("_kvd1_journal_dirty", "migration", "dirty", "key", sqlite_where=sa.text("dirty > 0")),
+)
+_table(
+    "_kvd1_misfits",
+    _key("key"),
+    _key("chunk", sa.INTEGER),
+    _text("data"),
+    _text("encoding"),  # text, base64 or hex
+    sa.Column("metadata", sa.TEXT),
+    sa.Column("expiration", sa.INTEGER),
+    _text("reason"),
+    with_rowid=True,  # its rows can be large
+)
+_table("_kvd1_wrappers", _key("mapping"), _number("seen_at"))
+_table("_kvd1_answers", _key("key"), _text("value"))
+_table("_kvd1_rows", _text("mapping"))
+_table("_kvd1_objects", _key("name"), _text("purpose"))

@@ -1,0 +1,27 @@
+/**
+ * What holds for every spec. It is generated from the definitions that the CLI uses.
+ *
+ * @typedef {"KV" | "D1"} Store
+ *
+ * @typedef {object} Mode
+ * @property {Store} reads
+ * @property {Store[]} writes In this order, and each must succeed. The first is the record.
+ * @property {Store | null} mirror Written last; a failure is only logged.
+ * @property {boolean} checksIn Whether `kvd1 cutover` looks for a running wrapper in this mode.
+ *
+ * @typedef {"keyBytes" | "valueBytes" | "metadataBytes" | "bulkKeys" | "listKeys" | "shortestTtl"
+ *   | "shortestCacheTtl" | "shortestLife" | "entryBytes" | "chunkBytes"} Limit
+ * @typedef {"aboutAnEntry" | "tooBig" | "kvNeverAccepts" | "noControlTables"} ErrorKind
+ *
+ * @typedef {object} Rules
+ * @property {Record<number, Mode>} modes
+ * @property {string} internalPrefix Of kvd1's own keys in KV.
+ * @property {{ clean: number, waiting: number, stuck: number }} dirty A key's mark in the journal.
+ * @property {Record<Limit, number>} limits
+ * @property {Record<ErrorKind, string>} errors Patterns for the stores' messages.
+ * @property {{ pattern: string, olderStamp: string, unfit: string }} guards
+ * @property {string} tooLarge The reason for a misfit that no row could hold.
+ */
+
+/** @type {Rules} */
+export const RULES = JSON.parse("RULES");

@@ -1,0 +1,133 @@
+"""What a wrapper is generated with: the plan of one spec, and the rules that hold for any.
+
+`js/plan.js` and `js/rules.js` describe the same two objects to TypeScript.
+"""
+
+from typing import Any
+
+from kvd1 import limits
+from kvd1.entry import INTERNAL_PREFIX, TOO_LARGE
+from kvd1.mapping import links, queries, read, sql, write
+from kvd1.mapping.compiled import Mapping
+from kvd1.mapping.families import Family, QueryFamily, TableFamily, whole_type
+from kvd1.protocol import modes, relay, waits
+from kvd1.protocol.ladder import COURSES
+from kvd1.protocol.modes import Mode
+from kvd1.spec.model import Spec
+from kvd1.state import answers, check_ins, journal, misfits, record, revisions, triggers
+from kvd1.state.journal import Dirty
+from kvd1.stores import failures
+
+
+def rules() -> dict[str, Any]:
+    # `cutover` looks for a wrapper in the mode in which `start` leaves a migration.
+    awaiting_cutover = {course.start for course in COURSES.values()}
+    return {
+        "modes": {
+            int(mode): behaviour._asdict() | {"checksIn": mode in awaiting_cutover}
+            for mode, behaviour in modes.BEHAVIOUR.items()
+        },
+        "internalPrefix": INTERNAL_PREFIX,
+        "dirty": {"clean": Dirty.CLEAN, "waiting": Dirty.WAITING, "stuck": Dirty.STUCK},
+        "limits": {
+            "keyBytes": limits.KV_KEY_BYTES,
+            "valueBytes": limits.KV_VALUE_BYTES,
+            "metadataBytes": limits.KV_METADATA_BYTES,
+            "bulkKeys": limits.KV_BULK_GET_KEYS,
+            "listKeys": limits.KV_LIST_KEYS,
+            "shortestTtl": limits.KV_MIN_TTL_SECONDS,
+            "shortestCacheTtl": limits.KV_MIN_CACHE_TTL_SECONDS,
+            "shortestLife": limits.SHORTEST_LIFE_SECONDS,
+            "entryBytes": limits.ENTRY_BYTES,
+            "chunkBytes": limits.MISFIT_CHUNK_BYTES,
+        },
+        "errors": {
+            "aboutAnEntry": failures.ABOUT_AN_ENTRY.pattern,
+            "tooBig": failures.TOO_BIG.pattern,
+            "kvNeverAccepts": failures.KV_NEVER_ACCEPTS.pattern,
+            "noControlTables": record.NO_CONTROL_TABLES,
+        },
+        "guards": {
+            "pattern": sql.ABORTED.pattern,
+            "olderStamp": journal.OLDER_STAMP,
+            "unfit": write.UNFIT,
+        },
+        "tooLarge": TOO_LARGE.stored,
+    }
+
+
+def plan(spec: Spec, mapping: Mapping) -> dict[str, Any]:
+    name, timing, origin = spec.name, spec.timing, COURSES[spec.to].origin
+    lease = relay.lease_of(name, timing)
+    return {
+        "name": name,
+        "id": check_ins.wrapper_id(mapping.fingerprint, timing),
+        "kv": spec.kv.binding,
+        "d1": spec.d1.binding,
+        "origin": int(origin),
+        "modeKey": record.kv_key(name),
+        "modeCacheMs": round(timing.mode_cache * 1000),
+        "deadlineMs": round(timing.call_deadline * 1000),
+        "families": [_family(name, mapping, family) for family in mapping.families],
+        "sql": {
+            "mode": record.mode_sql(name),
+            "checkIn": check_ins.check_in_sql(name, waits.check_in_seconds(timing)),
+            "beginOwnWrites": journal.begin_own_writes_sql(name),
+            "endOwnWrites": journal.end_own_writes_sql(name),
+            "stampGuard": journal.stamp_guard_sql(name),
+            "recordWrite": journal.record_write_sql(name),
+            "waiting": journal.waiting_sql(name),
+            "markPushed": journal.mark_pushed_sql(name),
+            "pruneJournal": relay.prune_sql(name, timing),
+            "readMisfits": misfits.read_sql(name),
+            "listMisfits": misfits.list_sql(name),
+            "addMisfit": misfits.add_sql(name),
+            "deleteMisfits": misfits.delete_sql(name),
+            "purgeMisfits": misfits.purge_sql(name, mapping),
+            "acquireLease": lease.acquire_sql(),
+            "renewLease": lease.renew_sql(),
+            "releaseLease": lease.release_sql(),
+            "readAnswers": answers.read_sql(name),
+            "refreshAnswers": answers.refresh_sql(name, mapping.query_families),
+            # Where D1 serves before `kvd1 start`, misfits already need a home.
+            "createControlTables": revisions.create_all_sql() if origin is Mode.D1 else [],
+        },
+    }
+
+
+def _family(name: str, mapping: Mapping, family: Family) -> dict[str, Any]:
+    statements: dict[str, Any] = {}
+    if isinstance(family, QueryFamily):
+        statements = {"read": queries.read_query(family), "list": queries.list_query(family)}
+    elif isinstance(family, TableFamily):
+        statements = _table_sql(name, mapping, family)
+    return {
+        "kind": family.kind,
+        "prefix": family.key.prefix,
+        "pattern": family.key.pattern,
+        "open": family.key.open_ended,
+        "blob": whole_type(family) == "blob",
+        "sql": statements,
+    }
+
+
+def _table_sql(name: str, mapping: Mapping, family: TableFamily) -> dict[str, Any]:
+    compiled, table = mapping.statements[family.name], sql.name(family.root.table)
+    statements: dict[str, Any] = {
+        "read": compiled.read,
+        "list": read.list_query(family),
+        # The Worker cannot see the schema, so it always checks what the tables kept.
+        "write": [write.fit_guard(compiled.fit), *compiled.write, *compiled.guards],
+        "delete": compiled.delete,
+        "evict": misfits.evict_sql(name, mapping, family),
+        "misfitTriggers": [trigger.ddl for trigger in triggers.misfit_triggers(name, family)],
+        "expired": None,
+        "purge": [],
+    }
+    if expired := read.is_expired(family):
+        statements["expired"] = (
+            f"SELECT {links.key_of(family, table)} FROM {table}"
+            f" WHERE {sql.every([expired, *links.is_entry(family)])} LIMIT 0 + ?1"
+        )
+        statements["purge"] = write.delete_statements(family, expired)
+    return statements
