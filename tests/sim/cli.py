@@ -1,6 +1,5 @@
 """A kvd1 process: one real command, on a clock and stores that can kill it, stall it or fail it."""
 
-
 from contextlib import contextmanager
 from dataclasses import replace
 

@@ -1,9 +1,6 @@
 """What a database lacks for a mapping. Alembic finds the differences; kvd1 only ever adds."""
 
 import re
-import sqlite3
-import warnings
-from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -69,17 +66,12 @@ def _render(element: Any) -> str:
 
 
 def _differences(catalog: Catalog, wanted: sa.MetaData) -> list[Any]:
-    def is_mapped(name: str | None, kind: str, _: Any) -> bool:
-        return kind != "table" or name in wanted.tables
-
-    # SQLAlchemy reflects through the standard library, whose SQLite may be too old to run the
-    # DDL but can open a database that already holds it.
-    with closing(sqlite3.connect(":memory:")) as local, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about expression indexes, which kvd1 leaves alone
-        if image := catalog.local_copy().serialize("main"):
-            local.deserialize(image)
-        engine = sa.create_engine("sqlite://", creator=lambda: local, poolclass=sa.StaticPool)
-        with engine.connect() as connection:
-            options = {"compare_type": False, "include_name": is_mapped}
-            context = MigrationContext.configure(connection, opts=options)
-            return list(compare_metadata(context, wanted))
+    # Alembic is shown only the names of the mapped tables and of their columns. SQLAlchemy cannot
+    # reflect all that SQLite allows, such as a foreign key to a table that is still to be made.
+    existing = filter(None, (catalog.table(str(name)) for name in wanted.tables))
+    with sa.create_engine("sqlite://", poolclass=sa.NullPool).connect() as local:
+        for table in existing:
+            columns = ", ".join(sql.name(column.name) for column in table.columns.values())
+            local.exec_driver_sql(f"CREATE TABLE {sql.name(table.name)} ({columns})")
+        context = MigrationContext.configure(local, opts={"compare_type": False})
+        return list(compare_metadata(context, wanted))

@@ -156,9 +156,10 @@ def backlog(ledger: Ledger) -> Backlog:
 
 
 def mark_waiting(name: str, keys: Sequence[str]) -> list[Statement]:
+    """It also resets the seq. A relay that stalled after a push could otherwise undo the mark."""
     mark = (
         f"INSERT INTO _kvd1_journal SELECT {sql.literal(name)}, value, 0, 0, 1"
-        " FROM json_each(?1) WHERE true ON CONFLICT DO UPDATE SET dirty = 1"
+        " FROM json_each(?1) WHERE true ON CONFLICT DO UPDATE SET dirty = 1, seq = 0"
     )
     return [Statement(mark, (chunk,)) for chunk in _chunks(keys)]
 

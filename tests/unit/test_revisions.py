@@ -1,0 +1,80 @@
+"""`migrations/` is an Alembic environment, and its revisions keep what a release stored."""
+
+import io
+import json
+import re
+import shutil
+
+import pytest
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+
+from kvd1.clock import Clock
+from kvd1.state.revisions import revisions
+from kvd1.state.tables import metadata
+from tests.release import CORPUS, stores
+from tests.support.toolchain import ROOT
+
+
+@pytest.fixture
+def alembic(tmp_path):
+    shutil.copytree(ROOT / "migrations", tmp_path / "migrations")
+    return Config(toml_file=shutil.copy(ROOT / "pyproject.toml", tmp_path))
+
+
+def restored(project, name):
+    stores.restore(project, json.loads((CORPUS / f"stops/{name}.json").read_text()))
+    return project
+
+
+def test_the_revisions_make_the_tables_that_the_code_describes(alembic):
+    alembic.stdout = io.StringIO()
+    command.check(alembic)
+    assert "No new upgrade operations" in alembic.stdout.getvalue()
+
+
+def test_a_maintainer_can_generate_the_next_revision(alembic, tmp_path):
+    table = sa.Table("_kvd1_notes", metadata, sa.Column("migration", sa.TEXT, primary_key=True))
+    try:
+        command.revision(alembic, "Keep notes", autogenerate=True)
+        command.check(alembic)
+    finally:
+        metadata.remove(table)
+    written = tmp_path / f"migrations/versions/{len(revisions()) + 1:04}_keep_notes.py"
+    assert "op.create_table('_kvd1_notes'" in written.read_text()
+
+
+def test_the_released_revision_has_not_changed():
+    wrapper = (CORPUS / "wrappers/busy_cache.js").read_text()
+    plan = json.loads(re.search(r"const PLAN = (\{.*?\n\});", wrapper, re.S)[1])
+    assert revisions()["0001"] == plan["controlTables"]
+
+
+def test_the_upgrade_stores_what_the_first_release_inferred(project, monkeypatch):
+    monkeypatch.setattr(Clock, "sleep", lambda *_: None)
+    fingerprint = restored(project, "mode-2").json("status").json["mapping"]
+    project.run("verify", expect=1)
+    assert stores.sql(project, "SELECT backfills FROM _kvd1_modes") == [(1,)]
+    assert stores.sql(project, "SELECT mapping FROM _kvd1_rows") == [(fingerprint,)]
+    purposes = "SELECT purpose, count(*) FROM _kvd1_objects WHERE migration = 'test' GROUP BY 1"
+    assert dict(stores.sql(project, purposes)) == {
+        "journal": 15,  # three events on four mapped tables, and on the one that is queried
+        "misfit": 6,
+        "dependents": 1,
+        "index": 3,
+    }
+
+
+def test_a_reject_that_the_first_release_blamed_on_other_rows_is_tried_again(project):
+    restored(project, "copy-to-d1-stage-4")
+    stores.sql(
+        project,
+        "DELETE FROM alerts WHERE n = 0",
+        "INSERT INTO _kvd1_findings VALUES ('test', 'move', 'alert:0:a', 'rejected',"
+        " json_array('alerts', 'alerts.user_id', 'fails a FOREIGN KEY constraint', json('[]')))",
+        "UPDATE _kvd1_runs SET checkpoint = json_set(checkpoint, '$.stage', 3, '$.position', NULL,"
+        " '$.counts.alerts', json_object('added', 1, 'updated', 1, 'rejected', 1))",
+    )
+    assert list(project.json("resume", expect=1).found("rejected")) == ["session:odd:1"]
+    assert project.sql("SELECT count(*) FROM alerts") == [(3,)]
