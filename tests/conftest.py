@@ -1,13 +1,18 @@
 import json
+from functools import cache
 from itertools import count
 
 import pytest
+import typer.testing
 
 from tests.support.hostile import with_hostile_data
 from tests.support.project import Project
 from tests.support.runtime import IDLE_WORKER, serve, wrangler_config
 
 STORES = 120  # of each kind, so that no test shares one
+
+# Building the commands takes longer than most of them take to run, so do it once.
+typer.testing._get_command = cache(typer.testing._get_command)
 
 
 @pytest.fixture(autouse=True)

@@ -62,6 +62,7 @@ class Account(Project):
         """Faults end, and so does a relay's lease, which D1 times by the real clock."""
         self.front.settle()
         self.front.faults.clear()
+        self.time.killing = False  # a dead process's last request may have set it
         self.time.advance(86400)
         if self.d1.sql("SELECT 1 FROM sqlite_master WHERE name = '_kvd1_modes'"):
             self.d1.sql("UPDATE _kvd1_modes SET relay_until = 0")

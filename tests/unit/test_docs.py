@@ -1,4 +1,4 @@
-"""The docs describe what exists, and the code keeps the shape that they describe."""
+"""The docs describe what exists."""
 
 import inspect
 import re
@@ -15,7 +15,12 @@ from tests.support.project import SAMPLES, sessions
 from tests.support.reference import generated
 from tests.support.toolchain import ROOT
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("playbooks/**/README.md")]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "migrations/README.md",
+    *ROOT.glob("docs/*.md"),
+    *ROOT.glob("playbooks/**/README.md"),
+]
 
 
 def page(name):
@@ -59,7 +64,7 @@ def test_the_readmes_dry_run_is_real(project):
     shutil.copy(SAMPLES / "short-links.json", project.folder / "kv.json")
     ran = project.spec((SAMPLES / "short-links.toml").read_text()).run("plan", expect=1)
     printed = [line.rstrip() for line in (ran.err + ran.out).splitlines()]
-    shown = blocks("README.md", "console")[0].splitlines()[1:]
+    shown = blocks("README.md", "console")[1].splitlines()[1:]
     assert [line for line in shown if line not in [*printed, "…"]] == []
 
 

@@ -1,6 +1,5 @@
 """The ladder in every order of two writes. `tests/model` has three, and the mutants."""
 
-
 from tests.model.search import describe, search
 
 
