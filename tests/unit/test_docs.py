@@ -3,6 +3,7 @@
 import inspect
 import re
 import shutil
+from typing import get_args
 
 import pytest
 
@@ -10,7 +11,8 @@ import kvd1
 from kvd1.mapping.compiled import Mapping
 from kvd1.outcomes import Outcome
 from kvd1.spec.load import parse_spec
-from kvd1.spec.model import Spec
+from kvd1.spec.model import ColumnType, Spec
+from tests.support import round_trip
 from tests.support.project import SAMPLES, sessions
 from tests.support.reference import generated
 from tests.support.toolchain import ROOT
@@ -81,3 +83,9 @@ def test_the_python_api_is_documented_and_its_example_runs(project, monkeypatch,
     monkeypatch.chdir(project.dump(sessions(3)).spec().folder)
     exec(blocks("docs/python.md", "python")[0], {})
     assert "Verified: 3 entries" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("column_type", get_args(ColumnType))
+def test_every_column_type_is_documented_and_in_the_round_trip(column_type):
+    assert f"`{column_type}`" in (ROOT / "docs/spec.md").read_text()
+    assert f'"{column_type}"' in round_trip.FAMILIES

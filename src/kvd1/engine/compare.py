@@ -29,7 +29,7 @@ class Comparer:
     clock: Clock
     slack: float  # how far apart two expirations may be, in seconds
     bulk_writes: bool  # whether entries reach KV through its bulk API
-    copys_rejects: Callable[[Sequence[str]], dict[str, Reason]]  # why the last copy rejected keys
+    rejects_of_last_copy: Callable[[Sequence[str]], dict[str, Reason]]
 
     def compare(self, pairs: Iterable[Pair]) -> list[Verdict]:
         verdicts = [self._verdict(pair) for pair in pairs]
@@ -64,7 +64,8 @@ class Comparer:
         return verdict._replace(repair=True) if verdict.outcome in self.job.repairs else verdict
 
     def _rewrites(self, pair: Pair) -> bool:
-        # A live retry finds its reject held as a misfit, which is equal, and must be tried again.
+        """Whether to write an entry that is already equal in both stores."""
+        # Under traffic a reject is held as a misfit, so its retry finds the stores equal.
         return self.job.live if pair.retried else self.job.rows is Rows.OUTDATED
 
     def _of_answer(self, pair: Pair, family: QueryFamily) -> Verdict:
@@ -123,7 +124,10 @@ class Comparer:
         return Verdict(pair, Outcome.CHANGED if changed else Outcome.SAME, changed=changed)
 
     def _reject_what_does_not_fit(self, verdicts: list[Verdict]) -> list[Verdict]:
-        """A live verify rejects nothing that is missing: even a misfit must be in D1."""
+        """Checks each entry that is to be written, and each that `verify` finds missing.
+
+        Under traffic D1 holds even a reject, as a misfit, so there a missing entry stays missing.
+        """
         to_write = [
             (number, verdict.pair)
             for number, verdict in enumerate(verdicts)
@@ -149,7 +153,7 @@ class Comparer:
     def _reject_what_the_copy_rejected(self, verdicts: list[Verdict]) -> list[Verdict]:
         """Only a write shows that a constraint refuses an entry, so ask what the copy found."""
         missing = [verdict.key for verdict in verdicts if verdict.outcome is Outcome.MISSING]
-        reasons = self.copys_rejects(missing) if missing else {}
+        reasons = self.rejects_of_last_copy(missing) if missing else {}
         return [v.rejected(reasons[v.key]) if v.key in reasons else v for v in verdicts]
 
 

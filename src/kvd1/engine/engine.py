@@ -116,7 +116,7 @@ class Engine:
             self._clock,
             slack=self.settings.live_slack if job.live else 0,
             bulk_writes=self._kv.remote,
-            copys_rejects=partial(findings.rejects_among, self._ledger),
+            rejects_of_last_copy=partial(findings.rejects_among, self._ledger),
         )
         layout, source = self._tables.layout(), self.label(job.direction.source)
         began = self._clock.now()

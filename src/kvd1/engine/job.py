@@ -37,7 +37,7 @@ class Answers(Enum):
 class Job:
     task: Task
     direction: Direction
-    repairs: frozenset[Outcome] = frozenset()  # the differences that it writes away
+    repairs: frozenset[Outcome] = frozenset()  # the differences that it repairs
     recorded: frozenset[Outcome] = REPORTED  # the outcomes that it keeps as findings
     rows: Rows = Rows.CURRENT
     answers: Answers = Answers.COMPARE

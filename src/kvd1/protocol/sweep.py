@@ -15,7 +15,8 @@ acknowledged only once both have it. For any key, one of two things is true:
 Deletes are journalled as puts are, and the pass visits the keys of both stores, so a deleted key
 cannot come back. A change of mode erases the checkpoint, and with it the mark.
 
-`tests/model` checks this in every interleaving, and `tests/sim/mutants.py` takes each part out.
+`pytest tests/model` checks this in every interleaving. `pytest tests/sim -k sweep` removes the
+wait, the guard and the visit to D1's keys in turn, and requires each removal to lose a write.
 """
 
 from collections.abc import Sequence
@@ -40,10 +41,11 @@ from kvd1.words import counted
 
 
 def sweep(engine: Engine, run: Run, waits: Waits, accepted: Accepted) -> None:
+    """It then refuses if it repaired a key that no journalled write explains."""
     tally = copy_under_traffic(engine, run, waits, Job.sweep())
-    found = read_state(run.ledger).record
-    equal_at = (found and found.backfill_seq) or 0
-    unexplained = recount_in_flight(tally, waits, lambda write: write.seq > equal_at)
+    mode_record = read_state(run.ledger).record
+    backfill_seq = (mode_record and mode_record.backfill_seq) or 0
+    unexplained = recount_in_flight(tally, waits, lambda write: write.seq > backfill_seq)
     unreadable = list(tally.findings(Outcome.REJECTED, kind=ReasonKind.UNREADABLE))
     if unreadable and Accept.REJECTS not in accepted:
         raise GateError(
@@ -80,5 +82,5 @@ def take_mark(ledger: Ledger, waits: Waits) -> int:
 
 
 def guard_later_writes(name: str, mark: int, keys: Sequence[tuple[int, str]]) -> Statement:
-    """Only writes since the mark count. An older one may hide a later put that reached only KV."""
+    """A key journalled before the mark is still copied: a later put may have reached only KV."""
     return journal.abort_if_written_since(name, mark, keys)

@@ -21,7 +21,7 @@ def landing_seconds(timing: Timing) -> float:
 def settle_seconds(timing: Timing) -> float:
     """L + W until no call can begin in the old mode, and 2R for the last that did.
 
-    It is at least 3R, because the last owner's copy of the mode may reach KV up to R late.
+    It is at least 3R, because a CLI that was taken over may still publish its mode R later.
     """
     last_call = max(timing.mode_cache + timing.kv_staleness, timing.call_deadline)
     return last_call + landing_seconds(timing)

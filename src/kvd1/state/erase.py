@@ -28,7 +28,7 @@ def erase_bookkeeping(run: Run) -> None:
         left = Statement(f"SELECT 1 FROM {table} WHERE {mine} LIMIT 1")
         while run.commit([delete], [left])[0]:
             pass
-    # No owner guard can check a batch that deletes the owner. So that it spares a move that has
-    # taken over meanwhile, it deletes only a cleanup from that lane.
+    # This deletes the run itself, so it cannot be guarded. Another command may have taken the
+    # move lane meanwhile: leave that one alone.
     erased = f"lane != '{Lane.MOVE}' OR command = '{CleanupOptions.command}'"
     run.ledger.rows(f"DELETE FROM _kvd1_runs WHERE {mine} AND ({erased})")

@@ -1,6 +1,7 @@
 """The journal: for each key written during a live migration, when, and whether KV lacks it.
 
 The wrapper and the triggers add to it. Only the CLI and a relay ever mark a key clean.
+D1's REST API passes every parameter as text, so `0 + ?2` makes one a number.
 """
 
 from collections.abc import Iterator, Sequence
@@ -54,7 +55,7 @@ def _chunks(items: Sequence[object]) -> Iterator[str]:
 # A write
 
 
-def _flags_its_writes(name: str) -> str:
+def _where_triggers_ask(name: str) -> str:
     return f"WHERE {mine(name)} AND (active OR linked)"
 
 
@@ -62,12 +63,12 @@ def begin_own_writes_sql(name: str) -> str:
     """Names the keys (?1) that this batch writes, so that triggers can tell it from plain SQL."""
     return (
         "UPDATE _kvd1_modes SET own = (SELECT char(10) || group_concat(json_quote(value),"
-        f" char(10)) || char(10) FROM json_each(?1)) {_flags_its_writes(name)}"
+        f" char(10)) || char(10) FROM json_each(?1)) {_where_triggers_ask(name)}"
     )
 
 
 def end_own_writes_sql(name: str) -> str:
-    return f"UPDATE _kvd1_modes SET own = NULL {_flags_its_writes(name)}"
+    return f"UPDATE _kvd1_modes SET own = NULL {_where_triggers_ask(name)}"
 
 
 def stamp_guard_sql(name: str) -> str:
@@ -82,7 +83,7 @@ def record_write_sql(name: str) -> list[str]:
     """Ends a wrapper's batch, and journals its key. ?1 is [key, stamp, dirty]."""
     return [
         # It has no use for ?1, but D1 refuses a parameter that a statement does not name.
-        f"UPDATE _kvd1_modes SET own = NULL, seq = seq + 1 {_flags_its_writes(name)}"
+        f"UPDATE _kvd1_modes SET own = NULL, seq = seq + 1 {_where_triggers_ask(name)}"
         " AND ?1 IS NOT NULL",
         "INSERT INTO _kvd1_journal SELECT migration, ?1 ->> 0, seq, ?1 ->> 1, ?1 ->> 2"
         f" FROM _kvd1_modes WHERE {mine(name)} AND active ON CONFLICT DO UPDATE"
@@ -97,7 +98,7 @@ def as_own_writes(name: str, keys: Sequence[str], writes: Sequence[Statement]) -
 
 
 def abort_if_written_since(name: str, seq: int, keys: Sequence[tuple[int, str]]) -> Statement:
-    """Aborts with the numbers of those numbered keys that have a later write."""
+    """`keys` are (position in the batch, key). Aborts with the positions written since `seq`."""
     written = (
         f"SELECT '{WRITTEN_SINCE}:' || group_concat(j.value ->> 0) FROM json_each(?1) AS j"
         f" CROSS JOIN _kvd1_journal ON {mine(name)} AND _kvd1_journal.key = j.value ->> 1"

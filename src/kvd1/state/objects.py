@@ -44,7 +44,7 @@ def define(name: str, purpose: Purpose, definition: str) -> Wanted:
 
 
 def register(name: str, wanted: Iterable[Wanted]) -> Statement:
-    """To be committed before the objects are created. The rows stay, since a name has one use."""
+    """Commit it before creating the objects. A name never changes its purpose, so rows can stay."""
     return Statement(
         "INSERT OR IGNORE INTO _kvd1_objects SELECT ?1, value ->> 0, value ->> 1"
         " FROM json_each(?2)",
