@@ -148,7 +148,7 @@ MUTANTS = {
     "token check before a KV write": Mutant(
         [without(kv_writes, "confirm_just_now")],
         _focus("d1", 1, 2, 3, 4, 5, 6, upsets=4, itinerary=("start", "cutover", "finish")),
-        seed=28,
+        seed=285,
     ),
     "checks still hold at the claim": Mutant(
         [without(Run, "require_unmoved")],
@@ -198,7 +198,7 @@ MUTANTS = {
     "drain's seq test": Mutant(
         [_ANY_SEQ],
         _focus("kv", 4, 5, busy_steps=("pause", "request"), sql=0.3, weak_writes=0, cli_faults=0.3),
-        seed=35,
+        seed=154,
     ),
     "drain's final W": Mutant(
         [without(Waits, "for_pushes_to_show")],
@@ -237,7 +237,7 @@ MUTANTS = {
     "relay's lease": Mutant(
         [replacing(waits, "lease_seconds", lambda timing: -0.001)],
         _focus("cache", 7),
-        seed=16,
+        seed=96,
     ),
     "no mirror in mode 7": Mutant(
         [behaving(Mode.CACHE, Behaviour(Store.KV, (Store.D1,), mirror=Store.KV))],
