@@ -26,11 +26,12 @@ from kvd1.commands import (
     verify,
 )
 from kvd1.commands.next_step import OutOfTurnError
+from kvd1.commands.problems import ProblemError
 from kvd1.direction import Direction, Store
-from kvd1.errors import SqlError, StoreError, UsageError
+from kvd1.errors import GateError, SqlError, StoreError, UsageError
 from kvd1.mapping.compiled import Mapping
 from kvd1.parts import Parts, assemble
-from kvd1.reports import checks, generated, hints, moves, passes
+from kvd1.reports import checks, generated, hints, moves, passes, problems
 from kvd1.reports import doctor as doctor_report
 from kvd1.reports import document as document_report
 from kvd1.reports import plan as plan_report
@@ -51,6 +52,7 @@ from kvd1.state.options import (
     VerifyOptions,
     parse_accepted,
 )
+from kvd1.state.scope import StoreNames
 from kvd1.stores.connect import Access, Connector
 from kvd1.stores.retry import Database, Retry
 from kvd1.worker.gateway import write_gateway
@@ -95,7 +97,9 @@ class Migration:
         kept = Path(keep) if keep else None
 
         def command(parts: Parts) -> Report:
-            found = plan.plan(self.spec, parts.tables, parts.engine, options, sample, kept)
+            found = plan.plan(
+                self.spec, parts.ledger.scope, parts.tables, parts.engine, options, sample, kept
+            )
             return plan_report.planned(found)
 
         return self._run(command)
@@ -133,7 +137,7 @@ class Migration:
         accepted = parse_accepted(accept)
 
         def command(parts: Parts) -> Checklist:
-            return checks.preview(cutover.preview(self.spec, self.mapping, parts.ledger, accepted))
+            return checks.preview(cutover.preview(self.spec, parts.ledger, parts.engine, accepted))
 
         return self._run(command, reads_kv=False)
 
@@ -242,7 +246,7 @@ class Migration:
     # The commands that `resume` can carry on.
 
     def _resume(self, parts: Parts) -> Result:
-        match found := resume.interrupted(self.spec, self.mapping, parts.ledger):
+        match found := resume.interrupted(self.spec, parts.ledger, parts.engine):
             case resume.NothingInterrupted():
                 return moves.nothing_interrupted(found)
             case CopyOptions():
@@ -305,6 +309,8 @@ class Migration:
                 result = command(parts)
             except (OutOfTurnError, cutover.NotReadyError) as error:
                 raise hints.refusal(error) from error
+            except ProblemError as error:
+                raise GateError(*problems.worded(error.problem, labels)) from error
             except SqlError as error:
                 raise StoreError(
                     f"D1 refused a statement: {error.message}", "`kvd1 schema` checks the tables."
@@ -324,8 +330,9 @@ class Migration:
             stack.enter_context(closing(kv))
             d1 = connector.d1(spec.d1, source=not from_kv, writable=writes)
             database = Database(stack.enter_context(closing(d1)), connector.retry)
+            names = StoreNames(connector.name("kv", spec.kv), connector.name("d1", spec.d1))
             yield assemble(
-                spec, self.mapping, kv, database, connector.usage, self._rate, self._exact
+                spec, self.mapping, kv, database, names, connector.usage, self._rate, self._exact
             )
 
     def _connector(self, clock: Clock) -> Connector:

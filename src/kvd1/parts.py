@@ -8,6 +8,7 @@ from kvd1.protocol.waits import Waits, expiration_slack_seconds
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state.ledger import Ledger
+from kvd1.state.scope import Scope, StoreNames
 from kvd1.stores.base import KV, Usage
 from kvd1.stores.retry import Database
 
@@ -28,12 +29,15 @@ def assemble(
     mapping: Mapping,
     kv: KV,
     database: Database,
+    stores: StoreNames,
     usage: Usage,
     rate: float | None = None,
     exact: bool = False,
 ) -> Parts:
     tables = Tables(database, mapping, spec.direction)
-    ledger = Ledger(spec.name, database, tables.catalog)
+    mapped = tuple(table.lower() for family in mapping.table_families for table in family.tables)
+    scope = Scope(spec.to, stores, spec.timing, mapped)
+    ledger = Ledger(spec.name, scope, database, tables.catalog)
     settings = Settings(rate, exact, live_slack=expiration_slack_seconds(spec.timing))
     engine = Engine(kv, tables, ledger, usage, settings)
     return Parts(kv, tables, ledger, engine, Waits(spec.timing, ledger.clock, ledger.observer))

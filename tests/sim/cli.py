@@ -9,6 +9,7 @@ from kvd1.engine.passes import EmptySourceError
 from kvd1.errors import GateError, TransientError
 from kvd1.parts import assemble
 from kvd1.protocol.waits import Waits
+from kvd1.state.scope import StoreNames
 from kvd1.stores.base import Listed, Page, Usage
 from kvd1.stores.failures import failure
 from kvd1.stores.retry import Database, Retry
@@ -124,7 +125,9 @@ class _Migration(Migration):
     def _open(self, writes, reads_kv):
         cli = self.cli
         database = Database(_D1(cli), Retry(cli, cli))
-        parts = assemble(self.spec, self.mapping, _KV(cli), database, Usage())
+        parts = assemble(
+            self.spec, self.mapping, _KV(cli), database, StoreNames("kv", "d1"), Usage()
+        )
         yield replace(parts, waits=_Waits(self.spec.timing, cli, cli))
 
 

@@ -11,7 +11,7 @@ from kvd1.protocol import backfill, comparison, drain, kv_writes, modes, sweep, 
 from kvd1.protocol.modes import BEHAVIOUR, Behaviour, Mode
 from kvd1.protocol.waits import Waits
 from kvd1.protocol.walk import Walk
-from kvd1.state import journal, record
+from kvd1.state import journal, record, run
 from kvd1.state.run import Run
 from kvd1.stores.base import Statement
 from kvd1.worker.wrapper import wrapper_source
@@ -151,7 +151,7 @@ MUTANTS = {
         seed=285,
     ),
     "checks still hold at the claim": Mutant(
-        [without(Run, "require_unmoved")],
+        [replacing(run, "still_as_checked", lambda name, checked: [])],
         _focus("d1", upsets=4, itinerary=("start", "cutover", "origin"), keys=KEYS[:1]),
         seed=16,
     ),

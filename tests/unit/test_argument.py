@@ -19,7 +19,7 @@ from kvd1.protocol import (
     waits,
 )
 from kvd1.protocol.walk import Walk
-from kvd1.state import journal, triggers
+from kvd1.state import journal, run, triggers
 from kvd1.state.run import Run
 from kvd1.worker.wrapper import source
 from tests.model.mutants import MUTANTS as MODEL_MUTANTS
@@ -35,6 +35,7 @@ _OWNERS = (
     ladder,
     modes,
     relay,
+    run,
     stages,
     sweep,
     triggers,

@@ -112,7 +112,7 @@ def test_resume_does_only_what_is_left(project, command):
     interrupt(project, command)
     assert "kvd1 resume" in project.json("status").json["next"]
     ran = project.json("resume", expect=int(command == "verify"))
-    assert ran.json["usage"]["kv_reads"] == 1500
+    assert ran.json["usage"]["kv_reads"] == 1500 + 2  # `resume` and the command read the mode
     assert ran.counts == (
         {"added": 2500} if command == "copy" else {"same": 2474, "missing": 26, "extra": 1}
     )
@@ -141,7 +141,7 @@ def test_rejects_are_retried_alone_after_the_spec_is_fixed(project):
         fixed + '[families.others]\nkey = "{key}"\nvalue = { column = "v", type = "text" }'
     )
     ran = project.json("rejects", "--retry")
-    assert (ran.counts, ran.json["usage"]["kv_reads"]) == ({"added": 52}, 2)
+    assert (ran.counts, ran.json["usage"]["kv_reads"]) == ({"added": 52}, 2 + 1)
     assert project.json("verify").counts == {"same": 52}
     assert project.json("rejects").counts == {}
 

@@ -9,6 +9,7 @@ import pytest
 from kvd1.clock import Clock, Observer
 from kvd1.errors import GateError, TransientError
 from kvd1.schema.catalog import Catalog
+from kvd1.spec.model import Timing
 from kvd1.state import history, journal, record
 from kvd1.state.checkpoint import Checkpoint, Position, Task
 from kvd1.state.current import read_state
@@ -16,12 +17,14 @@ from kvd1.state.journal import Dirty, DirtyKey
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import CopyOptions, RollbackOptions, VerifyOptions, parse_options
 from kvd1.state.run import TakenOverError, claim
+from kvd1.state.scope import Scope, StoreNames
 from kvd1.state.tables import metadata
 from kvd1.stores.base import Statement
 from kvd1.stores.retry import Database, Retry
 from kvd1.stores.sqlite_d1 import SqliteD1
 from tests.support.toolchain import ROOT
 
+SCOPE = Scope("cache", StoreNames("kv", "d1"), Timing(), ())
 HALFWAY = Checkpoint(
     Task.COPY, stage=1, position=Position("k", "cursor"), counts={"t": {"added": 2}}
 )
@@ -52,7 +55,7 @@ def d1():
 def ledger(d1, monkeypatch):
     monkeypatch.setattr(Clock, "sleep", lambda *_: None)
     database = Database(d1, Retry(Clock(), Observer()))
-    return Ledger("test", database, lambda: Catalog.read(database))
+    return Ledger("test", SCOPE, database, lambda: Catalog.read(database))
 
 
 def events(ledger):
@@ -112,7 +115,7 @@ def test_only_the_same_run_inherits_a_checkpoint(ledger, options, fingerprint, i
 
 def test_a_claim_is_refused_once_the_mode_has_moved(ledger):
     run = claim(ledger, CopyOptions(), "m")
-    run.commit([record.activate("test", "d1", "m", 2)])
+    run.commit([record.activate("test", SCOPE, "m", 2)])
     checked = read_state(ledger)
     run.commit([record.set_mode("test", 3)])
     with pytest.raises(GateError, match="moved the migration"):
@@ -164,7 +167,7 @@ def test_a_checkpoint_of_a_later_format_is_refused():
 @pytest.fixture
 def write(ledger):
     """Journals a key as a wrapper does where D1 is the record."""
-    claim(ledger, CopyOptions(), "m").commit([record.activate("test", "cache", "m", 7)])
+    claim(ledger, CopyOptions(), "m").commit([record.activate("test", SCOPE, "m", 7)])
 
     def journalled(key):
         stamped = (f'["{key}", 1, 1]',)

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
+from kvd1.commands.identity import checked_state, with_an_unfinished_run
 from kvd1.commands.next_step import OutOfTurnError, next_step
+from kvd1.commands.problems import Kind
 from kvd1.direction import Direction
 from kvd1.engine.engine import Engine
 from kvd1.engine.pairs import Pair, batches, by_table_family, pack_keys
@@ -18,7 +20,7 @@ from kvd1.protocol.modes import Mode
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state import misfits
-from kvd1.state.current import State, read_state
+from kvd1.state.current import State
 from kvd1.state.erase import erase_bookkeeping
 from kvd1.state.ledger import Ledger
 from kvd1.state.objects import Purpose
@@ -40,8 +42,8 @@ def cleanup(
     spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, export: Path | None
 ) -> CleanedUp:
     """With `export`, the old store's entries are written there and then deleted."""
-    state = read_state(ledger)
-    if state.live or not isinstance(state.unfinished_move, CleanupOptions | None):
+    state = checked_state(ledger, engine, allowed=[Kind.OTHER_RUN, Kind.OTHER_OWNER])
+    if state.live or _can_be_resumed(ledger, state):
         raise OutOfTurnError(
             "The migration is not finished, so its bookkeeping is in use.",
             next_step(spec, tables.mapping, ledger, state),
@@ -51,11 +53,19 @@ def cleanup(
         _check_deletable(spec, tables, state, export)
     elif state.move is None and state.verify is None:
         return CleanedUp(erased=False, has_record=has_record)
-    run = claim(ledger, CleanupOptions(), tables.mapping.fingerprint, state)
+    options = CleanupOptions(export=str(export) if export else None)
+    run = claim(ledger, options, tables.mapping.fingerprint, state)
     uninstall(run, keep=_still_needed(spec, ledger, state))
     deleted = _delete_old(spec, tables, engine, run, export) if export else 0
     erase_bookkeeping(run)
     return CleanedUp(erased=True, has_record=has_record, export=export, deleted=deleted)
+
+
+def _can_be_resumed(ledger: Ledger, state: State) -> bool:
+    """A move that was made for another namespace or direction cannot, so it is abandoned."""
+    if isinstance(state.unfinished_move, CleanupOptions | None):
+        return False
+    return not any(with_an_unfinished_run(ledger.scope, state))
 
 
 def _still_needed(spec: Spec, ledger: Ledger, state: State) -> frozenset[Purpose]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from kvd1.commands.identity import checked_state
+from kvd1.commands.problems import Kind
 from kvd1.direction import Direction
 from kvd1.engine.engine import Engine
 from kvd1.engine.job import Job, Rows
@@ -14,7 +16,7 @@ from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state import rows_mapping
 from kvd1.state.checkpoint import Facts
-from kvd1.state.current import State, read_state
+from kvd1.state.current import State
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import CopyOptions, Lane, RetryOptions
 from kvd1.state.run import claim
@@ -36,11 +38,13 @@ class Retried:
 def copy(
     spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, options: CopyOptions
 ) -> Copied:
-    state, fingerprint = read_state(ledger), tables.mapping.fingerprint
+    state, fingerprint = _checked_state(spec, ledger, engine), tables.mapping.fingerprint
     _refuse_if_live(spec, state)
     ddl = tables.layout().ddl  # a mistake in the spec shows here, before anything is written
     run = claim(ledger, options, fingerprint, state)
     tables.add_missing()
+    if options.prune and not options.allow_empty and run.checkpoint is None:
+        engine.refuse_to_empty_a_family(spec.direction)
     to_d1 = spec.direction is Direction.TO_D1
     outdated = to_d1 and state.has_rows_of_another_mapping(fingerprint)
     rewrite = outdated and options.overwrite
@@ -69,7 +73,7 @@ def copy(
 
 def retry_rejects(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine) -> Copied | Retried:
     """Copies only what the last copy rejected or could not match."""
-    state, fingerprint = read_state(ledger), tables.mapping.fingerprint
+    state, fingerprint = _checked_state(spec, ledger, engine), tables.mapping.fingerprint
     if state.live:
         raise GateError(
             "In a live migration the backfill retries rejects, and KV must still be the record.",
@@ -95,6 +99,12 @@ def retry_rejects(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine) ->
     run.finish(counts=tally.totals)
     counts = tally.checkpoint.counts
     return Retried(summarize(tables.mapping, ledger, Lane.MOVE, counts, coverage.inexact))
+
+
+def _checked_state(spec: Spec, ledger: Ledger, engine: Engine) -> State:
+    """A copy to KV only reads the tables, so they may be another name's."""
+    only_reads = spec.direction is Direction.TO_KV
+    return checked_state(ledger, engine, allowed=[Kind.OTHER_OWNER] if only_reads else [])
 
 
 def _refuse_if_live(spec: Spec, state: State) -> None:

@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass
 
+from kvd1.commands.identity import checked_state
 from kvd1.commands.next_step import Standing, standing
-from kvd1.commands.readiness import Readiness, readiness, require_same_migration
+from kvd1.commands.readiness import Readiness, readiness, require_same_mapping
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
-from kvd1.mapping.compiled import Mapping
 from kvd1.protocol.ladder import COURSES, Step, mode_of, steps
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.relay import relay_once
 from kvd1.protocol.waits import Waits, settle_seconds
 from kvd1.protocol.walk import Walk
 from kvd1.spec.model import Spec
-from kvd1.state.current import read_state
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Accept, Accepted, CutoverOptions, parse_accepted
 from kvd1.state.run import claim
@@ -36,10 +35,10 @@ class NotReadyError(GateError):
         self.readiness = found
 
 
-def preview(spec: Spec, mapping: Mapping, ledger: Ledger, accepted: Accepted) -> Preview:
-    state, course = read_state(ledger), COURSES[spec.to]
+def preview(spec: Spec, ledger: Ledger, engine: Engine, accepted: Accepted) -> Preview:
+    state, course, mapping = checked_state(ledger, engine), COURSES[spec.to], engine.mapping
     if state.live:
-        require_same_migration(spec, mapping, state.live)
+        require_same_mapping(mapping, state.live)
     mode = mode_of(state, spec.to)
     return Preview(
         readiness(spec, mapping, ledger, state, accepted),
@@ -51,13 +50,13 @@ def preview(spec: Spec, mapping: Mapping, ledger: Ledger, accepted: Accepted) ->
 def cutover(
     spec: Spec, ledger: Ledger, engine: Engine, waits: Waits, accepted: Accepted
 ) -> Standing:
-    state, course, mapping = read_state(ledger), COURSES[spec.to], engine.mapping
+    state, course, mapping = checked_state(ledger, engine), COURSES[spec.to], engine.mapping
     mode = mode_of(state, spec.to)
     is_past = mode == course.finish and mode != course.cutover
     if state.record and (is_past or (mode == course.cutover and state.record.settled)):
         return standing(spec, mapping, ledger, moved=False)
     if state.live:
-        require_same_migration(spec, mapping, state.live)
+        require_same_mapping(mapping, state.live)
     if course.is_before_cutover(mode):
         found = readiness(spec, mapping, ledger, state, accepted)
         if found.unmet:

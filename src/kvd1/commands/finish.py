@@ -1,7 +1,8 @@
 """`finish`: stops writing the old store."""
 
+from kvd1.commands.identity import checked_state
 from kvd1.commands.next_step import OutOfTurnError, Standing, next_step, standing
-from kvd1.commands.readiness import require_same_migration
+from kvd1.commands.readiness import require_same_mapping
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
 from kvd1.protocol.ladder import COURSES, mode_of
@@ -10,14 +11,13 @@ from kvd1.protocol.waits import Waits
 from kvd1.protocol.walk import Walk
 from kvd1.spec.model import Spec
 from kvd1.state import record
-from kvd1.state.current import read_state
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import FinishOptions
 from kvd1.state.run import claim
 
 
 def finish(spec: Spec, ledger: Ledger, engine: Engine, waits: Waits) -> Standing:
-    state, course, mapping = read_state(ledger), COURSES[spec.to], engine.mapping
+    state, course, mapping = checked_state(ledger, engine), COURSES[spec.to], engine.mapping
     mode = mode_of(state, spec.to)
     # A cache stays live for good, because its relay needs the journal.
     if mode == course.finish and state.record and (mode is Mode.CACHE or not state.live):
@@ -31,7 +31,7 @@ def finish(spec: Spec, ledger: Ledger, engine: Engine, waits: Waits) -> Standing
             f"The migration is in mode {mode.label}, and has not been cut over.",
             next_step(spec, mapping, ledger, state),
         )
-    require_same_migration(spec, mapping, state.live)
+    require_same_mapping(mapping, state.live)
     run = claim(ledger, FinishOptions(), mapping.fingerprint, state)
     run.record_bookmark("the finish")
     walk = Walk(engine, run, waits, mode)

@@ -21,6 +21,7 @@ from kvd1.spec.model import Spec
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Lane, PlanOptions
 from kvd1.state.run import claim
+from kvd1.state.scope import Scope
 from kvd1.stores.retry import Database
 from kvd1.stores.sqlite_d1 import SqliteD1, scratch
 
@@ -41,6 +42,7 @@ class Planned:
 
 def plan(
     spec: Spec,
+    scope: Scope,
     tables: Tables,
     engine: Engine,
     options: PlanOptions,
@@ -56,7 +58,7 @@ def plan(
     # The run is always local. So are the tables, if they are to be written.
     database = Database(SqliteD1(local), tables.database.retry)
     local_tables = Tables(database, mapping, spec.direction)
-    ledger = Ledger(spec.name, database, local_tables.catalog)
+    ledger = Ledger(spec.name, scope, database, local_tables.catalog)
     rehearsal = engine.on_another_d1(local_tables, ledger) if to_d1 else engine
     if to_d1:
         rehearse(tables.database, layout, local, enforce_foreign_keys=not sample)

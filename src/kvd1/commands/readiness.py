@@ -107,16 +107,7 @@ def running_wrappers(spec: Spec, mapping: Mapping, ledger: Ledger) -> Wrappers:
     return Wrappers(Seen.ONLY_OURS, ours)
 
 
-def require_same_direction(spec: Spec, record: ModeRecord) -> None:
-    if record.to != spec.to:
-        raise GateError(
-            f'The spec says to = "{spec.to}", but a migration to "{record.to}" is under way.',
-            "Restore `to`, and finish or roll back that migration first.",
-        )
-
-
-def require_same_migration(spec: Spec, mapping: Mapping, record: ModeRecord) -> None:
-    require_same_direction(spec, record)
+def require_same_mapping(mapping: Mapping, record: ModeRecord) -> None:
     if record.fingerprint != mapping.fingerprint:
         raise GateError(
             f"The spec's mapping ({mapping.fingerprint}) "

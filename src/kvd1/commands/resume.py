@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
+from kvd1.commands.identity import checked_state, with_an_unfinished_run
 from kvd1.commands.next_step import NextStep, next_step
+from kvd1.commands.problems import Kind, ProblemError
+from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
-from kvd1.mapping.compiled import Mapping
 from kvd1.spec.model import Spec
-from kvd1.state.current import read_state
 from kvd1.state.ledger import Ledger
-from kvd1.state.options import CopyOptions, Options, StartOptions, VerifyOptions
+from kvd1.state.options import CleanupOptions, CopyOptions, Options, StartOptions, VerifyOptions
 
 
 @dataclass(frozen=True)
@@ -16,12 +17,22 @@ class NothingInterrupted:
     next: NextStep
 
 
-def interrupted(spec: Spec, mapping: Mapping, ledger: Ledger) -> Options | NothingInterrupted:
-    state = read_state(ledger)
+def interrupted(spec: Spec, ledger: Ledger, engine: Engine) -> Options | NothingInterrupted:
+    # The command that is carried on knows which of these it can allow.
+    state = checked_state(ledger, engine, allowed=[Kind.OTHER_OWNER, Kind.SHORTER_TIMING])
+    mapping = engine.mapping
     run = state.unfinished
     if run is None:
         return NothingInterrupted(next_step(spec, mapping, ledger, state))
+    for problem in with_an_unfinished_run(ledger.scope, state):
+        raise ProblemError(problem)
     options = run.options
+    if isinstance(options, CleanupOptions) and options.export:
+        raise GateError(
+            "The cleanup stopped while it was deleting the old data. What it has deleted is in "
+            f"{options.export}.",
+            "Keep that file, and run `kvd1 cleanup --delete-old --export FILE` with a new one.",
+        )
     # The others check the mapping themselves, or work with any.
     needs_its_mapping = isinstance(options, CopyOptions | StartOptions | VerifyOptions)
     if needs_its_mapping and run.fingerprint != mapping.fingerprint:

@@ -1,7 +1,8 @@
 """`rollback`: undoes the cutover; or, before a cutover, the start."""
 
+from kvd1.commands.identity import checked_state
 from kvd1.commands.next_step import Standing, standing
-from kvd1.commands.readiness import require_same_direction, require_same_migration
+from kvd1.commands.readiness import require_same_mapping
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
 from kvd1.protocol.install import FOR_SERVING, uninstall
@@ -11,7 +12,7 @@ from kvd1.protocol.waits import Waits
 from kvd1.protocol.walk import Walk
 from kvd1.spec.model import Spec
 from kvd1.state import record
-from kvd1.state.current import State, read_state
+from kvd1.state.current import State
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Accept, Accepted, CutoverOptions, RollbackOptions
 from kvd1.state.run import claim
@@ -20,7 +21,7 @@ from kvd1.state.run import claim
 def rollback(
     spec: Spec, ledger: Ledger, engine: Engine, waits: Waits, accepted: Accepted
 ) -> Standing:
-    state, course, mapping = read_state(ledger), COURSES[spec.to], engine.mapping
+    state, course, mapping = checked_state(ledger, engine), COURSES[spec.to], engine.mapping
     mode = mode_of(state, spec.to)
     if state.live is None:
         if mode == course.origin:
@@ -30,10 +31,8 @@ def rollback(
             "To move back, reverse `to` in the spec and run `kvd1 start --overwrite --prune`.",
         )
     undoes_start = _undoes_start(state, course, mode)
-    if undoes_start or spec.to == "cache":  # no gate is on the way, so any mapping will do
-        require_same_direction(spec, state.live)
-    else:
-        require_same_migration(spec, mapping, state.live)
+    if not undoes_start and spec.to != "cache":  # with no gate on the way, any mapping will do
+        require_same_mapping(mapping, state.live)
     options = RollbackOptions(accept=accepted, undoes_start=undoes_start)
     run = claim(ledger, options, mapping.fingerprint, state)
     walk, goal = Walk(engine, run, waits, mode), course.origin if undoes_start else course.start

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from kvd1.commands.readiness import latest_verify, require_same_direction, require_same_migration
+from kvd1.commands.identity import checked_state
+from kvd1.commands.problems import Kind
+from kvd1.commands.readiness import latest_verify, require_same_mapping
 from kvd1.commands.verify import verify
 from kvd1.direction import Direction, Store
 from kvd1.engine.engine import Engine
@@ -22,7 +24,7 @@ from kvd1.schema.layout import Layout
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state import answers, check_ins, misfits, record, rows_mapping, triggers
-from kvd1.state.current import State, read_state
+from kvd1.state.current import State
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Lane, StartOptions
 from kvd1.state.run import Run, claim
@@ -47,17 +49,18 @@ class PastStart:
 def start(
     spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, options: StartOptions
 ) -> Started | PastStart:
-    state, course, mapping = read_state(ledger), COURSES[spec.to], tables.mapping
+    # Before cutover the mapping and the timings may change, since the old store has everything.
+    state = checked_state(ledger, engine, allowed=[Kind.SHORTER_TIMING])
+    course, mapping = COURSES[spec.to], tables.mapping
     mode = mode_of(state, spec.to)
     if not course.is_before_cutover(mode):
         if state.live:
-            require_same_migration(spec, mapping, state.live)
+            require_same_mapping(mapping, state.live)
         return PastStart(mode)
-    if state.live:  # its mapping may change, since the old store still has everything
-        require_same_direction(spec, state.live)
     to_d1 = spec.direction is Direction.TO_D1
     outdated = to_d1 and state.has_rows_of_another_mapping(mapping.fingerprint)
-    settled = mode == course.start and state.live is not None and state.live.settled
+    live = state.live
+    settled = mode == course.start and live and live.settled and live.timing in (None, spec.timing)
     verified = latest_verify(mapping, state) if settled and not outdated else None
     if verified and not how_many(totals(verified.counts), DIFFERENCES):
         summary = summarize(mapping, ledger, Lane.VERIFY, verified.counts)
@@ -72,6 +75,7 @@ def start(
     install(run, tables.layout())
     walk = Walk(engine, run, waits, mode)
     walk.to(course.start)
+    walk.publish_once()
     for _ in range(_ROUNDS):
         # A rewrite also tries each misfit again.
         rewrite = to_d1 and (outdated or options.overwrite or misfits.count_unexpired(ledger) > 0)
@@ -92,6 +96,12 @@ def _check_stores(engine: Engine, run: Run, direction: Direction, options: Start
     if is_empty[direction.source] and not options.allow_empty:
         run.finish(refused="the source is empty")
         raise EmptySourceError(engine.label(direction.source))
+    if options.prune and not options.allow_empty:
+        try:
+            engine.refuse_to_empty_a_family(direction)
+        except EmptySourceError:
+            run.finish(refused="a family is empty in the source")
+            raise
     forbidden = [outcome for outcome in _FLAG_FOR if outcome not in options.repairs]
     if is_empty[direction.target] or not forbidden:
         return
@@ -113,7 +123,8 @@ def _activate(spec: Spec, layout: Layout, run: Run, state: State) -> None:
     name, mapping = spec.name, layout.mapping
     spared = [family for family in mapping.table_families if layout.holds_more(family)]
     writes = [
-        record.activate(name, spec.to, mapping.fingerprint, COURSES[spec.to].origin),
+        record.activate(name, run.ledger.scope, mapping.fingerprint, COURSES[spec.to].origin),
+        record.identify(name, run.ledger.scope, new_id=run.ledger.clock.token()),
         misfits.set_spared(name, mapping, spared),
         record.set_linked(has_foreign_keys=bool(triggers.dependent_triggers(name, layout))),
     ]

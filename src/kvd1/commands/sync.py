@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import NoReturn
 
+from kvd1.commands.identity import checked_state
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError, TransientError
-from kvd1.mapping.compiled import Mapping
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.relay import relay_once
 from kvd1.protocol.waits import Waits
 from kvd1.state import journal
-from kvd1.state.current import read_state
 from kvd1.state.ledger import Ledger
 from kvd1.words import counted
 
@@ -27,7 +26,7 @@ def sync(ledger: Ledger, engine: Engine, waits: Waits) -> Synced:
     """Pushes what is dirty now."""
     pushed = 0
     for _ in range(_TRIES):
-        _require_cache_mode(engine.mapping, ledger)
+        _require_cache_mode(ledger, engine)
         relayed = relay_once(engine, ledger, waits)
         if relayed is None:
             waits.for_another_relay()
@@ -44,7 +43,7 @@ def follow(ledger: Ledger, engine: Engine, waits: Waits, interval: float) -> NoR
     """Relays until it is interrupted, or until the migration leaves cache mode."""
     while True:
         try:
-            _require_cache_mode(engine.mapping, ledger)
+            _require_cache_mode(ledger, engine)
             relayed = relay_once(engine, ledger, waits)
             if relayed and relayed.pushed:
                 ledger.observer.note(f"Pushed {counted(relayed.pushed, 'key')}.")
@@ -53,8 +52,8 @@ def follow(ledger: Ledger, engine: Engine, waits: Waits, interval: float) -> NoR
         waits.clock.sleep(interval)
 
 
-def _require_cache_mode(mapping: Mapping, ledger: Ledger) -> None:
-    record = read_state(ledger).live
+def _require_cache_mode(ledger: Ledger, engine: Engine) -> None:
+    record, mapping = checked_state(ledger, engine).live, engine.mapping
     if record is None or record.mode != Mode.CACHE:
         raise GateError(
             "Only cache mode has a relay, and this migration is not in it.",

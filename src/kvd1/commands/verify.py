@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from kvd1.commands.identity import checked_state
+from kvd1.commands.problems import Kind
 from kvd1.direction import Direction
 from kvd1.engine.engine import Engine
 from kvd1.engine.examples import Example
@@ -21,7 +23,6 @@ from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state import journal
 from kvd1.state.checkpoint import Facts
-from kvd1.state.current import read_state
 from kvd1.state.journal import Dirty, LastWrite
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Lane, VerifyOptions
@@ -42,7 +43,8 @@ class Verified:
 def verify(
     spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, allow_empty: bool
 ) -> Verified:
-    state, mapping = read_state(ledger), tables.mapping
+    # It writes no entry, so it may look at another name's tables.
+    state, mapping = checked_state(ledger, engine, allowed=[Kind.OTHER_OWNER]), tables.mapping
     if tables.layout().lacking:
         raise GateError(
             "D1 lacks tables or columns that the spec maps, so nothing can have been copied there.",

@@ -32,6 +32,12 @@ class D1Side:
             probes.append(misfits.first(self._ledger.name))
         return not any(self._read(probes))
 
+    def has_entries_of(self, family: TableFamily) -> bool:
+        where = sql.every(links.is_entry(family))
+        probe = f"SELECT 1 FROM {sql.name(family.root.table)} WHERE {where} LIMIT 1"
+        held_raw = (pair.family is family for pair in self.scan_misfits(None))
+        return bool(self._tables.database.rows(probe)) or any(held_raw)
+
     def count(self) -> int:
         counts = (
             f"SELECT count(*) FROM {sql.name(f.root.table)} WHERE {sql.every(links.is_entry(f))}"

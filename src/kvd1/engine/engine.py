@@ -17,7 +17,7 @@ from kvd1.engine.job import Job
 from kvd1.engine.key_writer import KeyWriter
 from kvd1.engine.kv_side import KVSide
 from kvd1.engine.pairs import Verdict
-from kvd1.engine.passes import Pass
+from kvd1.engine.passes import EmptySourceError, Pass
 from kvd1.engine.row_writer import Guard, RowWriter
 from kvd1.engine.scan import Scanner
 from kvd1.engine.tally import Apply, Tally, count_only
@@ -90,6 +90,14 @@ class Engine:
 
     def d1_side(self) -> D1Side:
         return D1Side(self._tables, self._ledger)
+
+    def refuse_to_empty_a_family(self, direction: Direction) -> None:
+        """A family with nothing in the source is usually mistyped, and pruning would empty it."""
+        sides: dict[Store, KVSide | D1Side] = {Store.KV: self.kv_side(), Store.D1: self.d1_side()}
+        source, target = sides[direction.source], sides[direction.target]
+        for family in self.mapping.table_families:
+            if not source.has_entries_of(family) and target.has_entries_of(family):
+                raise EmptySourceError(self.label(direction.source), f"of families.{family.name}")
 
     def row_writer(self, job: Job, guard: Guard | None = None) -> RowWriter:
         layout = self._tables.layout()

@@ -76,6 +76,11 @@ class KVSide:
         for keys in self._remembered(prefix, after, "NOT asked_for"):
             yield from keys
 
+    def get(self, key: str) -> Entry | None:
+        """One value, with no listing, and so with no metadata or expiration."""
+        [entry] = self._kv.get([Listed(key)], lambda _: False)
+        return entry
+
     def count(self) -> int:
         self._list_all()
         return int(self._index.execute("SELECT count(*) FROM listed").get)
@@ -83,6 +88,10 @@ class KVSide:
     def has_table_entries(self) -> bool:
         keys = (listed.key for _, keys in pages(self._kv) for listed in keys)
         return any(isinstance(self._mapping.family_of(key), TableFamily) for key in keys)
+
+    def has_entries_of(self, family: TableFamily) -> bool:
+        keys = (listed.key for _, keys in pages(self._kv, family.key.prefix) for listed in keys)
+        return any(self._mapping.family_of(key) is family for key in keys)
 
     def _with_entry(self, pair: Pair, listed: Listed, entry: Entry | None) -> Pair:
         """A listed key that gives no value has expired, or else must not pass for deleted."""

@@ -17,10 +17,10 @@ from kvd1.state.checkpoint import Position, Task
 
 
 class EmptySourceError(StoreError):
-    def __init__(self, label: str) -> None:
+    def __init__(self, label: str, what: str = "that the spec moves") -> None:
         super().__init__(
-            f"The source, {label}, holds nothing that the spec moves.",
-            "Check the store, --env and --local. If that is expected, pass --allow-empty.",
+            f"The source, {label}, holds nothing {what}.",
+            "Check the spec's keys, --env and --local. If that is expected, pass --allow-empty.",
         )
 
 

@@ -52,7 +52,7 @@ mutant is in `tests/sim/mutants.py` or `tests/model/mutants.py`, and must break 
 
 8. Killing, doubling or reversing the CLI breaks none of the above. Only the latest process can
    write D1, it asks before each write to KV, and it assumes nothing of the process before it.
-   code:    `Run.owner_guard`, `kv_writes.confirm_just_now`, `Run.require_unmoved`,
+   code:    `Run.owner_guard`, `kv_writes.confirm_just_now`, `run.still_as_checked`,
             `Walk.begins_settled`
    mutants: "owner token", "token check before a KV write", "checks still hold at the claim",
             "republish and settle on resume"

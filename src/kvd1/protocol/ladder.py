@@ -55,5 +55,10 @@ def steps(mode: Mode, goal: Mode) -> list[Step]:
     return [Step(_GATES.get(move), move[1]) for move in moves]
 
 
+def mirror_beside(strict: Mode) -> Mode:
+    """The mode with the same reads, in which a write needs only one store."""
+    return Mode.KV_MIRROR if strict is Mode.KV_STRICT else Mode.D1_MIRROR
+
+
 def mode_of(state: State, to: Target) -> Mode:
     return Mode(state.record.mode) if state.record else COURSES[to].origin

@@ -9,6 +9,7 @@ The spec's `timing` gives three bounds:
 So 2R after any moment, every write that had begun by then has landed or never will.
 """
 
+from kvd1 import limits
 from kvd1.clock import Clock, Observer
 from kvd1.protocol.modes import Mode
 from kvd1.spec.model import Timing
@@ -98,6 +99,10 @@ class Waits:
 
     def for_another_relay(self) -> None:
         self._wait("Another relay is at work", lease_seconds(self.timing) / 4)
+
+    def before_writing_a_key_again(self) -> None:
+        """KV refuses a second write to a key within a second."""
+        self.clock.sleep(min(limits.KV_WRITE_INTERVAL_SECONDS, self.timing.call_deadline))
 
     def after_a_failed_write(self) -> None:
         """A KV write that seemed to fail may still land, and must not land on a later one."""

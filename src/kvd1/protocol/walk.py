@@ -6,9 +6,10 @@ have done so and ended.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from kvd1.engine.engine import Engine
-from kvd1.errors import GateError, QuotaError
+from kvd1.errors import GateError, QuotaError, StoreError, TransientError
 from kvd1.protocol import ladder
 from kvd1.protocol.drain import drain
 from kvd1.protocol.fill import fill
@@ -30,6 +31,7 @@ class Walk:
         """`mode` is the one that the claim of `run` confirmed."""
         self._engine, self._run, self._waits, self._mode = engine, run, waits, mode
         self._settled = self.begins_settled()
+        self._has_published = False
 
     def begins_settled(self) -> bool:
         return self._run.found_settled
@@ -40,32 +42,73 @@ class Walk:
         for gate, mode in ladder.steps(self._mode, goal):
             if gate:
                 self._pass(gate, accepted, retreat)
-            self._set(mode)
-            self._settle()
+            if mode.is_strict:
+                self._prove_that_kv_takes_writes()
+            self._step_to(mode)
 
     def finish(self, writes: Sequence[Statement] = (), **detail: object) -> None:
-        self._run.finish([*writes, record.set_settled(self._run.name, True)], **detail)
+        """Every command waits at least W between its first publishing and its end."""
+        name = self._run.name
+        published = [record.set_published(name)] if self._has_published else []
+        self._run.finish([*writes, *published, record.set_settled(name, True)], **detail)
 
     def publish(self) -> None:
-        """Copies the mode to KV, where a wrapper can find it while D1 is down."""
-        copy = record.kv_copy(self._run.name, self._mode)
+        """Copies the record to KV, where a wrapper can find it while D1 is down."""
+        copy = record.kv_entry(record.read(self._run.ledger))
         try:
             live_writer(self._engine, self._waits, self._run.check).write({copy.key: copy})
         except QuotaError as error:
-            waiting = f"Mode {self._mode.label} cannot be published, so the migration waits there."
-            raise QuotaError(f"{error.message} {waiting}", error.hint) from error
+            unpublished = f"Mode {self._mode.label} cannot be published."
+            raise QuotaError(f"{error.message} {unpublished}", error.hint) from error
+        self._has_published = True
+
+    def publish_once(self) -> None:
+        if not self._has_published:
+            self.publish()
+
+    def _prove_that_kv_takes_writes(self) -> None:
+        """In a strict mode every put fails if it does not. D1 has just taken the claim."""
+        if not self._has_published:
+            self.publish()
+            self._waits.before_writing_a_key_again()
 
     def _pass(self, gate: Gate, accepted: Accepted, retreat: Mode | None) -> None:
         try:
             self._run.record_bookmark(f"the {gate}")
             _GATES[gate](self._engine, self._run, self._waits, accepted)
+        except (TakenOverError, TransientError):
+            raise
         except GateError as error:
-            if retreat and not isinstance(error, TakenOverError):
-                observer = self._run.ledger.observer
-                observer.note(f"The {gate} refused; returning to mode {retreat.label}.")
+            if retreat:
+                self._note(f"The {gate} refused; returning to mode {retreat.label}.")
                 self.to(retreat)
                 self.finish(refused=error.message)
             raise
+        except StoreError:  # it will last, and the run stays unfinished for `resume`
+            self._leave_the_strict_mode()
+            raise
+
+    def _step_to(self, mode: Mode) -> None:
+        previous = self._mode
+        self._set(mode)
+        try:
+            self._settle()
+        except QuotaError:
+            if mode.is_strict:
+                # KV's copy still has the previous mode, so that one can settle unpublished.
+                self._set(previous)
+                self._waits.to_settle(previous)
+                self._leave_the_strict_mode()
+            raise
+
+    def _leave_the_strict_mode(self) -> None:
+        """From a settled strict mode, no gate stands before the mirror mode beside it."""
+        if self._mode.is_strict:
+            mirror = ladder.mirror_beside(self._mode)
+            self._note(f"A store refuses; returning to mode {mirror.label}.")
+            self._set(mirror)
+            with suppress(QuotaError):  # the next command publishes it
+                self._settle()
 
     def _set(self, mode: Mode) -> None:
         """It also erases the checkpoint: a gate's mark holds only in the mode that took it."""
@@ -79,3 +122,6 @@ class Walk:
             self.publish()
             self._waits.to_settle(self._mode)
             self._settled = True
+
+    def _note(self, text: str) -> None:
+        self._run.ledger.observer.note(text)

@@ -4,11 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 
 from kvd1.outcomes import totals
+from kvd1.spec.model import Target
 from kvd1.state import rows_mapping
 from kvd1.state.checkpoint import Checkpoint
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Lane, Options, VerifyOptions, parse_options
-from kvd1.state.record import ModeRecord
+from kvd1.state.record import ALL_RECORDS, ModeRecord
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class RunRecord:
     checkpoint: Checkpoint | None
     finished: bool
     updated_at: int
+    to: Target | None  # the first release stored neither this nor the namespace
+    kv: str | None
 
     @property
     def counts(self) -> Counter[str]:
@@ -32,6 +35,7 @@ class State:
     move: RunRecord | None
     verify: RunRecord | None
     rows_mapping: str | None  # None until kvd1 has written a row
+    other_records: tuple[ModeRecord, ...] = ()  # of the other migrations in this database
 
     @property
     def live(self) -> ModeRecord | None:
@@ -64,8 +68,8 @@ class State:
 def read_state(ledger: Ledger) -> State:
     records, runs, mappings = ledger.read_as_upgraded(
         [
-            ModeRecord.query(ledger.name),
-            "SELECT lane, command, options, mapping, checkpoint, finished, updated_at"
+            ALL_RECORDS,
+            "SELECT lane, command, options, mapping, checkpoint, finished, updated_at, target, kv"
             f" FROM _kvd1_runs WHERE {ledger.mine}",
             rows_mapping.query(ledger.name),
         ]
@@ -77,12 +81,16 @@ def read_state(ledger: Ledger) -> State:
             checkpoint=Checkpoint.parse(checkpoint) if checkpoint else None,
             finished=bool(finished),
             updated_at=updated_at,
+            to=to,
+            kv=kv,
         )
-        for lane, command, options, fingerprint, checkpoint, finished, updated_at in runs
+        for lane, command, options, fingerprint, checkpoint, finished, updated_at, to, kv in runs
     }
+    by_name = {found.name: found for found in map(ModeRecord.from_row, records)}
     return State(
-        record=ModeRecord.from_row(records[0]) if records else None,
+        record=by_name.pop(ledger.name, None),
         move=lanes.get(Lane.MOVE),
         verify=lanes.get(Lane.VERIFY),
         rows_mapping=mappings[0][0] if mappings else None,
+        other_records=tuple(by_name.values()),
     )

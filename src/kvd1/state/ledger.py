@@ -9,6 +9,7 @@ import apsw
 from kvd1.mapping import sql
 from kvd1.schema.catalog import Catalog
 from kvd1.state import revisions
+from kvd1.state.scope import Scope
 from kvd1.stores.base import Row, Statement
 from kvd1.stores.retry import Database
 from kvd1.stores.sqlite_d1 import SqliteD1
@@ -27,8 +28,10 @@ def mine(name: str) -> str:
 class Ledger:
     """Until `upgrade` has made the control tables, every read finds nothing."""
 
-    def __init__(self, name: str, database: Database, read_catalog: Callable[[], Catalog]) -> None:
-        self.name, self.database = name, database
+    def __init__(
+        self, name: str, scope: Scope, database: Database, read_catalog: Callable[[], Catalog]
+    ) -> None:
+        self.name, self.scope, self.database = name, scope, database
         self.clock, self.observer = database.retry.clock, database.retry.observer
         self.mine = mine(name)
         self._read_catalog = read_catalog
@@ -87,7 +90,7 @@ class Ledger:
         # The columns are named, because another process may be adding one just now.
         names = "SELECT group_concat(name) FROM pragma_table_info(?)"
         columns = {table: local.execute(names, (table,)).get for table in _SMALL_TABLES}
-        reads = [f"SELECT {columns[table]} FROM {table} WHERE {self.mine}" for table in columns]
+        reads = [f"SELECT {columns[table]} FROM {table}" for table in columns]
         copied = self.database.batch([Statement(query) for query in reads])
         for table, rows in zip(columns, copied, strict=True):
             for row in rows:

@@ -114,6 +114,8 @@ class FinishOptions(Options):
 class CleanupOptions(Options):
     command = "cleanup"
 
+    export: str | None = None  # with it, the old store's entries are being deleted
+
 
 _BY_COMMAND: dict[str, type[Options]] = {
     kind.command: kind

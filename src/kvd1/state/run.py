@@ -35,10 +35,24 @@ def claim(
 ) -> "Run":
     """Takes the command's lane. `checked` is the state from which the command decided to run."""
     ledger.upgrade()
-    run = Run(ledger, options, fingerprint)
-    if checked:
-        run.require_unmoved(checked)
-    return run
+    try:
+        return Run(ledger, options, fingerprint, still_as_checked(ledger.name, checked))
+    except SqlError as error:
+        if sql.aborted(error.message) != [record.MOVED]:
+            raise
+        raise GateError(
+            "Another kvd1 process moved the migration while this one was starting.",
+            "Nothing was lost. `kvd1 status` says what comes next.",
+        ) from error
+
+
+def still_as_checked(name: str, checked: State | None) -> list[Statement]:
+    """Any time can pass between a command's checks and its claim.
+
+    A cutover that went on after a rollback had ended the migration would pass its gate with no
+    journal. The guard is in the claim itself, so that a loser does not displace the winner.
+    """
+    return [record.abort_if_moved(name, checked.record)] if checked else []
 
 
 def forget_verify(name: str) -> Statement:
@@ -46,8 +60,9 @@ def forget_verify(name: str) -> Statement:
 
 
 class Run:
-    def __init__(self, ledger: Ledger, options: Options, fingerprint: str) -> None:
-        """An unfinished run with the same command, options and mapping leaves it its checkpoint."""
+    def __init__(
+        self, ledger: Ledger, options: Options, fingerprint: str, guards: Sequence[Statement]
+    ) -> None:
         self.ledger, self.name, self.lane = ledger, ledger.name, options.lane
         self._command, self._database = options.command, ledger.database
         self._token = ledger.clock.token()
@@ -55,38 +70,32 @@ class Run:
         self._unsaved = False
         self._row = f"{ledger.mine} AND lane = '{self.lane}'"
         self._held = f"{self._row} AND owner = '{self._token}'"
-        same = " AND ".join(f"{c} = excluded.{c}" for c in ("command", "options", "mapping"))
         statements = [
-            Statement(f"SELECT settled, mode, active FROM _kvd1_modes WHERE {ledger.mine}"),
-            Statement(
-                "INSERT INTO _kvd1_runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, NULL, 0, unixepoch())"
-                f" ON CONFLICT DO UPDATE SET checkpoint = iif(NOT finished AND {same}, checkpoint,"
-                " NULL), command = ?3, options = ?4, mapping = ?5, owner = ?6, step = 0,"
-                " finished = 0, updated_at = unixepoch() WHERE owner != ?6",
-                (self.name, self.lane, self._command, options.stored(), fingerprint, self._token),
-            ),
+            Statement(f"SELECT settled FROM _kvd1_modes WHERE {ledger.mine}"),
+            self._take_the_lane(options, fingerprint),
             Statement(f"SELECT checkpoint FROM _kvd1_runs WHERE {self._row}"),
+            *guards,
         ]
         if self.lane is Lane.MOVE:
             statements.append(record.set_settled(self.name, False))
+            statements.append(record.identify(self.name, ledger.scope, new_id=self._token))
         found, _, [(saved,)], *_ = self._database.batch(statements)
         self.found_settled = not found or bool(found[0][0])  # with no record, no mode ever changed
-        self._found_mode = (found[0][1], bool(found[0][2])) if found else None
         self.checkpoint = Checkpoint.parse(saved) if saved else None
 
-    def require_unmoved(self, checked: State) -> None:
-        """Ends the run unless the migration is still where the command's checks saw it.
-
-        Any time can pass between those checks and the claim. A cutover that went on after a
-        rollback had ended the migration would pass its gate with no journal.
-        """
-        expected = checked.record and (checked.record.mode, checked.record.active)
-        if self._found_mode != expected:
-            self.finish(refused="the migration had moved on")
-            raise GateError(
-                "Another kvd1 process moved the migration while this one was starting.",
-                "Nothing was lost. `kvd1 status` says what comes next.",
-            )
+    def _take_the_lane(self, options: Options, fingerprint: str) -> Statement:
+        """An unfinished run with the same command, options and mapping leaves its checkpoint."""
+        scope = self.ledger.scope
+        same = " AND ".join(f"{c} = excluded.{c}" for c in ("command", "options", "mapping"))
+        given = (self.name, self.lane, self._command, options.stored(), fingerprint, self._token)
+        return Statement(
+            "INSERT INTO _kvd1_runs"
+            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, NULL, 0, unixepoch(), ?7, ?8)"
+            f" ON CONFLICT DO UPDATE SET checkpoint = iif(NOT finished AND {same}, checkpoint,"
+            " NULL), command = ?3, options = ?4, mapping = ?5, owner = ?6, step = 0,"
+            " finished = 0, updated_at = unixepoch(), target = ?7, kv = ?8 WHERE owner != ?6",
+            (*given, scope.to, scope.stores.kv),
+        )
 
     def defer(self, checkpoint: Checkpoint | None) -> None:
         """A checkpoint that goes with no write is sent with the next request, to save one."""

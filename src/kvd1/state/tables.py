@@ -44,6 +44,13 @@ _table(
     _number("schema_size"),  # the length of the user's DDL then; if it changes, all are spared
     sa.Column("relay", sa.TEXT),  # who holds the relay's lease
     _number("relay_until"),
+    sa.Column("id", sa.TEXT),  # random, and in KV's copy too; NULL in a released record
+    _number("epoch"),  # grows with each change of mode or mapping
+    _number("published"),  # KV has had time to show a copy with this id
+    sa.Column("kv", sa.TEXT),  # these four are the `Scope` that it was made for
+    sa.Column("d1", sa.TEXT),
+    sa.Column("timing", sa.TEXT),
+    sa.Column("tables", sa.TEXT),
 )
 _table(
     "_kvd1_runs",
@@ -56,6 +63,8 @@ _table(
     sa.Column("checkpoint", sa.TEXT),
     _number("finished"),
     _number("updated_at"),
+    sa.Column("target", sa.TEXT),  # the spec's `to`; NULL in a released run
+    sa.Column("kv", sa.TEXT),  # the namespace
 )
 _table("_kvd1_findings", _key("lane"), _key("key"), _text("outcome"), _text("detail"))
 _table("_kvd1_history", _key("id", sa.INTEGER), _number("at"), _text("event"), _text("detail"))

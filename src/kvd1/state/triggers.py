@@ -92,9 +92,11 @@ def _journal(
     refusal = (
         f"kvd1: KV is the record for {name}, so plain SQL cannot write this table. See kvd1 status"
     )
+    # A stalled `start` can create this trigger after a rollback has ended the migration.
+    in_force = "(active OR target = 'kv')"
     body = [
         f"SELECT RAISE(ABORT, {sql.literal(refusal)}) FROM _kvd1_modes"
-        f" WHERE {mine(name)} AND mode < {first_mode_for_sql:d}",
+        f" WHERE {mine(name)} AND {in_force} AND mode < {first_mode_for_sql:d}",
         f"UPDATE _kvd1_modes SET seq = seq + 1 WHERE {mine(name)} AND active",
     ]
     # An UPSERT, because a statement's OR IGNORE would override a trigger's OR REPLACE.

@@ -78,6 +78,15 @@ class Connector:
             if name in vars(self):
                 getattr(self, name).close()
 
+    def name(self, store: str, spec: StoreSpec) -> str:
+        """What tells this store from any other. It is the same over REST and the gateway."""
+        if spec.file or spec.id:
+            return Path(spec.file).as_posix() if spec.file else str(spec.id)
+        config, name = self.required_config(), spec.binding or ""
+        binding = config.binding(store, name)
+        given = (binding.get(key) for key in ("id", "database_id", "database_name"))
+        return str(next(filter(None, given), config.provisioned_name(name)))
+
     def migrations_folder(self, spec: StoreSpec) -> Path:
         config = self.config
         binding = config.bindings("d1").get(spec.binding or "", {}) if config else {}

@@ -6,22 +6,27 @@ import { RULES } from "./rules.js";
 export const UNWRAPPED = Symbol.for("kvd1.kv");
 
 /**
+ * @typedef {import("./call.js").Stores} Stores
  * @typedef {import("./rules.js").Mode} Mode
- * @typedef {{ mode: Mode, active: boolean }} ModeRecord
+ * @typedef {{ mode: Mode, active: boolean, id: string | null, epoch: number }} ModeRecord
  */
 
 /** @type {{ mode: Mode, until: number } | null} */
 let known = null;
 
-/** @param {import("./call.js").Stores} stores */
+/** The newest record that either store has given this isolate. @type {ModeRecord | null} */
+let newest = null;
+
+/** @param {Stores} stores */
 export async function currentMode(stores) {
   const asked = Date.now();
   if (known && isStillTrusted(known.until, asked)) return known.mode;
-  const { mode, active } = await fetchMode(stores, known?.mode ?? RULES.modes[PLAN.origin]);
+  const record = await fetchRecord(stores, newest);
+  if (record && !isOlder(record, newest)) newest = record;
+  const mode = newest?.mode ?? RULES.modes[PLAN.origin];
   // Counted from the asking, so that a slow answer cannot keep an old mode alive.
-  const until = asked + PLAN.modeCacheMs;
-  if (!known || until >= known.until) known = { mode, until };
-  if (active && mode.checksIn) await checkIn(stores);
+  known = { mode, until: Math.max(asked + PLAN.modeCacheMs, known?.until ?? 0) };
+  if (record?.active && mode.checksIn) await checkIn(stores);
   return mode;
 }
 
@@ -35,47 +40,81 @@ function isStillTrusted(until, now) {
 }
 
 /**
- * Asks the store that serves reads, so that the other's outage goes unnoticed.
- * @param {import("./call.js").Stores} stores
- * @param {Mode} last
+ * A record with another id is of a migration that began afresh. A released one has none.
+ * @param {ModeRecord} record
+ * @param {ModeRecord | null} other
  */
-async function fetchMode(stores, last) {
-  let failure;
-  for (const source of last.reads === "D1" ? [modeInD1, modeInKv] : [modeInKv, modeInD1]) {
+function isOlder(record, other) {
+  return other !== null && (record.id ?? other.id) === other.id && record.epoch < other.epoch;
+}
+
+/**
+ * Asks the store that serves reads, so that the other's outage goes unnoticed. If that one has
+ * nothing as new as `seen`, asks the other. Null means that no migration has begun.
+ * @param {Stores} stores
+ * @param {ModeRecord | null} seen
+ */
+async function fetchRecord(stores, seen) {
+  const fromD1 = (seen?.mode ?? RULES.modes[PLAN.origin]).reads === "D1";
+  if (fromD1 && !known) return firstRecord(stores);
+  let failure = "its record has gone from D1; run `kvd1 status`";
+  let kvLags = false;
+  for (const source of fromD1 ? [recordInD1, recordInKv] : [recordInKv, recordInD1]) {
     try {
       const record = await before(Date.now() + PLAN.deadlineMs / 2, () => source(stores));
-      if (record) return record;
+      if (record && !isOlder(record, seen)) return record;
+      // Only D1 can say that no migration has begun: KV may not have its copy yet.
+      if (source === recordInD1 && !seen) return null;
+      kvLags ||= source === recordInKv && record !== null;
     } catch (error) {
-      failure = error;
+      failure = String(error);
     }
   }
+  if (kvLags) return seen; // it is no staler than KV's answer
   throw new Error(`kvd1: neither store could give the migration's mode: ${failure}`);
 }
 
 /**
- * A miss proves nothing: KV may not have the copy yet.
- * @param {import("./call.js").Stores} stores
- * @returns {Promise<ModeRecord | null>}
+ * A new isolate has no epoch by which to tell that D1 was restored, so it asks both stores.
+ * @param {Stores} stores
  */
-async function modeInKv({ kv }) {
-  const text = await unwrapped(kv).get(PLAN.modeKey);
-  const mode = text === null ? null : RULES.modes[JSON.parse(text).mode];
-  return mode ? { mode, active: true } : null;
+async function firstRecord(stores) {
+  const [d1, kv] = await Promise.allSettled([
+    before(Date.now() + PLAN.deadlineMs / 2, () => recordInD1(stores)),
+    before(Date.now() + PLAN.deadlineMs / 4, () => recordInKv(stores)),
+  ]);
+  const copy = kv.status === "fulfilled" ? kv.value : null;
+  if (d1.status === "fulfilled") return d1.value && !isOlder(d1.value, copy) ? d1.value : copy;
+  if (copy) return copy;
+  throw new Error(`kvd1: neither store could give the migration's mode: ${d1.reason}`);
 }
 
 /**
- * @param {import("./call.js").Stores} stores
- * @returns {Promise<ModeRecord>}
+ * @param {Stores} stores
+ * @returns {Promise<ModeRecord | null>}
  */
-async function modeInD1({ d1 }) {
+async function recordInKv({ kv }) {
+  const text = await unwrapped(kv).get(PLAN.modeKey);
+  if (text === null) return null;
+  const { mode, id = null, epoch = 0 } = JSON.parse(text);
+  return RULES.modes[mode] ? { mode: RULES.modes[mode], active: true, id, epoch } : null;
+}
+
+/**
+ * @param {Stores} stores
+ * @returns {Promise<ModeRecord | null>}
+ */
+async function recordInD1({ d1 }) {
   try {
-    const [[row]] = await batch(d1, [[PLAN.sql.mode]]);
-    if (row) return { mode: RULES.modes[row[0]], active: Boolean(row[1]) };
+    const [[[text]]] = await batch(d1, [[PLAN.sql.mode]]);
+    if (text === null) return null;
+    const [mode, active, id, epoch] = JSON.parse(text);
+    return { mode: RULES.modes[mode], active: Boolean(active), id, epoch };
   } catch (error) {
     if (!isError("noControlTables", error)) throw error;
-    if (PLAN.sql.createControlTables.length > 0) await createControlTables(d1);
+    if (!newest && PLAN.sql.createControlTables.length > 0) await createControlTables(d1);
+    return null;
   }
-  return { mode: RULES.modes[PLAN.origin], active: false };
 }
 
 /** @param {D1Database} d1 */

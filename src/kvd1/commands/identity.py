@@ -1,0 +1,139 @@
+"""Checks that a command is pointed at the stores, and the move, that the records were made for.
+
+Every command that writes begins with `checked_state`, and its claim fails if the record has
+changed since.
+"""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from kvd1.commands.problems import Kind, Problem, ProblemError
+from kvd1.engine.engine import Engine
+from kvd1.outcomes import Outcome
+from kvd1.protocol.ladder import COURSES
+from kvd1.protocol.modes import Mode
+from kvd1.state import record
+from kvd1.state.current import State, read_state
+from kvd1.state.ledger import Ledger
+from kvd1.state.record import KvCopy, ModeRecord
+from kvd1.state.scope import Scope
+
+_NOT_MOVED = (Outcome.KEPT, Outcome.UNMATCHED)
+
+
+class Records(NamedTuple):
+    state: State
+    copy: KvCopy | None
+
+
+def read_records(ledger: Ledger, engine: Engine) -> Records:
+    """KV is read first, so that its copy is ahead of the record only if D1 has gone back."""
+    entry = engine.kv_side().get(record.kv_key(ledger.name))
+    try:
+        copy = KvCopy.model_validate_json(entry.value) if entry else None
+    except ValidationError:
+        copy = None
+    return Records(read_state(ledger), copy)
+
+
+def checked_state(ledger: Ledger, engine: Engine, allowed: Collection[Kind] = ()) -> State:
+    """Raises ProblemError for any mismatch that is not `allowed`."""
+    records = read_records(ledger, engine)
+    for problem in mismatches(ledger.scope, engine.mapping.fingerprint, records):
+        if problem.kind not in allowed:
+            raise ProblemError(problem)
+    return records.state
+
+
+def mismatches(scope: Scope, fingerprint: str, records: Records) -> Iterator[Problem]:
+    """The gravest comes first."""
+    state, copy = records
+    if problem := _between_the_stores(scope, state.record, copy):
+        yield problem
+    if state.record:
+        yield from _with_the_spec(scope, state.record)
+    else:
+        for other in state.other_records:
+            if _would_displace(scope, fingerprint, other):
+                yield Problem(Kind.OTHER_OWNER, expected=other.name)
+    run = state.unfinished
+    # One that has handled no entry binds only `resume`: it may have failed on the wrong store.
+    if run and any(n for outcome, n in run.counts.items() if outcome not in _NOT_MOVED):
+        yield from with_an_unfinished_run(scope, state)
+
+
+def _between_the_stores(
+    scope: Scope, ours: ModeRecord | None, copy: KvCopy | None
+) -> Problem | None:
+    if ours is None or (copy and copy.id and ours.id is None):
+        return _d1_went_back(Kind.RECORD_BEHIND if ours else Kind.NO_RECORD, scope, copy)
+    if ours.stores is None:
+        return _in_a_released_record(ours, copy)
+    same_namespace = scope.stores.kv == ours.stores.kv
+    if copy is None or copy.id != ours.id:
+        if not same_namespace:
+            return Problem(Kind.WRONG_NAMESPACE, expected=ours.stores.kv)
+        if copy and copy.id:
+            return _d1_went_back(Kind.RECORD_BEHIND, scope, copy)
+        return Problem(Kind.NO_COPY) if ours.published else None
+    if copy.epoch > ours.epoch:
+        return _d1_went_back(Kind.RECORD_BEHIND, scope, copy)
+    for found, expected in zip(scope.stores, ours.stores, strict=True):
+        if found != expected:
+            return Problem(Kind.MOVED_STORE, found, expected)
+    return None
+
+
+def _d1_went_back(kind: Kind, scope: Scope, copy: KvCopy | None) -> Problem | None:
+    """Unless this is another database than the one that KV's copy came from."""
+    if copy is None:
+        return None
+    if copy.d1 not in (None, scope.stores.d1):
+        return Problem(Kind.WRONG_DATABASE, expected=copy.d1 or "")
+    return Problem(kind, found=Mode(copy.mode).label)
+
+
+def _in_a_released_record(ours: ModeRecord, copy: KvCopy | None) -> Problem | None:
+    """It has no id, so only the modes can agree. The first release never published the origin."""
+    if copy is None:
+        unpublished = ours.mode == COURSES[ours.to].origin or (
+            not ours.settled and ours.mode == COURSES[ours.to].start
+        )
+        return None if unpublished else Problem(Kind.NO_COPY)
+    if abs(copy.mode - ours.mode) > (0 if ours.settled else 1):
+        return Problem(Kind.RECORD_BEHIND, found=Mode(copy.mode).label)
+    return None
+
+
+def _with_the_spec(scope: Scope, ours: ModeRecord) -> Iterator[Problem]:
+    if ours.to != scope.to and ours.active:
+        yield Problem(Kind.OTHER_DIRECTION, scope.to, ours.to)
+    elif ours.to != scope.to and ours.mode != COURSES[scope.to].origin:
+        yield Problem(Kind.NOTHING_TO_MOVE, scope.to, ours.to)
+    # A running wrapper may still have the longer ones, and would outlast the CLI's waits.
+    for name, recorded in ours.timing if ours.active and ours.timing else ():
+        if (given := getattr(scope.timing, name)) < recorded:
+            yield Problem(Kind.SHORTER_TIMING, f"{name} = {given:g}", f"{name} = {recorded:g}")
+
+
+def _would_displace(scope: Scope, fingerprint: str, other: ModeRecord) -> bool:
+    """Whether this spec would write tables, or take over keys, that another name still serves."""
+    same_mapping = other.fingerprint == fingerprint
+    in_use = other.active or other.mode != Mode.KV
+    if not (in_use and (same_mapping or set(other.tables) & set(scope.tables))):
+        return False
+    # A cache leaves D1 as the record, so it can stand beside another name.
+    return scope.to != "cache" or (other.active and same_mapping)
+
+
+def with_an_unfinished_run(scope: Scope, state: State) -> Iterator[Problem]:
+    """A live run is covered by the record. Any other has only its own row to say what it is for."""
+    run = state.unfinished
+    if run is None or run.to is None or state.live:
+        return
+    if run.to != scope.to:
+        yield Problem(Kind.OTHER_RUN, f'to = "{scope.to}"', f'to = "{run.to}"')
+    elif run.kv != scope.stores.kv:
+        yield Problem(Kind.OTHER_RUN, f"KV {scope.stores.kv}", f"KV {run.kv}")

@@ -1,0 +1,37 @@
+"""What can be wrong with a migration. `reports/problems.py` has the words, and the remedies."""
+
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from kvd1.errors import GateError
+
+
+class Kind(StrEnum):
+    """The values are the `kind` of each of the `problems` in `status --json`."""
+
+    # Found by `identity`: the command is not pointed at what the migration was made for.
+    WRONG_NAMESPACE = auto()
+    WRONG_DATABASE = auto()
+    MOVED_STORE = auto()  # both records agree, but one is in a store with another name
+    NO_RECORD = auto()
+    RECORD_BEHIND = auto()
+    NO_COPY = auto()
+    OTHER_DIRECTION = auto()
+    NOTHING_TO_MOVE = auto()
+    SHORTER_TIMING = auto()
+    OTHER_OWNER = auto()
+    OTHER_RUN = auto()
+
+
+class Problem(NamedTuple):
+    kind: Kind
+    found: str = ""  # what the spec or the stores have now
+    expected: str = ""  # what was recorded
+
+
+class ProblemError(GateError):
+    """`reports` puts its problem into words."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.kind)
+        self.problem = problem

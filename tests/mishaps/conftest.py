@@ -1,0 +1,105 @@
+import json
+import time
+
+import pytest
+
+import kvd1
+from kvd1.clock import Clock
+from kvd1.state import check_ins
+from tests.release.stores import contents, save, sql
+from tests.support.interrupting import StopAfterOneBatch
+from tests.support.project import Project, record
+
+USERS = """
+[families.users]
+key = "user:{id}"
+rest = "extra"
+expiration = "expires_at"
+columns = { n = "integer" }
+"""
+TABLE = "CREATE TABLE users (id TEXT PRIMARY KEY, n INTEGER, extra TEXT, expires_at INTEGER)"
+
+
+def users(count, first=0):
+    return [record(f"user:{n}", {"n": n}) for n in range(first, first + count)]
+
+
+class Site(Project):
+    """Stores in files, with no Worker, and a clock that skips the waits."""
+
+    def use(self, to="d1", kv="kv.json", d1="d1.sqlite", name="test", families=USERS):
+        self.stores = f'[kv]\nfile = "{kv}"\n[d1]\nfile = "{d1}"\n'
+        return self.spec(families, to, name)
+
+    def sql(self, *statements):
+        return sql(self, *statements)
+
+    def begin(self, to, count=6):
+        """The source has `count` users."""
+        self.use(to).dump(users(count) if to == "d1" else [])
+        if to != "d1":
+            rows = ", ".join(f"('{n}', {n}, '{{}}', NULL)" for n in range(count))
+            self.sql(TABLE, f"INSERT INTO users VALUES {rows}")
+        return self
+
+    def check_in(self):
+        migration = kvd1.Migration(self.folder / "kvd1.toml")
+        wrapper = check_ins.wrapper_id(migration.mapping.fingerprint, migration.spec.timing)
+        self.sql(f"REPLACE INTO _kvd1_wrappers VALUES ('test', '{wrapper}', unixepoch() * 1000)")
+
+    def up_to(self, last, *flags):
+        for command in ("start", "cutover", "finish", "cleanup"):
+            self.run(command, *(flags if command == "cutover" else ()), expect=None if flags else 0)
+            if command == last:
+                return self
+            if command == "start":
+                self.check_in()
+        raise ValueError(last)
+
+    def interrupt(self, command, **options):
+        migration = kvd1.Migration(self.folder / "kvd1.toml", observer=StopAfterOneBatch(), rate=2)
+        with pytest.raises(KeyboardInterrupt):
+            getattr(migration, command)(**options)
+
+    def write(self, name, records):
+        (self.folder / name).write_text(json.dumps(records))
+
+    def bypass(self, changes):
+        """Writes KV as a Worker with no wrapper would. None deletes."""
+        saved = json.loads((self.folder / "kv.json").read_text())
+        kept = [item for item in saved if item["key"] not in changes]
+        self.dump(kept + [record(key, value) for key, value in changes.items() if value])
+
+    def in_kv(self):
+        return {
+            key: entry[0]["n"] for key, entry in contents(self)["kv"].items() if "n" in entry[0]
+        }
+
+    def in_d1(self):
+        return {f"user:{id}": n for id, n in self.sql("SELECT id, n FROM users")}
+
+    def mode(self):
+        return self.sql("SELECT mode FROM _kvd1_modes")[0][0]
+
+    def problems(self, *flags):
+        kinds = [problem["kind"] for problem in self.json("status", *flags).json["problems"]]
+        self.run("status", "--check", *flags, expect=1 if kinds else 0)
+        return kinds
+
+    def refuses(self, *words):
+        """The error of a command that must fail, and leave every file as it was."""
+        before = self._everything()
+        ran = self.json(*words, "--yes", expect=3)
+        assert self._everything() == before
+        return f"{ran.json['error']} {ran.json['next']}"
+
+    def _everything(self):
+        return save(self), {path.name: path.read_text() for path in self.folder.glob("*.json")}
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    skipped = [0]
+    monkeypatch.setattr(Clock, "sleep", lambda _, seconds: skipped.append(seconds))
+    monkeypatch.setattr(Clock, "now", lambda _: time.time() + sum(skipped))
+    return Site(tmp_path)
