@@ -16,6 +16,7 @@ KV_BULK_BINARY_BYTES = KV_VALUE_BYTES * 3 // 4  # a bulk write applies the limit
 KV_METADATA_BYTES = 1024
 KV_MIN_TTL_SECONDS = 60
 KV_MAX_EXPIRATION = 2**31 - 1
+KV_STALENESS_SECONDS = 60  # Cloudflare says that a write can take this long to show, "or more"
 KV_WRITE_INTERVAL_SECONDS = 1  # between two writes to one key
 KV_LIST_KEYS = 1000
 KV_BULK_GET_KEYS = 100

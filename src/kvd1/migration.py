@@ -4,8 +4,9 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
+from kvd1 import limits
 from kvd1.clock import Clock, Observer
 from kvd1.commands import (
     cleanup,
@@ -17,6 +18,7 @@ from kvd1.commands import (
     plan,
     probe,
     rejects,
+    repair,
     resume,
     rollback,
     schema,
@@ -25,6 +27,7 @@ from kvd1.commands import (
     sync,
     verify,
 )
+from kvd1.commands.health import MAX_LAG_SECONDS
 from kvd1.commands.next_step import OutOfTurnError
 from kvd1.commands.problems import ProblemError
 from kvd1.direction import Direction, Store
@@ -35,6 +38,7 @@ from kvd1.reports import checks, generated, hints, moves, passes, problems
 from kvd1.reports import doctor as doctor_report
 from kvd1.reports import document as document_report
 from kvd1.reports import plan as plan_report
+from kvd1.reports import repair as repair_report
 from kvd1.reports import status as status_report
 from kvd1.reports.results import Checklist, Report, Result
 from kvd1.spec.load import load_spec
@@ -46,6 +50,7 @@ from kvd1.state.options import (
     CutoverOptions,
     FinishOptions,
     PlanOptions,
+    RepairOptions,
     RetryOptions,
     RollbackOptions,
     StartOptions,
@@ -149,9 +154,20 @@ class Migration:
         """Undo the cutover; before a cutover, undo the start."""
         return self._run(partial(self._rollback, parse_accepted(accept)))
 
-    def finish(self) -> Result:
+    def finish(self, *, accept: Collection[str] = ()) -> Result:
         """Stop writing the old store."""
-        return self._run(self._finish)
+        return self._run(partial(self._finish, parse_accepted(accept)))
+
+    def repair(
+        self, *, keep: Literal["d1", "kv"] | None = None, export: StrPath | None = None
+    ) -> Result:
+        """Put back what is missing. With `keep`, resolve conflicts in that store's favour."""
+        if keep not in ("d1", "kv", None):
+            raise UsageError(f'"{keep}" is not a store to keep.', "Pass --keep d1 or --keep kv.")
+        options = RepairOptions(
+            keep=Store(keep.upper()) if keep else None, export=str(export) if export else None
+        )
+        return self._run(partial(self._repair, options))
 
     def cleanup(self, *, delete_old: bool = False, export: StrPath | None = None) -> Result:
         """Remove the bookkeeping. `delete_old` also exports the old data, and deletes it."""
@@ -170,8 +186,8 @@ class Migration:
 
         def command(parts: Parts) -> Result:
             if follow_every is not None:
-                sync.follow(parts.ledger, parts.engine, parts.waits, follow_every)
-            return moves.synced(sync.sync(parts.ledger, parts.engine, parts.waits))
+                sync.follow(*parts.for_a_move, follow_every)
+            return moves.synced(sync.sync(*parts.for_a_move))
 
         return self._run(command)
 
@@ -212,8 +228,8 @@ class Migration:
         """Check access to both stores. `write` also tries kvd1's assumptions on scratch objects."""
 
         def command(parts: Parts) -> Checklist:
-            found = doctor.doctor(parts.kv, parts.tables, parts.engine, parts.waits, write)
-            return doctor_report.diagnosis(found)
+            found = doctor.doctor(parts.kv, *parts.for_a_move, write)
+            return doctor_report.diagnosis(found, parts.labels)
 
         return self._run(command, writes=write)
 
@@ -221,11 +237,13 @@ class Migration:
         """Tell the observer which stores the spec resolves to."""
         self._run(lambda _: Result("announce"), reads_kv=False)
 
-    def status(self) -> Result:
-        """Where the migration stands, and what to run next."""
+    def status(self, *, check: bool = False, max_lag: float | None = None) -> Result:
+        """Where the migration stands. With `check`, it is not `ok` if there is a problem."""
+        lag = MAX_LAG_SECONDS if max_lag is None else max_lag
 
         def command(parts: Parts) -> Result:
-            return status_report.status(status.status(self.spec, self.mapping, parts.ledger))
+            found = status.status(self.spec, parts.tables, parts.ledger, parts.engine, lag)
+            return status_report.status(found, parts.labels, check)
 
         return self._run(command, reads_kv=False)
 
@@ -262,7 +280,9 @@ class Migration:
             case RollbackOptions():
                 return self._rollback(found.accept, parts)
             case FinishOptions():
-                return self._finish(parts)
+                return self._finish(found.accept, parts)
+            case RepairOptions():  # its export may have been written already
+                return self._repair(RepairOptions(keep=found.keep), parts)
             case CleanupOptions():
                 return self._cleanup(None, parts)
         raise NotImplementedError(found.command)
@@ -272,27 +292,29 @@ class Migration:
         return passes.copied(found)
 
     def _retry_rejects(self, parts: Parts) -> Report:
+        if rejects.refit_misfits(self.spec, *parts.for_a_move):
+            return passes.rejects(rejects.rejects(self.spec, self.mapping, parts.ledger))
         found = copy.retry_rejects(self.spec, parts.tables, parts.ledger, parts.engine)
         return passes.copied(found)
 
     def _verify(self, allow_empty: bool, parts: Parts) -> Report:
-        tables, ledger, engine, waits = parts.tables, parts.ledger, parts.engine, parts.waits
-        return passes.verified(verify.verify(self.spec, tables, ledger, engine, waits, allow_empty))
+        return passes.verified(verify.verify(self.spec, *parts.for_a_move, allow_empty))
 
     def _start(self, options: StartOptions, parts: Parts) -> Report:
-        tables, ledger, engine, waits = parts.tables, parts.ledger, parts.engine, parts.waits
-        return passes.started(start.start(self.spec, tables, ledger, engine, waits, options))
+        return passes.started(start.start(self.spec, *parts.for_a_move, options))
 
     def _cutover(self, accepted: Accepted, parts: Parts) -> Result:
-        found = cutover.cutover(self.spec, parts.ledger, parts.engine, parts.waits, accepted)
-        return moves.cut_over(found)
+        return moves.cut_over(cutover.cutover(self.spec, *parts.for_a_move, accepted))
 
     def _rollback(self, accepted: Accepted, parts: Parts) -> Result:
-        found = rollback.rollback(self.spec, parts.ledger, parts.engine, parts.waits, accepted)
-        return moves.rolled_back(found)
+        return moves.rolled_back(rollback.rollback(self.spec, *parts.for_a_move, accepted))
 
-    def _finish(self, parts: Parts) -> Result:
-        return moves.finished(finish.finish(self.spec, parts.ledger, parts.engine, parts.waits))
+    def _finish(self, accepted: Accepted, parts: Parts) -> Result:
+        return moves.finished(finish.finish(self.spec, *parts.for_a_move, accepted))
+
+    def _repair(self, options: RepairOptions, parts: Parts) -> Result:
+        found = repair.repair(self.spec, *parts.for_a_move, options)
+        return repair_report.repaired(found, parts.labels)
 
     def _cleanup(self, export: Path | None, parts: Parts) -> Result:
         found = cleanup.cleanup(self.spec, parts.tables, parts.ledger, parts.engine, export)
@@ -303,7 +325,7 @@ class Migration:
     def _run(self, command: Callable[[Parts], R], writes: bool = False, reads_kv: bool = True) -> R:
         """A store in a file is created only if the command `writes`."""
         with self._open(writes, reads_kv) as parts:
-            labels = {store: parts.engine.label(store) for store in Store}
+            labels = parts.labels
             self._announce_once(labels)
             try:
                 result = command(parts)
@@ -342,4 +364,7 @@ class Migration:
         if not self._announced:
             source, target = self.spec.direction.source, self.spec.direction.target
             self.observer.note(f"From {source}: {labels[source]}\nTo   {target}: {labels[target]}")
+            is_local = self.spec.kv.file or self.access.local or self.access.local_url
+            if self.spec.timing.kv_staleness < limits.KV_STALENESS_SECONDS and not is_local:
+                self.observer.note(hints.SHORT_STALENESS)
         self._announced = True

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from kvd1.direction import Store
 from kvd1.engine.engine import Engine, Settings
 from kvd1.mapping.compiled import Mapping
 from kvd1.protocol.waits import Waits, expiration_slack_seconds
@@ -22,6 +23,14 @@ class Parts:
     ledger: Ledger
     engine: Engine
     waits: Waits
+
+    @property
+    def for_a_move(self) -> tuple[Tables, Ledger, Engine, Waits]:
+        return self.tables, self.ledger, self.engine, self.waits
+
+    @property
+    def labels(self) -> dict[Store, str]:
+        return {store: self.engine.label(store) for store in Store}
 
 
 def assemble(

@@ -4,10 +4,9 @@ import time
 import pytest
 
 import kvd1
-from kvd1.clock import Clock
+from kvd1.clock import Clock, Observer
 from kvd1.state import check_ins
 from tests.release.stores import contents, save, sql
-from tests.support.interrupting import StopAfterOneBatch
 from tests.support.project import Project, record
 
 USERS = """
@@ -22,6 +21,16 @@ TABLE = "CREATE TABLE users (id TEXT PRIMARY KEY, n INTEGER, extra TEXT, expires
 
 def users(count, first=0):
     return [record(f"user:{n}", {"n": n}) for n in range(first, first + count)]
+
+
+class CtrlC(Observer):
+    def __init__(self, batches):
+        self.left = batches
+
+    def progress(self, *_):
+        self.left -= 1
+        if not self.left:
+            raise KeyboardInterrupt
 
 
 class Site(Project):
@@ -49,15 +58,16 @@ class Site(Project):
 
     def up_to(self, last, *flags):
         for command in ("start", "cutover", "finish", "cleanup"):
-            self.run(command, *(flags if command == "cutover" else ()), expect=None if flags else 0)
-            if command == last:
-                return self
+            accepted = flags if command == "cutover" else ()
+            self.run(command, *accepted, expect=1 if flags and command == "start" else 0)
             if command == "start":
                 self.check_in()
+            if command == last:
+                return self
         raise ValueError(last)
 
-    def interrupt(self, command, **options):
-        migration = kvd1.Migration(self.folder / "kvd1.toml", observer=StopAfterOneBatch(), rate=2)
+    def interrupt(self, command, batches=2, **options):
+        migration = kvd1.Migration(self.folder / "kvd1.toml", observer=CtrlC(batches), rate=2)
         with pytest.raises(KeyboardInterrupt):
             getattr(migration, command)(**options)
 
@@ -74,6 +84,19 @@ class Site(Project):
         return {
             key: entry[0]["n"] for key, entry in contents(self)["kv"].items() if "n" in entry[0]
         }
+
+    def exported(self, name):
+        records = json.loads((self.folder / name).read_text())
+        return {item["key"]: json.loads(item["value"])["n"] for item in records}
+
+    def backup(self):
+        """Gives a function that restores D1 to this moment."""
+        saved = (self.folder / "d1.sqlite").read_bytes()
+        return lambda: (self.folder / "d1.sqlite").write_bytes(saved)
+
+    def drop(self, kind, pattern="_kvd1_*"):
+        names = f"SELECT name FROM sqlite_master WHERE type = '{kind}' AND name GLOB '{pattern}'"
+        self.sql(*(f'DROP {kind} "{name}"' for (name,) in self.sql(names)))
 
     def in_d1(self):
         return {f"user:{id}": n for id, n in self.sql("SELECT id, n FROM users")}

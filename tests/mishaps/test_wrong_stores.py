@@ -125,7 +125,7 @@ def test_prune_does_not_empty_a_family_in_kv(site):
 
 def test_resume_does_not_call_a_half_done_deletion_over(site):
     site.begin("d1", count=1500).up_to("finish")
-    site.interrupt("cleanup", delete_old=True, export=site.folder / "first.json")
+    site.interrupt("cleanup", batches=1, delete_old=True, export=site.folder / "first.json")
     assert "first.json" in site.refuses("resume")
     site.run("cleanup", "--delete-old", "--export", "second.json", "--yes")
     assert site.in_kv() == {}

@@ -22,7 +22,7 @@ _COMMANDS = {
     "cutover": lambda migration: migration.cutover(accept=_ACCEPTED),
     "wary cutover": lambda migration: migration.cutover(accept=["rejects"]),
     "rollback": lambda migration: migration.rollback(accept=_ACCEPTED),
-    "finish": Migration.finish,
+    "finish": lambda migration: migration.finish(accept=_ACCEPTED),
     "cleanup": Migration.cleanup,
     "resume": Migration.resume,
     "verify": Migration.verify,

@@ -1,7 +1,7 @@
 """The commands of a migration under traffic, and the Workers that kvd1 generates."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
@@ -85,15 +85,40 @@ def rollback(common: Common, accept: Accept = None) -> "Result":
     return common.migration.rollback(accept=_words(accept))
 
 
-@command(*STORE_OPTIONS, resumable=True)
-def finish(common: Common) -> "Result":
+@command(*PASS_OPTIONS, resumable=True)
+def finish(common: Common, accept: Accept = None) -> "Result":
     """Stop writing the old store. There is no rollback after this.
 
     \b
       kvd1 finish
     """
     common.confirm("Stop writing the old store, and give up rollback?")
-    return common.migration.finish()
+    return common.migration.finish(accept=_words(accept))
+
+
+@command(*PASS_OPTIONS, resumable=True)
+def repair(
+    common: Common,
+    keep: Annotated[
+        Literal["d1", "kv"] | None,
+        Option(metavar="STORE", case_sensitive=False, help="Who wins a conflict: `d1` or `kv`."),
+    ] = None,
+    export: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Where the losing values go. Default: kvd1-repair-TIME.json."),
+    ] = None,
+) -> "Result":
+    """Put back what is missing, and reconcile the stores.
+
+    \b
+      kvd1 repair
+      kvd1 repair --keep kv --export replaced.json
+    """
+    if keep:
+        common.confirm(
+            f"Where the stores conflict, keep {keep.upper()}'s value and export the other?"
+        )
+    return common.migration.repair(keep=keep, export=export)
 
 
 @command(*STORE_OPTIONS)

@@ -123,13 +123,23 @@ def resume(common: Common) -> "Result":
 
 
 @command(*STORE_OPTIONS)
-def status(common: Common) -> "Result":
+def status(
+    common: Common,
+    check: Annotated[
+        bool, Option("--check", help="Exit 1 if the health check finds a problem.")
+    ] = False,
+    max_lag: Annotated[
+        float | None,
+        Option(metavar="SECONDS", min=0, help="The most that a cache may lag. Default: 300."),
+    ] = None,
+) -> "Result":
     """Say where the migration stands, and what to run next.
 
     \b
       kvd1 status
+      kvd1 status --check --max-lag 120
     """
-    return common.migration.status()
+    return common.migration.status(check=check, max_lag=max_lag)
 
 
 @command(*STORE_OPTIONS)

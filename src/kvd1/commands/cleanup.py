@@ -14,16 +14,14 @@ from kvd1.engine.pairs import Pair, batches, by_table_family, pack_keys
 from kvd1.entry import Entry, kv_refusal
 from kvd1.errors import GateError, UsageError
 from kvd1.mapping.compiled import Mapping
-from kvd1.protocol.install import FOR_SERVING, uninstall
-from kvd1.protocol.ladder import COURSES, mode_of
-from kvd1.protocol.modes import Mode
+from kvd1.protocol.install import still_needed, uninstall
+from kvd1.protocol.ladder import COURSES
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state import misfits
 from kvd1.state.current import State
 from kvd1.state.erase import erase_bookkeeping
 from kvd1.state.ledger import Ledger
-from kvd1.state.objects import Purpose
 from kvd1.state.options import CleanupOptions
 from kvd1.state.run import Run, claim
 from kvd1.stores.base import Statement
@@ -34,6 +32,7 @@ from kvd1.stores.dump import read_dump, write_dump
 class CleanedUp:
     erased: bool  # False if there was nothing to remove
     has_record: bool
+    misfits: int = 0
     export: Path | None = None
     deleted: int = 0
 
@@ -48,17 +47,19 @@ def cleanup(
             "The migration is not finished, so its bookkeeping is in use.",
             next_step(spec, tables.mapping, ledger, state),
         )
-    has_record = state.record is not None
+    has_record, held_raw = state.record is not None, misfits.count_unexpired(ledger)
     if export:
         _check_deletable(spec, tables, state, export)
     elif state.move is None and state.verify is None:
-        return CleanedUp(erased=False, has_record=has_record)
+        return CleanedUp(erased=False, has_record=has_record, misfits=held_raw)
     options = CleanupOptions(export=str(export) if export else None)
     run = claim(ledger, options, tables.mapping.fingerprint, state)
-    uninstall(run, keep=_still_needed(spec, ledger, state))
+    uninstall(run, keep=still_needed(state.record, ledger) if state.record else ())
     deleted = _delete_old(spec, tables, engine, run, export) if export else 0
     erase_bookkeeping(run)
-    return CleanedUp(erased=True, has_record=has_record, export=export, deleted=deleted)
+    return CleanedUp(
+        erased=True, has_record=has_record, misfits=held_raw, export=export, deleted=deleted
+    )
 
 
 def _can_be_resumed(ledger: Ledger, state: State) -> bool:
@@ -66,15 +67,6 @@ def _can_be_resumed(ledger: Ledger, state: State) -> bool:
     if isinstance(state.unfinished_move, CleanupOptions | None):
         return False
     return not any(with_an_unfinished_run(ledger.scope, state))
-
-
-def _still_needed(spec: Spec, ledger: Ledger, state: State) -> frozenset[Purpose]:
-    if mode_of(state, spec.to) is not Mode.D1:
-        return frozenset()
-    # The wrapper creates the misfit triggers again before it next makes a misfit. A trigger for a
-    # foreign key makes misfits too, and cannot do that.
-    linked = state.record is not None and state.record.linked
-    return FOR_SERVING if linked or misfits.exist(ledger) else FOR_SERVING - {Purpose.MISFIT}
 
 
 def _check_deletable(spec: Spec, tables: Tables, state: State, export: Path) -> None:

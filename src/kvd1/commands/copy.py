@@ -74,11 +74,6 @@ def copy(
 def retry_rejects(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine) -> Copied | Retried:
     """Copies only what the last copy rejected or could not match."""
     state, fingerprint = _checked_state(spec, ledger, engine), tables.mapping.fingerprint
-    if state.live:
-        raise GateError(
-            "In a live migration the backfill retries rejects, and KV must still be the record.",
-            "Fix the spec, deploy its wrapper, and run `kvd1 start` again.",
-        )
     _refuse_if_live(spec, state)
     last = state.move
     if not (last and last.checkpoint and isinstance(last.options, CopyOptions | RetryOptions)):

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from kvd1.commands.conflicts import refuse_conflicts
+from kvd1.commands.health import require_sound_tables
 from kvd1.commands.identity import checked_state
 from kvd1.commands.next_step import Standing, standing
 from kvd1.commands.readiness import Readiness, readiness, require_same_mapping
@@ -9,9 +11,11 @@ from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
 from kvd1.protocol.ladder import COURSES, Step, mode_of, steps
 from kvd1.protocol.modes import Mode
+from kvd1.protocol.refit import refit
 from kvd1.protocol.relay import relay_once
 from kvd1.protocol.waits import Waits, settle_seconds
 from kvd1.protocol.walk import Walk
+from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Accept, Accepted, CutoverOptions, parse_accepted
@@ -48,7 +52,7 @@ def preview(spec: Spec, ledger: Ledger, engine: Engine, accepted: Accepted) -> P
 
 
 def cutover(
-    spec: Spec, ledger: Ledger, engine: Engine, waits: Waits, accepted: Accepted
+    spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, accepted: Accepted
 ) -> Standing:
     state, course, mapping = checked_state(ledger, engine), COURSES[spec.to], engine.mapping
     mode = mode_of(state, spec.to)
@@ -64,9 +68,15 @@ def cutover(
     elif not isinstance(state.unfinished_move, CutoverOptions):
         # It turns an interrupted rollback round. Whatever a sweep finds then, it should repair.
         accepted = parse_accepted([*accepted, Accept.BYPASS])
+    if state.live:
+        require_sound_tables(state.live, tables, ledger)
+    if spec.to == "kv" and mode == course.start:  # the drain overwrites whatever KV holds
+        refuse_conflicts(spec, tables, ledger, engine, waits, accepted)
     run = claim(ledger, CutoverOptions(accept=accepted), mapping.fingerprint, state)
     walk = Walk(engine, run, waits, mode)
     walk.to(course.cutover, accepted, retreat=course.start)
+    if course.cutover is Mode.D1_MIRROR:
+        refit(engine, run)
     walk.finish()
     if course.cutover is Mode.CACHE:
         relay_once(engine, ledger, waits)  # for what was written while the mode settled

@@ -8,12 +8,15 @@ from functools import partial
 from typing import NamedTuple
 
 from kvd1 import limits
+from kvd1.commands.health import health
+from kvd1.commands.problems import Problem
 from kvd1.engine.engine import Engine
 from kvd1.entry import BOM, INTERNAL_PREFIX, Entry, to_json
 from kvd1.errors import Kvd1Error, SqlError
 from kvd1.mapping import sql
 from kvd1.protocol.waits import Waits
 from kvd1.schema.tables import Tables
+from kvd1.state.ledger import Ledger
 from kvd1.stores.base import KV, Listed, Statement
 from kvd1.stores.listing import pages
 from kvd1.stores.retry import Database
@@ -51,18 +54,23 @@ class Tried(NamedTuple):
 @dataclass(frozen=True)
 class Diagnosis:
     trials: list[Tried]
+    problems: list[Problem]
     asked_to_write: bool
 
 
-def doctor(kv: KV, tables: Tables, engine: Engine, waits: Waits, write: bool) -> Diagnosis:
+def doctor(
+    kv: KV, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, write: bool
+) -> Diagnosis:
     database = tables.database
     trials = [_try(Trial.KV, partial(_reads_kv, kv)), _try(Trial.D1, partial(_has_sql, database))]
     if trials[-1].passed:
         trials.append(_try(Trial.SPEC, lambda: bool(tables.layout())))
         trials.append(_try(Trial.GUARDS, partial(_guards_speak, database)))
-    if write and all(tried.passed for tried in trials):
+    has_access = all(tried.passed for tried in trials)
+    problems = health(tables, ledger, engine).problems if has_access else []
+    if write and has_access:
         trials += [*_write_kv(kv, engine, waits), *_write_d1(tables)]
-    return Diagnosis(trials, write)
+    return Diagnosis(trials, problems, write)
 
 
 def _try(trial: Trial, holds: Callable[[], bool]) -> Tried:

@@ -1,22 +1,27 @@
 """`finish`: stops writing the old store."""
 
+from kvd1.commands.conflicts import refuse_conflicts
+from kvd1.commands.health import require_sound_tables
 from kvd1.commands.identity import checked_state
 from kvd1.commands.next_step import OutOfTurnError, Standing, next_step, standing
-from kvd1.commands.readiness import require_same_mapping
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
 from kvd1.protocol.ladder import COURSES, mode_of
 from kvd1.protocol.modes import Mode
+from kvd1.protocol.refit import refit
 from kvd1.protocol.waits import Waits
 from kvd1.protocol.walk import Walk
+from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state import record
 from kvd1.state.ledger import Ledger
-from kvd1.state.options import FinishOptions
+from kvd1.state.options import Accepted, FinishOptions
 from kvd1.state.run import claim
 
 
-def finish(spec: Spec, ledger: Ledger, engine: Engine, waits: Waits) -> Standing:
+def finish(
+    spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, accepted: Accepted
+) -> Standing:
     state, course, mapping = checked_state(ledger, engine), COURSES[spec.to], engine.mapping
     mode = mode_of(state, spec.to)
     # A cache stays live for good, because its relay needs the journal.
@@ -31,10 +36,15 @@ def finish(spec: Spec, ledger: Ledger, engine: Engine, waits: Waits) -> Standing
             f"The migration is in mode {mode.label}, and has not been cut over.",
             next_step(spec, mapping, ledger, state),
         )
-    require_same_mapping(mapping, state.live)
-    run = claim(ledger, FinishOptions(), mapping.fingerprint, state)
+    require_sound_tables(state.live, tables, ledger)
+    # In the last mode, only a finish that was interrupted has looked already.
+    if mode == course.cutover or not isinstance(state.unfinished_move, FinishOptions):
+        refuse_conflicts(spec, tables, ledger, engine, waits, accepted)
+    run = claim(ledger, FinishOptions(accept=accepted), mapping.fingerprint, state)
     run.record_bookmark("the finish")
     walk = Walk(engine, run, waits, mode)
     walk.to(course.finish)
+    if course.finish is Mode.D1:
+        refit(engine, run)
     walk.finish([record.deactivate(spec.name)])
     return standing(spec, mapping, ledger, moved=True)

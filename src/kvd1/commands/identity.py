@@ -41,15 +41,18 @@ def read_records(ledger: Ledger, engine: Engine) -> Records:
 def checked_state(ledger: Ledger, engine: Engine, allowed: Collection[Kind] = ()) -> State:
     """Raises ProblemError for any mismatch that is not `allowed`."""
     records = read_records(ledger, engine)
-    for problem in mismatches(ledger.scope, engine.mapping.fingerprint, records):
+    for problem in mismatches(ledger, engine.mapping.fingerprint, records):
         if problem.kind not in allowed:
             raise ProblemError(problem)
     return records.state
 
 
-def mismatches(scope: Scope, fingerprint: str, records: Records) -> Iterator[Problem]:
+def mismatches(ledger: Ledger, fingerprint: str, records: Records) -> Iterator[Problem]:
     """The gravest comes first."""
-    state, copy = records
+    (state, copy), scope = records, ledger.scope
+    if ledger.lost_tables:
+        yield Problem(Kind.LOST_TABLES, ", ".join(ledger.lost_tables))
+        return
     if problem := _between_the_stores(scope, state.record, copy):
         yield problem
     if state.record:

@@ -10,6 +10,7 @@ from kvd1.outcomes import LEFT_BEHIND, UNFINISHED, how_many
 from kvd1.protocol.ladder import COURSES, mode_of
 from kvd1.protocol.modes import Mode
 from kvd1.spec.model import Spec
+from kvd1.state import misfits
 from kvd1.state.current import State, read_state
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import CleanupOptions, StartOptions
@@ -42,6 +43,7 @@ class Standing:
     mode: Mode
     next: NextStep
     moved: bool  # False if it was there already
+    misfits: int
 
 
 class OutOfTurnError(GateError):
@@ -54,7 +56,8 @@ class OutOfTurnError(GateError):
 
 def standing(spec: Spec, mapping: Mapping, ledger: Ledger, moved: bool) -> Standing:
     state = read_state(ledger)
-    return Standing(mode_of(state, spec.to), next_step(spec, mapping, ledger, state), moved)
+    step = next_step(spec, mapping, ledger, state)
+    return Standing(mode_of(state, spec.to), step, moved, misfits.count_unexpired(ledger))
 
 
 def next_step(spec: Spec, mapping: Mapping, ledger: Ledger, state: State) -> NextStep:
@@ -70,7 +73,7 @@ def next_step(spec: Spec, mapping: Mapping, ledger: Ledger, state: State) -> Nex
         return Do.NOTHING_AFTER_CLEANUP if cleaned else Do.CLEANUP
     if mode is Mode.CACHE:
         return Do.KEEP_RELAYING
-    if mode == course.cutover:
+    if mode in (course.cutover, course.finish):
         return Do.FINISH
     ready = readiness(spec, mapping, ledger, state)
     return ready if ready.unmet else Do.CUTOVER

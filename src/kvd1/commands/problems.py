@@ -10,6 +10,7 @@ class Kind(StrEnum):
     """The values are the `kind` of each of the `problems` in `status --json`."""
 
     # Found by `identity`: the command is not pointed at what the migration was made for.
+    LOST_TABLES = auto()
     WRONG_NAMESPACE = auto()
     WRONG_DATABASE = auto()
     MOVED_STORE = auto()  # both records agree, but one is in a store with another name
@@ -21,6 +22,21 @@ class Kind(StrEnum):
     SHORTER_TIMING = auto()
     OTHER_OWNER = auto()
     OTHER_RUN = auto()
+    # Found by `health`.
+    KV_UNREADABLE = auto()
+    STRICT_MODE = auto()
+    COPY_BEHIND = auto()
+    UNFINISHED_REPAIR = auto()
+    OTHER_MAPPING = auto()
+    UNSUITED_TABLES = auto()
+    MISSING_COLUMNS = auto()
+    MISSING_TRIGGERS = auto()
+    CONFLICTS = auto()
+    RELAY_LAG = auto()
+    STUCK_KEYS = auto()
+    MISFITS = auto()
+    # Only a refusal of `repair`.
+    KEEPS_NOTHING = auto()
 
 
 class Problem(NamedTuple):

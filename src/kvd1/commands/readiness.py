@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
+from kvd1.commands.problems import Kind, Problem, ProblemError
 from kvd1.direction import Direction
-from kvd1.errors import GateError
 from kvd1.mapping.compiled import Mapping
 from kvd1.outcomes import DIFFERENCES, Outcome, how_many, totals
 from kvd1.protocol.waits import settle_seconds
@@ -109,9 +109,4 @@ def running_wrappers(spec: Spec, mapping: Mapping, ledger: Ledger) -> Wrappers:
 
 def require_same_mapping(mapping: Mapping, record: ModeRecord) -> None:
     if record.fingerprint != mapping.fingerprint:
-        raise GateError(
-            f"The spec's mapping ({mapping.fingerprint}) "
-            f"is not the migration's ({record.fingerprint}).",
-            "Restore the spec. Before cutover, you can instead deploy the new wrapper and run "
-            "`kvd1 start` again.",
-        )
+        raise ProblemError(Problem(Kind.OTHER_MAPPING, mapping.fingerprint, record.fingerprint))

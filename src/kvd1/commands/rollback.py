@@ -1,8 +1,9 @@
 """`rollback`: undoes the cutover; or, before a cutover, the start."""
 
+from kvd1.commands.conflicts import refuse_conflicts
+from kvd1.commands.health import require_sound_tables
 from kvd1.commands.identity import checked_state
 from kvd1.commands.next_step import Standing, standing
-from kvd1.commands.readiness import require_same_mapping
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
 from kvd1.protocol.install import FOR_SERVING, uninstall
@@ -10,6 +11,7 @@ from kvd1.protocol.ladder import COURSES, Course, mode_of
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.waits import Waits
 from kvd1.protocol.walk import Walk
+from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state import record
 from kvd1.state.current import State
@@ -19,7 +21,7 @@ from kvd1.state.run import claim
 
 
 def rollback(
-    spec: Spec, ledger: Ledger, engine: Engine, waits: Waits, accepted: Accepted
+    spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, accepted: Accepted
 ) -> Standing:
     state, course, mapping = checked_state(ledger, engine), COURSES[spec.to], engine.mapping
     mode = mode_of(state, spec.to)
@@ -32,11 +34,13 @@ def rollback(
         )
     undoes_start = _undoes_start(state, course, mode)
     if not undoes_start and spec.to != "cache":  # with no gate on the way, any mapping will do
-        require_same_mapping(mapping, state.live)
+        require_sound_tables(state.live, tables, ledger)
+        if mode in (course.cutover, course.finish):
+            refuse_conflicts(spec, tables, ledger, engine, waits, accepted)
     options = RollbackOptions(accept=accepted, undoes_start=undoes_start)
     run = claim(ledger, options, mapping.fingerprint, state)
     walk, goal = Walk(engine, run, waits, mode), course.origin if undoes_start else course.start
-    # Whatever a sweep finds on the way back, repairing it is the safe course.
+    # It has looked for conflicts. Whatever a sweep finds now, repairing it is the safe course.
     walk.to(goal, (*accepted, Accept.BYPASS), retreat=course.cutover)
     if undoes_start:
         # First, so that if this run dies no cutover can go ahead without the triggers.

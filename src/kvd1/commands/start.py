@@ -15,7 +15,7 @@ from kvd1.engine.tally import open_tally
 from kvd1.errors import GateError
 from kvd1.outcomes import DIFFERENCES, Outcome, how_many, in_words, totals
 from kvd1.protocol.backfill import backfill
-from kvd1.protocol.install import check_tables, install
+from kvd1.protocol.install import check_tables, describe_tables, install, lacking_objects
 from kvd1.protocol.ladder import COURSES, Course, mode_of
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.waits import Waits
@@ -23,9 +23,10 @@ from kvd1.protocol.walk import Walk
 from kvd1.schema.layout import Layout
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
-from kvd1.state import answers, check_ins, misfits, record, rows_mapping, triggers
+from kvd1.state import answers, check_ins, misfits, record, rows_mapping
 from kvd1.state.current import State
 from kvd1.state.ledger import Ledger
+from kvd1.state.objects import Purpose
 from kvd1.state.options import Lane, StartOptions
 from kvd1.state.run import Run, claim
 
@@ -62,11 +63,17 @@ def start(
     live = state.live
     settled = mode == course.start and live and live.settled and live.timing in (None, spec.timing)
     verified = latest_verify(mapping, state) if settled and not outdated else None
-    if verified and not how_many(totals(verified.counts), DIFFERENCES):
+    if (
+        verified
+        and not how_many(totals(verified.counts), DIFFERENCES)
+        and _is_whole(tables, ledger)
+    ):
         summary = summarize(mapping, ledger, Lane.VERIFY, verified.counts)
         return Started(course, summary, already=True)
 
     check_tables(tables.layout(), spec.to)
+    if live and not options.allow_empty and not tables.layout().lacking:
+        engine.refuse_to_empty_a_family(spec.direction)
     run = claim(ledger, options, mapping.fingerprint, state)
     tables.add_missing()
     if not state.live:
@@ -85,6 +92,15 @@ def start(
             break
     walk.finish()
     return Started(course, found.summary, found.bypassed)
+
+
+def _is_whole(tables: Tables, ledger: Ledger) -> bool:
+    """Whether running `start` again could neither put back a trigger nor refit a misfit."""
+    layout, catalog = tables.layout(), tables.catalog()
+    lacking = layout.lacking or lacking_objects(ledger.name, layout, catalog, tuple(Purpose))
+    return not (
+        lacking or (tables.direction is Direction.TO_D1 and misfits.count_unexpired(ledger))
+    )
 
 
 def _check_stores(engine: Engine, run: Run, direction: Direction, options: StartOptions) -> None:
@@ -121,12 +137,10 @@ def _check_stores(engine: Engine, run: Run, direction: Direction, options: Start
 def _activate(spec: Spec, layout: Layout, run: Run, state: State) -> None:
     """Creates or updates the mode record, without changing the mode."""
     name, mapping = spec.name, layout.mapping
-    spared = [family for family in mapping.table_families if layout.holds_more(family)]
     writes = [
         record.activate(name, run.ledger.scope, mapping.fingerprint, COURSES[spec.to].origin),
         record.identify(name, run.ledger.scope, new_id=run.ledger.clock.token()),
-        misfits.set_spared(name, mapping, spared),
-        record.set_linked(has_foreign_keys=bool(triggers.dependent_triggers(name, layout))),
+        *describe_tables(name, layout),
     ]
     if spec.direction is Direction.TO_D1:
         writes.append(rows_mapping.about_to_write(name, mapping.fingerprint))

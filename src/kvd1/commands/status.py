@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from kvd1.commands.health import health
 from kvd1.commands.next_step import NextStep, next_step
+from kvd1.commands.problems import Problem
 from kvd1.commands.readiness import Wrappers, running_wrappers
-from kvd1.mapping.compiled import Mapping
+from kvd1.engine.engine import Engine
 from kvd1.protocol.ladder import mode_of
 from kvd1.protocol.modes import Mode
+from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec, Target
 from kvd1.state import journal, misfits
-from kvd1.state.current import State, read_state
+from kvd1.state.current import State
 from kvd1.state.journal import Backlog
 from kvd1.state.ledger import Ledger
 
@@ -30,6 +33,7 @@ class Status:
     misfits: int
     traffic: Traffic | None  # in a live migration
     next: NextStep
+    problems: list[Problem]
 
     @property
     def mapping_has_changed(self) -> bool:
@@ -37,8 +41,9 @@ class Status:
         return earlier is not None and earlier.fingerprint != self.fingerprint
 
 
-def status(spec: Spec, mapping: Mapping, ledger: Ledger) -> Status:
-    state, traffic = read_state(ledger), None
+def status(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, max_lag: float) -> Status:
+    state, problems = health(tables, ledger, engine, max_lag)
+    mapping, traffic = tables.mapping, None
     if state.live:
         traffic = Traffic(running_wrappers(spec, mapping, ledger), journal.backlog(ledger))
     return Status(
@@ -50,4 +55,5 @@ def status(spec: Spec, mapping: Mapping, ledger: Ledger) -> Status:
         misfits=misfits.count_unexpired(ledger),
         traffic=traffic,
         next=next_step(spec, mapping, ledger, state),
+        problems=problems,
     )

@@ -14,6 +14,7 @@ from kvd1.mapping.diff import Difference, differences
 from kvd1.mapping.expected import expected
 from kvd1.mapping.families import Family, QueryFamily, TableFamily
 from kvd1.outcomes import DIFFERENCES, EQUAL, Outcome
+from kvd1.state.checkpoint import Task
 
 _STALE = {
     Outcome.MISSING: Reason("key", "is answered by the query, but KV lacks it"),
@@ -59,6 +60,9 @@ class Comparer:
                 return verdict._replace(repair=True)
             if verdict.outcome in EQUAL and pair.misfit:
                 return verdict.rejected(pair.misfit)
+            # D1's value cannot have come from KV, so this is a conflict, for `repair` to resolve.
+            if self.job.task is Task.BACKFILL and pair.kv and pair.d1 and kv_refusal(pair.d1):
+                return verdict
         else:
             verdict = self._toward_kv(pair, family)
         return verdict._replace(repair=True) if verdict.outcome in self.job.repairs else verdict

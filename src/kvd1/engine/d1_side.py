@@ -1,8 +1,8 @@
 """D1 as one side of a pass: the tables, the misfits beside them, and the queries' answers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from kvd1.engine.pairs import Pair, by_table_family, pack_keys
+from kvd1.engine.pairs import Pair, batches, by_table_family, pack_keys
 from kvd1.entry import Entry, Reason, key_refusal, to_json
 from kvd1.errors import SqlError
 from kvd1.mapping import links, queries, read, sql
@@ -16,6 +16,7 @@ from kvd1.stores.base import Row, Statement
 from kvd1.stores.failures import TOO_BIG
 
 Reader = Callable[[Sequence[Statement]], list[list[Row]]]
+_UNSIZED_KEYS = 250
 _SHARED_KEY = Reason("key", "belongs to more than one row")
 
 
@@ -114,6 +115,11 @@ class D1Side:
         """The same pairs, of which the `wanted` ones have what D1 holds for them."""
         found = iter(self._look_up([pair for pair in pairs if wanted(pair)]))
         return [next(found) if wanted(pair) else pair for pair in pairs]
+
+    def look_up_lazily(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
+        """For pairs whose sizes are unknown, so that only a few values are held at a time."""
+        for some in batches(pairs, _UNSIZED_KEYS):
+            yield from self._look_up(some)
 
     def _look_up(self, pairs: list[Pair]) -> list[Pair]:
         try:

@@ -1,7 +1,7 @@
 """Runs jobs on two open stores, and makes the readers and writers that work on them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,13 +16,15 @@ from kvd1.engine.fit import FitCheck
 from kvd1.engine.job import Job
 from kvd1.engine.key_writer import KeyWriter
 from kvd1.engine.kv_side import KVSide
-from kvd1.engine.pairs import Verdict
+from kvd1.engine.pairs import Pair, Verdict, batches
 from kvd1.engine.passes import EmptySourceError, Pass
 from kvd1.engine.row_writer import Guard, RowWriter
 from kvd1.engine.scan import Scanner
 from kvd1.engine.tally import Apply, Tally, count_only
 from kvd1.errors import Kvd1Error
 from kvd1.mapping.compiled import Mapping
+from kvd1.mapping.families import TableFamily
+from kvd1.outcomes import Outcome
 from kvd1.schema.tables import Tables
 from kvd1.state import findings
 from kvd1.state.checkpoint import Task
@@ -91,13 +93,30 @@ class Engine:
     def d1_side(self) -> D1Side:
         return D1Side(self._tables, self._ledger)
 
+    def family_only_in(self, store: Store) -> TableFamily | None:
+        """One that has entries in this store, and none in the other."""
+        sides: dict[Store, KVSide | D1Side] = {Store.KV: self.kv_side(), Store.D1: self.d1_side()}
+        here, other = sides[store], sides[Direction.away_from(store).target]
+        for family in self.mapping.table_families:
+            if not other.has_entries_of(family) and here.has_entries_of(family):
+                return family
+        return None
+
     def refuse_to_empty_a_family(self, direction: Direction) -> None:
         """A family with nothing in the source is usually mistyped, and pruning would empty it."""
-        sides: dict[Store, KVSide | D1Side] = {Store.KV: self.kv_side(), Store.D1: self.d1_side()}
-        source, target = sides[direction.source], sides[direction.target]
-        for family in self.mapping.table_families:
-            if not source.has_entries_of(family) and target.has_entries_of(family):
-                raise EmptySourceError(self.label(direction.source), f"of families.{family.name}")
+        if family := self.family_only_in(direction.target):
+            raise EmptySourceError(self.label(direction.source), f"of families.{family.name}")
+
+    def write_rows(self, job: Job, tally: Tally, pairs: Iterable[Pair], guard: Guard) -> None:
+        """Gives D1 each pair's `kv`, or its absence, without comparing."""
+        writer, fit = self.row_writer(job, guard), FitCheck(self.mapping)
+        for batch in batches(pair for pair in pairs if pair.key_problem is None):
+            reasons = fit.of_kv_entries([(n, pair) for n, pair in enumerate(batch) if pair.kv])
+            verdicts = [Verdict(pair, Outcome.DIFFERS, repair=True) for pair in batch]
+            checked = [
+                v.rejected(reasons[n]) if n in reasons else v for n, v in enumerate(verdicts)
+            ]
+            writer.apply(checked, tally)
 
     def row_writer(self, job: Job, guard: Guard | None = None) -> RowWriter:
         layout = self._tables.layout()

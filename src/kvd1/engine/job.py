@@ -6,7 +6,7 @@ from enum import Enum, auto
 from kvd1.direction import Direction
 from kvd1.outcomes import DIFFERENCES, REPAIRED, UNFINISHED, Outcome
 from kvd1.state.checkpoint import Task
-from kvd1.state.options import RepairOptions
+from kvd1.state.options import WriteOptions
 
 REPORTED = frozenset([*UNFINISHED, Outcome.STALE])
 
@@ -46,7 +46,7 @@ class Job:
     sample: int | None = None  # about this many entries, in place of all
 
     @staticmethod
-    def copy(direction: Direction, options: RepairOptions) -> "Job":
+    def copy(direction: Direction, options: WriteOptions) -> "Job":
         answers = Answers.COMPARE if direction is Direction.TO_D1 else Answers.REBUILD
         return Job(
             Task.COPY,
@@ -58,7 +58,7 @@ class Job:
 
     @staticmethod
     def rehearsal(
-        direction: Direction, options: RepairOptions, rows: Rows, sample: int | None
+        direction: Direction, options: WriteOptions, rows: Rows, sample: int | None
     ) -> "Job":
         """A copy that also names each key that it would replace or delete."""
         recorded = REPORTED | {Outcome.UPDATED, Outcome.PRUNED}
@@ -66,7 +66,7 @@ class Job:
         return replace(copy, task=Task.REHEARSAL, recorded=recorded, rows=rows, sample=sample)
 
     @staticmethod
-    def retry(options: RepairOptions) -> "Job":
+    def retry(options: WriteOptions) -> "Job":
         """Copies only what the last copy left behind."""
         return Job(Task.RETRY, Direction.TO_D1, repairs=options.repairs)
 
@@ -90,6 +90,11 @@ class Job:
         """A backfill that also names each key that it repairs."""
         recorded = REPORTED | set(REPAIRED.values())
         return replace(Job.backfill(Direction.TO_D1), task=Task.SWEEP, recorded=recorded)
+
+    @staticmethod
+    def repair() -> "Job":
+        """Writes chosen entries to D1. It is no pass: `Engine.write_rows` runs it."""
+        return Job(Task.REPAIR, Direction.TO_D1, recorded=frozenset(), live=True)
 
     @staticmethod
     def comparison() -> "Job":

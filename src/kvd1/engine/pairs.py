@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from kvd1 import limits
-from kvd1.entry import Entry, Reason, ReasonKind
+from kvd1.entry import Entry, Reason, ReasonKind, bulk_refusal, kv_refusal
 from kvd1.mapping import wire
 from kvd1.mapping.diff import Difference
 from kvd1.mapping.families import Family, TableFamily
@@ -106,3 +106,8 @@ def in_kv(pair: Pair) -> Entry | None:
 
 def in_d1(pair: Pair) -> Entry | None:
     return pair.d1
+
+
+def refusal_by_kv(pair: Pair) -> Reason | None:
+    """Why what D1 holds cannot be sent to KV."""
+    return pair.row_problem or (pair.d1 and (kv_refusal(pair.d1) or bulk_refusal(pair.d1)))

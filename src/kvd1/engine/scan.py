@@ -9,7 +9,7 @@ from itertools import chain
 from kvd1.engine.d1_side import D1Side
 from kvd1.engine.job import Job, Rows
 from kvd1.engine.kv_side import KVSide
-from kvd1.engine.pairs import Pair, batches
+from kvd1.engine.pairs import Pair, batches, refusal_by_kv
 from kvd1.engine.stages import FromKV
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import Family, QueryFamily, TableFamily
@@ -50,7 +50,14 @@ class Scanner:
     def only_in_d1(self, family: TableFamily | None, position: Position | None) -> Batches:
         for batch in batches(self._rows(family, position, sized=False)):
             listed = self.kv.listed([pair.key for pair in batch])
-            yield [_counted_elsewhere(pair) if pair.key in listed else pair for pair in batch]
+            pairs = [_counted_elsewhere(pair) if pair.key in listed else pair for pair in batch]
+            yield self._spare_what_kv_could_not_hold(pairs) if self.job.live else pairs
+
+    def _spare_what_kv_could_not_hold(self, pairs: list[Pair]) -> list[Pair]:
+        """KV lacks such a key because it was rejected, not deleted. D1 has the only copy."""
+        absent = (pair for pair in pairs if not (pair.counted_elsewhere or pair.key_problem))
+        reasons = {pair.key: refusal_by_kv(pair) for pair in self.d1.look_up_lazily(absent)}
+        return [p._replace(key_problem=p.key_problem or reasons.get(p.key)) for p in pairs]
 
     def from_d1(self, family: TableFamily | None, position: Position | None) -> Batches:
         rows = self._rows(family, position, sized=True)

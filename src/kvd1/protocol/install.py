@@ -1,15 +1,20 @@
 """Puts a live migration's triggers and indexes in place, and takes them away."""
 
+from collections import Counter
 from collections.abc import Collection
 
 from kvd1.errors import GateError, StoreError
 from kvd1.mapping import read
 from kvd1.mapping.rules import told_apart
 from kvd1.protocol import modes
+from kvd1.protocol.modes import Mode
+from kvd1.schema.catalog import Catalog
 from kvd1.schema.layout import Layout
 from kvd1.spec.model import Target
-from kvd1.state import objects, triggers
-from kvd1.state.objects import Installed, Purpose
+from kvd1.state import misfits, objects, record, triggers
+from kvd1.state.ledger import Ledger
+from kvd1.state.objects import Installed, Purpose, Wanted
+from kvd1.state.record import ModeRecord
 from kvd1.state.run import Run
 from kvd1.stores.base import Statement
 
@@ -47,15 +52,47 @@ def check_tables(layout: Layout, to: Target) -> None:
                 )
 
 
-def install(run: Run, layout: Layout) -> None:
-    """It also drops what an earlier mapping installed."""
-    name = run.name
+def describe_tables(name: str, layout: Layout) -> list[Statement]:
+    """Records what the wrapper, which cannot see the schema, must know of it."""
+    mapping = layout.mapping
+    spared = [family for family in mapping.table_families if layout.holds_more(family)]
+    return [
+        misfits.set_spared(name, mapping, spared),
+        record.set_linked(has_foreign_keys=bool(triggers.dependent_triggers(name, layout))),
+    ]
+
+
+def still_needed(finished: ModeRecord, ledger: Ledger) -> frozenset[Purpose]:
+    if finished.mode != Mode.D1:
+        return frozenset()
+    # The wrapper creates the misfit triggers again before it next makes a misfit. A trigger for a
+    # foreign key makes misfits too, and cannot do that.
+    has_misfits = finished.linked or misfits.exist(ledger)
+    return FOR_SERVING if has_misfits else FOR_SERVING - {Purpose.MISFIT}
+
+
+def _wanted(name: str, layout: Layout, purposes: Collection[Purpose]) -> dict[str, Wanted]:
     defined = triggers.journal_triggers(name, layout, modes.first_mode_for_sql())
     defined += triggers.dependent_triggers(name, layout)
     for family in layout.mapping.table_families:
         defined += triggers.misfit_triggers(name, family)
     defined += triggers.wrapper_indexes(name, layout)
-    wanted = {item.name: item for item in defined}
+    return {item.name: item for item in defined if item.purpose in purposes}
+
+
+def lacking_objects(
+    name: str, layout: Layout, catalog: Catalog, purposes: Collection[Purpose]
+) -> list[str]:
+    """The tables that have too few. It counts, since an earlier release's have other names."""
+    wanted = Counter(item.table.lower() for item in _wanted(name, layout, purposes).values())
+    present = Counter(item.table.lower() for item in objects.in_catalog(name, catalog))
+    return sorted(wanted - present)
+
+
+def install(run: Run, layout: Layout, purposes: Collection[Purpose] = tuple(Purpose)) -> None:
+    """It also drops what an earlier mapping installed."""
+    name = run.name
+    wanted = _wanted(name, layout, purposes)
     run.commit([objects.register(name, wanted.values())])
     present = {item.name for item in objects.installed(run.ledger)}
     for item in wanted.values():

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from kvd1.engine.engine import Engine
 from kvd1.engine.key_writer import Changes, KeyWriter
-from kvd1.engine.pairs import Pair
-from kvd1.entry import Reason, bulk_refusal, key_refusal, kv_refusal
+from kvd1.engine.pairs import Pair, refusal_by_kv
+from kvd1.entry import Reason, key_refusal
+from kvd1.errors import TransientError
 from kvd1.mapping.families import QueryFamily, TableFamily
 from kvd1.state.journal import DirtyKey
 
@@ -28,8 +29,7 @@ def push(engine: Engine, writer: KeyWriter, dirty: Sequence[DirtyKey]) -> Pushed
         pairs = [Pair(key, *engine.mapping.route(key)) for key, _ in some]
         changes: Changes = {}
         for known, pair in zip(some, engine.d1_side().look_up(pairs, _is_in_d1), strict=True):
-            refusal = pair.d1 and (kv_refusal(pair.d1) or bulk_refusal(pair.d1))
-            if reason := pair.row_problem or refusal:
+            if reason := refusal_by_kv(pair):
                 pushed.refused[known] = reason
             elif _is_in_d1(pair) and not key_refusal(pair.key):
                 changes[pair.key] = pair.d1
@@ -37,6 +37,23 @@ def push(engine: Engine, writer: KeyWriter, dirty: Sequence[DirtyKey]) -> Pushed
         pushed.failed += len(failed)
         pushed.written += [k for k in some if k.key not in failed and k not in pushed.refused]
     return pushed
+
+
+def push_all(
+    engine: Engine, writer: KeyWriter, dirty: Sequence[DirtyKey]
+) -> dict[DirtyKey, Reason]:
+    """Repeats what fails. Gives the keys that KV can never take."""
+    left, refused = set(dirty), {}
+
+    def push_what_is_left() -> None:
+        pushed = push(engine, writer, sorted(left))
+        refused.update(pushed.refused)
+        left.difference_update(pushed.written, pushed.refused)
+        if left:
+            raise TransientError("KV keeps refusing the keys that D1 has changed.")
+
+    writer.retry(push_what_is_left)
+    return refused
 
 
 def _is_in_d1(pair: Pair) -> bool:

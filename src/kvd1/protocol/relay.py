@@ -9,6 +9,7 @@ write of its own can still land.
 from typing import NamedTuple
 
 from kvd1.engine.engine import Engine
+from kvd1.errors import TransientError
 from kvd1.protocol import waits as durations
 from kvd1.protocol.kv_writes import live_writer
 from kvd1.protocol.modes import Mode
@@ -20,6 +21,8 @@ from kvd1.state.journal import Dirty
 from kvd1.state.lease import Lease
 from kvd1.state.ledger import Ledger
 from kvd1.stores.base import Statement
+
+_TRIES = 20
 
 
 class Relayed(NamedTuple):
@@ -38,6 +41,23 @@ def lease_of(name: str, timing: Timing) -> Lease:
 def prune_sql(name: str, timing: Timing) -> str:
     """A cache is permanent, so its journal must not grow for good."""
     return journal.prune_sql(name, Mode.CACHE, durations.stamp_life_seconds(timing))
+
+
+def relay_all(engine: Engine, ledger: Ledger, waits: Waits) -> int:
+    """Goes on until what is dirty now has been pushed. Gives the number of keys."""
+    pushed = 0
+    for _ in range(_TRIES):
+        relayed = relay_once(engine, ledger, waits)
+        if relayed is None:
+            waits.for_another_relay()
+            continue
+        pushed += relayed.pushed
+        if not relayed.failed:
+            return pushed
+    raise TransientError(
+        "The relay did not finish: KV keeps refusing, another relay holds the lease, "
+        "or the migration has left cache mode."
+    )
 
 
 def relay_once(engine: Engine, ledger: Ledger, waits: Waits) -> Relayed | None:

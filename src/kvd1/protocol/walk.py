@@ -46,6 +46,16 @@ class Walk:
                 self._prove_that_kv_takes_writes()
             self._step_to(mode)
 
+    def unsettle(self) -> None:
+        """For a mode that the wrappers may not have, whatever the record says."""
+        self._settled = False
+
+    def to_safety(self) -> None:
+        """To a settled mode in which a write needs only one store. It passes no gate."""
+        self._settle()
+        if self._mode.is_strict:
+            self._step_to(ladder.mirror_beside(self._mode))
+
     def finish(self, writes: Sequence[Statement] = (), **detail: object) -> None:
         """Every command waits at least W between its first publishing and its end."""
         name = self._run.name

@@ -1,6 +1,8 @@
 """Words for `doctor`."""
 
 from kvd1.commands.doctor import Diagnosis, Trial, Tried
+from kvd1.direction import Store
+from kvd1.reports import problems
 from kvd1.reports.results import Check, Checklist
 
 _CLAIMS = {
@@ -26,8 +28,11 @@ _MILDER_REMEDIES = {
 }
 
 
-def diagnosis(found: Diagnosis) -> Checklist:
+def diagnosis(found: Diagnosis, labels: dict[Store, str]) -> Checklist:
     checks = [_check(tried) for tried in found.trials]
+    for problem in found.problems:
+        message, remedy = problems.worded(problem, labels)
+        checks.append(Check(problem.kind.value, False, message.rstrip("."), remedy))
     result = Checklist("doctor", f"All {len(checks)} checks passed.", "`kvd1 plan`", checks=checks)
     if failed := [check for check in checks if not check.passed]:
         result.summary = f"{len(failed)} of {len(checks)} checks failed."

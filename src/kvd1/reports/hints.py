@@ -1,11 +1,16 @@
 """Words for what to run next."""
 
+from kvd1 import limits
 from kvd1.commands.cutover import NotReadyError
 from kvd1.commands.next_step import Do, NextStep, OutOfTurnError, Resume
 from kvd1.errors import GateError
 from kvd1.reports import checks
 
 SEE_STATUS = "`kvd1 status` says what comes next."
+SHORT_STALENESS = (
+    f"Warning: timing.kv_staleness is under {limits.KV_STALENESS_SECONDS} s. On Cloudflare, KV can "
+    "lag for longer than that, and a live migration would then lose writes."
+)
 _STEPS = {
     Do.PLAN: "`kvd1 plan` rehearses the move; then `kvd1 copy`, or `kvd1 start` under traffic.",
     Do.LIST_REJECTS: "`kvd1 rejects` lists what did not fit.",

@@ -53,22 +53,31 @@ def _standing(command: str, verb: str, found: Standing) -> Result:
         command,
         f"{verb}: mode {mode.label}, and {mode.reads} serves reads.",
         hint(found.next),
-        notes=[sql_safety(mode).sentence],
-        details={"mode": mode.label},
+        notes=[sql_safety(mode).sentence, *_unseen(found.misfits if mode >= Mode.D1_MIRROR else 0)],
+        details={"mode": mode.label, "misfits": found.misfits},
     )
+
+
+def _unseen(misfits: int) -> list[str]:
+    said = (
+        f"SQL cannot see {counted(misfits, 'entry')} that D1 holds as misfits; see `kvd1 rejects`."
+    )
+    return [said] if misfits else []
 
 
 def cleaned_up(found: CleanedUp) -> Result:
     result = Result("cleanup", "Nothing to clean up.", hint(Do.NOTHING_AFTER_CLEANUP))
+    result.notes += _unseen(found.misfits)
+    result.details["misfits"] = found.misfits
     if not found.erased:
         return result
-    result.summary = "Removed the journal, its triggers, the checkpoints and the history."
+    result.summary = "Removed the journal, its triggers and the checkpoints."
     if found.export:
         result.summary += (
             f" Exported {counted(found.deleted, 'entry')} to {found.export}, "
             "and deleted them from the old store."
         )
-        result.details = {"deleted": found.deleted, "export": str(found.export)}
+        result.details |= {"deleted": found.deleted, "export": str(found.export)}
     if found.has_record:
         result.notes.append("The mode record and any misfits stay, so the wrapper is fit to keep.")
     return result

@@ -27,7 +27,10 @@ from kvd1.reports.results import Report
 from kvd1.words import counted
 
 _SIZE_LABELS = ("100 B", "1 KB", "10 KB", "100 KB", "1 MB", "25 MiB")
-_FIND_THE_CAUSE = "Find the cause; `kvd1 start` then repairs the differences and verifies again."
+_FIND_THE_CAUSE = (
+    "Find the cause. Then `kvd1 repair --keep kv` or `kvd1 repair --keep d1` makes the other "
+    "store match, and exports what it replaces."
+)
 
 
 def report_of(command: str, summary: Summary) -> Report:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from kvd1.commands.problems import Kind, Problem
 from kvd1.direction import Store
+from kvd1.reports.results import Block, Result
 
 
 class Worded(NamedTuple):
@@ -12,7 +13,9 @@ class Worded(NamedTuple):
 
 
 _CHECK_THE_STORES = "Check --env, and [kv] and [d1] in the spec."
+_REPAIR = "Run `kvd1 repair`."
 _WORDS = {
+    Kind.LOST_TABLES: Worded("D1 {d1} has lost some of kvd1's tables: {found}.", _REPAIR),
     Kind.WRONG_NAMESPACE: Worded(
         "The migration in D1 {d1} belongs to the KV namespace {expected}, not to {kv}.",
         _CHECK_THE_STORES,
@@ -60,9 +63,72 @@ _WORDS = {
         "An unfinished run was made for {expected}, and this command has {found}.",
         "Go back to {expected} and run `kvd1 resume`, or abandon that run with `kvd1 cleanup`.",
     ),
+    Kind.KV_UNREADABLE: Worded(
+        "KV's copy of the mode was not checked. {found}", "Run `kvd1 doctor`."
+    ),
+    Kind.STRICT_MODE: Worded(
+        "The migration is in mode {found}, where a write needs both stores.",
+        "Unless a command is still running, `kvd1 resume` carries on and `kvd1 repair` steps out.",
+    ),
+    Kind.COPY_BEHIND: Worded(
+        "KV's copy says mode {found}, but the record says {expected}.", _REPAIR
+    ),
+    Kind.UNFINISHED_REPAIR: Worded("A repair has not finished.", _REPAIR),
+    Kind.OTHER_MAPPING: Worded(
+        "The spec's mapping ({found}) is not the migration's ({expected}).",
+        "Restore the spec. Before cutover, you can instead deploy the new wrapper and run "
+        "`kvd1 start` again.",
+    ),
+    Kind.UNSUITED_TABLES: Worded("{found}", "{expected}"),
+    Kind.MISSING_COLUMNS: Worded(
+        "D1 {d1} lacks tables or columns that the spec maps.",
+        "If they were renamed, change them back. If they were dropped, run `kvd1 repair`.",
+    ),
+    Kind.MISSING_TRIGGERS: Worded(
+        "kvd1's triggers or indexes are missing from {found}, as after a rebuild of the table.",
+        _REPAIR,
+    ),
+    Kind.CONFLICTS: Worded(
+        "The stores differ in {found} that the journal does not explain, so either may hold the "
+        "only copy of a value.",
+        "`kvd1 verify` shows them. Stop any writer that bypasses the wrapper; then run "
+        "`kvd1 repair --keep kv` or `kvd1 repair --keep d1`, which exports what it replaces. "
+        "With --accept bypass, a move lets the store that serves win, and exports nothing.",
+    ),
+    Kind.RELAY_LAG: Worded(
+        "A change has waited {found} s for the relay, which is over {expected} s.",
+        "Run `kvd1 sync`, and check that the cron trigger calls `relay`.",
+    ),
+    Kind.STUCK_KEYS: Worded(
+        "KV cannot take {found}, and keeps the old values.",
+        "`kvd1 verify` says why. Fix those rows, and the relay sends them.",
+    ),
+    Kind.MISFITS: Worded(
+        "SQL cannot see {found} that D1 holds as misfits.",
+        "`kvd1 rejects` says why; once the cause has gone, `kvd1 repair` turns them into rows.",
+    ),
+    Kind.KEEPS_NOTHING: Worded(
+        "{found} holds nothing of families.{expected}, so keeping it would empty the other store.",
+        "Keep the other store. If that family should be empty, delete its entries yourself.",
+    ),
 }
 
 
 def worded(problem: Problem, labels: dict[Store, str]) -> Worded:
     facts = problem._asdict() | {"kv": labels[Store.KV], "d1": labels[Store.D1]}
     return Worded(*(text.format_map(facts) for text in _WORDS[problem.kind]))
+
+
+def add_to(result: Result, problems: list[Problem], labels: dict[Store, str]) -> None:
+    """Lists them, and makes the first one's remedy the next step."""
+    said = [worded(problem, labels) for problem in problems]
+    result.details["problems"] = [
+        {"kind": problem.kind.value, "message": words.message, "next": words.remedy}
+        for problem, words in zip(problems, said, strict=True)
+    ]
+    if not problems:
+        return
+    result.blocks.append(Block("Problems", [words.message for words in said]))
+    # A migration can go on with misfits.
+    otherwise = f" Otherwise: {result.next}" if problems[0].kind is Kind.MISFITS else ""
+    result.next = said[0].remedy + otherwise

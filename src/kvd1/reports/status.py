@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from kvd1.commands.status import Status
+from kvd1.direction import Store
 from kvd1.outcomes import Outcome, in_words
 from kvd1.protocol.modes import Mode
-from kvd1.reports import checks
+from kvd1.reports import checks, problems
 from kvd1.reports.hints import SEE_STATUS, hint
 from kvd1.reports.moves import sql_safety
 from kvd1.reports.results import Result, Row
@@ -16,7 +17,7 @@ from kvd1.state.history import Event
 from kvd1.words import counted
 
 
-def status(found: Status) -> Result:
+def status(found: Status, labels: dict[Store, str], check: bool) -> Result:
     state, mode, safety = found.state, found.mode, sql_safety(found.mode)
     result = Result("status", _summary(found), hint(found.next))
     result.rows = [Row(f"{title:13}", text) for title, text in _rows(found)]
@@ -43,10 +44,13 @@ def status(found: Status) -> Result:
         }
     if state.record:
         result.notes.append(safety.sentence)
-    if mode.is_strict:
-        result.notes.append("In this mode a write needs both stores, so do not leave it so.")
     if found.mapping_has_changed:
         result.notes.append("The spec's mapping has changed since the last run.")
+    problems.add_to(result, found.problems, labels)
+    if found.problems:
+        said = f"The health check found {counted(len(found.problems), 'problem')}."
+        result.summary = f"{result.summary} {said}" if state.record or state.move else said
+        result.failed = check
     return result
 
 

@@ -20,6 +20,9 @@ class Tables:
             self._catalog = Catalog.read(self.database)
         return self._catalog
 
+    def read_again(self) -> None:
+        self._catalog = None
+
     def layout(self) -> Layout:
         """Raises UsageError if the spec does not suit the tables."""
         return layout_of(self.mapping, self.catalog(), self.direction)
@@ -28,7 +31,7 @@ class Tables:
         ddl = self.layout().ddl
         if not ddl:
             return
-        self._catalog = None
+        self.read_again()
         try:
             self.database.batch([Statement(text) for text in ddl])
         except SqlError as error:

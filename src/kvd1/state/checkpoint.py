@@ -23,6 +23,7 @@ class Task(StrEnum):
     BACKFILL = "backfill"
     SWEEP = "sweep"
     COMPARISON = "comparison"
+    REPAIR = "repair"
 
 
 class Position(NamedTuple):

@@ -1,9 +1,10 @@
 """Empties the control tables of what a finished migration no longer needs.
 
 The tables themselves, the mode record and the misfits stay, because a deployed wrapper names
-them. So does what is recorded about the user's rows and about the triggers that remain.
+them. So do the history, and what is recorded about the user's rows and the remaining triggers.
 """
 
+from kvd1.state import history
 from kvd1.state.options import CleanupOptions, Lane
 from kvd1.state.run import Run
 from kvd1.stores.base import Statement
@@ -12,7 +13,6 @@ from kvd1.stores.base import Statement
 _ERASED = {
     "_kvd1_journal": "key",
     "_kvd1_findings": "key",
-    "_kvd1_history": "id",
     "_kvd1_wrappers": "mapping",
     "_kvd1_answers": "key",
 }
@@ -28,6 +28,7 @@ def erase_bookkeeping(run: Run) -> None:
         left = Statement(f"SELECT 1 FROM {table} WHERE {mine} LIMIT 1")
         while run.commit([delete], [left])[0]:
             pass
+    run.commit([history.add(run.name, "cleanup ended")])
     # This deletes the run itself, so it cannot be guarded. Another command may have taken the
     # move lane meanwhile: leave that one alone.
     erased = f"lane != '{Lane.MOVE}' OR command = '{CleanupOptions.command}'"

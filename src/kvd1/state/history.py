@@ -1,10 +1,14 @@
 """The lines of `kvd1 log`. They are for people: kvd1 never decides anything by them."""
 
+import getpass
 import json
+import socket
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kvd1.entry import to_json
 from kvd1.state.ledger import Ledger
+from kvd1.state.options import Options
 from kvd1.stores.base import Statement
 
 
@@ -21,6 +25,16 @@ def add(name: str, event: str, **detail: object) -> Statement:
         " FROM _kvd1_history WHERE migration = ?1",
         (name, event, to_json(detail)),
     )
+
+
+def add_command(name: str, options: Options, fingerprint: str, kv: str) -> Statement:
+    """Who ran it, from where, and with what."""
+    user = "unknown"
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        user = getpass.getuser()
+    given = {key: value for key, value in options.model_dump(mode="json").items() if value}
+    by = f"{user}@{socket.gethostname()}"
+    return add(name, f"kvd1 {options.command}", by=by, kv=kv, mapping=fingerprint, **given)
 
 
 def read(ledger: Ledger) -> list[Event]:

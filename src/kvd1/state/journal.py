@@ -173,6 +173,10 @@ def mark_clean(name: str, keys: Sequence[str], up_to_seq: int | None = None) -> 
     return [Statement(clean, (chunk,)) for chunk in _chunks(keys)]
 
 
+def mark_all_clean(name: str) -> Statement:
+    return Statement(f"UPDATE _kvd1_journal SET dirty = 0 WHERE {mine(name)} AND dirty > 0")
+
+
 def seq_is_unchanged() -> str:
     return "(key, seq) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?1))"
 

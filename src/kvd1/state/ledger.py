@@ -26,7 +26,7 @@ def mine(name: str) -> str:
 
 
 class Ledger:
-    """Until `upgrade` has made the control tables, every read finds nothing."""
+    """Until the control tables exist, and while one of them is lost, every read finds nothing."""
 
     def __init__(
         self, name: str, scope: Scope, database: Database, read_catalog: Callable[[], Catalog]
@@ -44,9 +44,25 @@ class Ledger:
     def _pending(self) -> set[str]:
         return revisions.revisions().keys() - self._applied
 
+    @cached_property
+    def lost_tables(self) -> list[str]:
+        if not revisions.lost_tables(self._read_catalog(), self._applied):
+            return []
+        # Another process may have upgraded the tables since the catalog was read.
+        return revisions.lost_tables(Catalog.read(self.database), self._applied)
+
     @property
     def exists(self) -> bool:
-        return bool(self._applied)
+        return bool(self._applied) and not self.lost_tables
+
+    def restore_lost_tables(self) -> bool:
+        """They come back empty. False if none was lost."""
+        if not self.lost_tables:
+            return False
+        revisions.restore_tables(self.database, self._read_catalog(), self._applied)
+        self._applied = revisions.applied(self.database, Catalog.read(self.database))
+        self.lost_tables = []
+        return True
 
     def upgrade(self) -> None:
         revisions.apply(self.database, self._pending)

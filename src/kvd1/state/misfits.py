@@ -15,6 +15,7 @@ from kvd1.entry import Entry, Reason, to_json, to_text
 from kvd1.mapping import sql, write
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
+from kvd1.state.journal import WRITTEN_SINCE
 from kvd1.state.ledger import GIVEN_KEYS, Ledger, mine
 from kvd1.stores.base import Row, Statement
 
@@ -28,6 +29,7 @@ _DECODERS: dict[str, Callable[[str], bytes]] = {
 class Misfit(NamedTuple):
     entry: Entry
     reason: Reason
+    data: str  # the value as the table holds it
 
 
 class Listed(NamedTuple):
@@ -53,9 +55,14 @@ def assemble(rows: list[Row]) -> dict[str, Misfit]:
     for key, group in groupby(rows, lambda row: row[0]):
         chunks = list(group)
         *_, encoding, metadata, expiration, reason = chunks[0]
-        value = _DECODERS[encoding]("".join(chunk[1] for chunk in chunks))
-        found[key] = Misfit(Entry(key, value, metadata, expiration), Reason.parse(reason))
+        data = "".join(chunk[1] for chunk in chunks)
+        entry = Entry(key, _DECODERS[encoding](data), metadata, expiration)
+        found[key] = Misfit(entry, Reason.parse(reason), data)
     return found
+
+
+def read(ledger: Ledger, keys: Sequence[str]) -> dict[str, Misfit]:
+    return assemble(ledger.rows(read_sql(ledger.name), to_json(keys)))
 
 
 def list_sql(name: str) -> str:
@@ -120,6 +127,23 @@ def add(name: str, entry: Entry, reason: Reason) -> list[Statement]:
         Statement(add_sql(name), (to_json([entry.key, number, *described]), chunk))
         for number, chunk in enumerate(chunks)
     ]
+
+
+def abort_if_changed(
+    name: str, as_read: dict[str, Misfit], keys: Sequence[tuple[int, str]]
+) -> Statement:
+    """As `journal.abort_if_written_since`, for misfits of one chunk."""
+    held = ((number, as_read[key]) for number, key in keys)
+    given = [(n, m.entry.key, m.data, m.entry.metadata, m.entry.expiration) for n, m in held]
+    same = (
+        f"SELECT 1 FROM _kvd1_misfits AS m WHERE {mine(name)} AND m.key = j.value ->> 1"
+        " AND data = j.value ->> 2 AND metadata IS j.value ->> 3 AND expiration IS j.value ->> 4"
+    )
+    changed = (
+        f"SELECT '{WRITTEN_SINCE}:' || group_concat(j.value ->> 0) FROM json_each(?1) AS j"
+        f" WHERE NOT EXISTS ({same})"
+    )
+    return Statement(sql.abort(changed), (to_json(given),))
 
 
 def delete_sql(name: str) -> str:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from kvd1.entry import to_json
 from kvd1.mapping import sql
+from kvd1.schema.catalog import Catalog, SchemaObject
 from kvd1.state.ledger import Ledger
 from kvd1.stores.base import Statement
 
@@ -21,6 +22,7 @@ class Purpose(StrEnum):
 class Wanted(NamedTuple):
     name: str
     purpose: Purpose
+    table: str
     ddl: str
 
 
@@ -34,13 +36,13 @@ def _prefix(name: str) -> str:
     return f"_kvd1_{name}/"
 
 
-def define(name: str, purpose: Purpose, definition: str) -> Wanted:
+def define(name: str, purpose: Purpose, table: str, definition: str) -> Wanted:
     """The object's name holds a digest of its definition, so a changed one is another object."""
     digest = hashlib.sha256(definition.encode()).hexdigest()[:10]
     own_name = f"{_prefix(name)}{purpose}_{digest}"
     kind = "INDEX" if purpose is Purpose.INDEX else "TRIGGER"
     ddl = f"CREATE {kind} IF NOT EXISTS {sql.name(own_name)} {definition}"
-    return Wanted(own_name, purpose, ddl)
+    return Wanted(own_name, purpose, table, ddl)
 
 
 def register(name: str, wanted: Iterable[Wanted]) -> Statement:
@@ -61,6 +63,10 @@ def installed(ledger: Ledger) -> list[Installed]:
         _prefix(ledger.name),
     )
     return [Installed(name, Purpose(purpose), kind) for name, purpose, kind in rows]
+
+
+def in_catalog(name: str, catalog: Catalog) -> list[SchemaObject]:
+    return [item for item in catalog.objects if item.name.startswith(_prefix(name))]
 
 
 def drop(item: Installed) -> Statement:

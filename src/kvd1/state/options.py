@@ -10,6 +10,7 @@ from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from kvd1.direction import Store
 from kvd1.errors import UsageError
 from kvd1.outcomes import Outcome
 from kvd1.words import suggest
@@ -51,7 +52,7 @@ class Options(BaseModel):
         return self.model_dump_json(by_alias=True, exclude_none=True)
 
 
-class RepairOptions(Options):
+class WriteOptions(Options):
     overwrite: bool = False
     prune: bool = False
     allow_empty: bool = False
@@ -67,19 +68,19 @@ class RepairOptions(Options):
         return frozenset(outcome for outcome, given in allowed.items() if given)
 
 
-class PlanOptions(RepairOptions):
+class PlanOptions(WriteOptions):
     command = "plan"
 
 
-class CopyOptions(RepairOptions):
+class CopyOptions(WriteOptions):
     command = "copy"
 
 
-class RetryOptions(RepairOptions):
+class RetryOptions(WriteOptions):
     command = "retry"
 
 
-class StartOptions(RepairOptions):
+class StartOptions(WriteOptions):
     command = "start"
 
 
@@ -110,6 +111,15 @@ class RollbackOptions(Options):
 class FinishOptions(Options):
     command = "finish"
 
+    accept: Accepted = ()
+
+
+class RepairOptions(Options):
+    command = "repair"
+
+    keep: Store | None = None
+    export: str | None = None
+
 
 class CleanupOptions(Options):
     command = "cleanup"
@@ -128,6 +138,7 @@ _BY_COMMAND: dict[str, type[Options]] = {
         CutoverOptions,
         RollbackOptions,
         FinishOptions,
+        RepairOptions,
         CleanupOptions,
     )
 }

@@ -152,6 +152,16 @@ def identify(name: str, scope: Scope, new_id: str) -> Statement:
     )
 
 
+def catch_up(name: str, copy: KvCopy) -> Statement:
+    """Makes a record that was lost or restored the successor of KV's copy."""
+    return _update(
+        name,
+        f"mode = {copy.mode:d}, epoch = max(epoch, {copy.epoch:d}) + 1, settled = 0, relay = NULL,"
+        " id = coalesce(nullif(?1, ''), id)",
+        copy.id or "",
+    )
+
+
 def deactivate(name: str) -> Statement:
     return _update(name, "active = 0, backfill_seq = NULL")
 

@@ -5,9 +5,11 @@ Alembic cannot connect to D1, so each revision is rendered as SQL and sent as on
 
 import io
 from collections.abc import Iterable
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
+import apsw
 from alembic.operations import Operations
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
@@ -57,6 +59,54 @@ def applied(database: Database, catalog: Catalog) -> set[str]:
             "Upgrade kvd1.",
         )
     return done
+
+
+@cache
+def _after(newest: str) -> Catalog:
+    """The control tables as that revision leaves them."""
+    with closing(apsw.Connection(":memory:")) as local:
+        for name, statements in revisions().items():
+            for text in statements if name <= newest else ():
+                local.execute(text)
+        return Catalog.of(local)
+
+
+def _own_tables(catalog: Catalog) -> dict[str, str]:
+    return {item.name: item.sql for item in catalog.objects if item.is_own and item.type == "table"}
+
+
+def _revision_of(catalog: Catalog, done: set[str]) -> str:
+    """Without the version table: the newest revision whose columns the other tables have."""
+
+    def columns(source: Catalog, table: str) -> int:
+        with closing(apsw.Connection(":memory:")) as local:
+            local.execute(_own_tables(source)[table])
+            return int(local.execute("SELECT count(*) FROM pragma_table_info(?)", (table,)).get)
+
+    def fits(name: str) -> bool:
+        shared = _own_tables(catalog).keys() & _own_tables(_after(name)).keys()
+        return all(columns(catalog, table) >= columns(_after(name), table) for table in shared)
+
+    return max(done or filter(fits, revisions()), default=min(revisions()))
+
+
+def lost_tables(catalog: Catalog, done: set[str]) -> list[str]:
+    """Those that were dropped while others stayed. `done` is what `applied` gave."""
+    present = _own_tables(catalog).keys() & _own_tables(_after(max(revisions()))).keys()
+    if not present:
+        return []
+    return sorted(_own_tables(_after(_revision_of(catalog, done))).keys() - present)
+
+
+def restore_tables(database: Database, catalog: Catalog, done: set[str]) -> None:
+    newest, lost = _revision_of(catalog, done), lost_tables(catalog, done)
+    statements = [item.sql for item in _after(newest).objects if item.table in lost]
+    statements += [
+        f"INSERT OR IGNORE INTO {_VERSION_TABLE} VALUES ({sql.literal(name)})"
+        for name in revisions()
+        if name <= newest
+    ]
+    database.batch([Statement(text) for text in statements])
 
 
 def apply(database: Database, names: Iterable[str]) -> None:

@@ -75,6 +75,7 @@ class Run:
             self._take_the_lane(options, fingerprint),
             Statement(f"SELECT checkpoint FROM _kvd1_runs WHERE {self._row}"),
             *guards,
+            history.add_command(self.name, options, fingerprint, ledger.scope.stores.kv),
         ]
         if self.lane is Lane.MOVE:
             statements.append(record.set_settled(self.name, False))
@@ -84,9 +85,10 @@ class Run:
         self.checkpoint = Checkpoint.parse(saved) if saved else None
 
     def _take_the_lane(self, options: Options, fingerprint: str) -> Statement:
-        """An unfinished run with the same command, options and mapping leaves its checkpoint."""
+        """An unfinished run that was made for the same things leaves its checkpoint."""
         scope = self.ledger.scope
         same = " AND ".join(f"{c} = excluded.{c}" for c in ("command", "options", "mapping"))
+        same += " AND coalesce(target = ?7 AND kv = ?8, 1)"  # a released run stored neither
         given = (self.name, self.lane, self._command, options.stored(), fingerprint, self._token)
         return Statement(
             "INSERT INTO _kvd1_runs"

@@ -54,22 +54,22 @@ def dependent_triggers(name: str, layout: Layout) -> list[Wanted]:
 
 def wrapper_indexes(name: str, layout: Layout) -> list[Wanted]:
     """For `list` in KV's order, and for `purge`."""
-    definitions = []
+    definitions = {}  # each with its table
     for family in layout.mapping.table_families:
         on = f"ON {sql.name(family.root.table)}"
         if not read.in_key_order(family):
-            definitions.append(f"{on} ({read.key_order(family)})")
+            definitions[f"{on} ({read.key_order(family)})"] = family.root.table
         if family.root.expiration:
             column = sql.name(family.root.expiration.column)
-            definitions.append(f"{on} ({column}) WHERE {column} IS NOT NULL")
-    return [define(name, Purpose.INDEX, definition) for definition in dict.fromkeys(definitions)]
+            definitions[f"{on} ({column}) WHERE {column} IS NOT NULL"] = family.root.table
+    return [define(name, Purpose.INDEX, table, text) for text, table in definitions.items()]
 
 
 def _trigger(
     name: str, purpose: Purpose, event: str, table: str, when: str, body: list[str]
 ) -> Wanted:
     definition = f"{event} ON {sql.name(table)} WHEN {when} BEGIN {'; '.join(body)}; END"
-    return define(name, purpose, definition)
+    return define(name, purpose, table, definition)
 
 
 def _is_misfit(name: str, key: str) -> str:

@@ -1,0 +1,27 @@
+"""A conflict is a difference between the stores that the journal does not explain.
+
+It means a writer that bypasses the wrapper, a failed mirror write, a broken timing assumption or
+SQL that the triggers missed. Either store may then hold the only copy of a value.
+"""
+
+from kvd1.commands.problems import Kind, Problem, ProblemError
+from kvd1.commands.verify import verify
+from kvd1.engine.engine import Engine
+from kvd1.outcomes import DIFFERENCES, how_many
+from kvd1.protocol.waits import Waits
+from kvd1.schema.tables import Tables
+from kvd1.spec.model import Spec
+from kvd1.state.ledger import Ledger
+from kvd1.state.options import Accept, Accepted
+from kvd1.words import counted
+
+
+def refuse_conflicts(
+    spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, accepted: Accepted
+) -> None:
+    """For a command that is about to overwrite one store with the other, or to abandon one."""
+    if Accept.BYPASS in accepted:
+        return
+    found = verify(spec, tables, ledger, engine, waits, allow_empty=True)
+    if conflicts := how_many(found.summary.counts, DIFFERENCES):
+        raise ProblemError(Problem(Kind.CONFLICTS, counted(conflicts, "key")))

@@ -1,0 +1,104 @@
+"""The health check. `status`, `doctor`, `repair` and every gate ask this same question."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kvd1.commands.identity import Records, mismatches, read_records
+from kvd1.commands.problems import Kind, Problem, ProblemError
+from kvd1.engine.engine import Engine
+from kvd1.errors import StoreError, UsageError
+from kvd1.outcomes import DIFFERENCES, how_many
+from kvd1.protocol.install import lacking_objects, still_needed
+from kvd1.protocol.modes import Mode
+from kvd1.schema.tables import Tables
+from kvd1.state import journal, misfits
+from kvd1.state.current import State, read_state
+from kvd1.state.ledger import Ledger
+from kvd1.state.objects import Purpose
+from kvd1.state.options import CopyOptions, RepairOptions, VerifyOptions
+from kvd1.state.record import ModeRecord
+from kvd1.words import counted
+
+MAX_LAG_SECONDS = 300  # a relay in a cron trigger has missed several turns
+
+
+class Health(NamedTuple):
+    state: State
+    problems: list[Problem]  # the gravest first
+
+
+def health(
+    tables: Tables, ledger: Ledger, engine: Engine, max_lag: float = MAX_LAG_SECONDS
+) -> Health:
+    """It only looks. It does not compare the entries, but reports what the last verify found."""
+    try:
+        records = read_records(ledger, engine)
+    except StoreError as error:
+        return Health(read_state(ledger), [Problem(Kind.KV_UNREADABLE, error.message)])
+    state = records.state
+    found = list(mismatches(ledger, tables.mapping.fingerprint, records))
+    if isinstance(state.last_move, CopyOptions) and ledger.scope.to != "d1":  # it only reads
+        found = [problem for problem in found if problem.kind is not Kind.OTHER_OWNER]
+    if state.record and not found:
+        found += _in_the_mode(state.record, records)
+        found += _in_the_tables(state.record, tables, ledger)
+        found += _in_the_entries(state, ledger, max_lag)
+    return Health(state, found)
+
+
+def require_sound_tables(record: ModeRecord, tables: Tables, ledger: Ledger) -> None:
+    """Without its triggers, a gate would neither see plain SQL's writes nor stop them."""
+    for problem in _in_the_tables(record, tables, ledger):
+        raise ProblemError(problem)
+
+
+def _in_the_mode(record: ModeRecord, records: Records) -> Iterator[Problem]:
+    mode, (state, copy) = Mode(record.mode), records
+    if mode.is_strict:
+        yield Problem(Kind.STRICT_MODE, mode.label)
+    elif record.settled and copy and copy.mode != mode:
+        yield Problem(Kind.COPY_BEHIND, Mode(copy.mode).label, mode.label)
+    if isinstance(state.unfinished_move, RepairOptions):
+        yield Problem(Kind.UNFINISHED_REPAIR)
+
+
+def _in_the_tables(record: ModeRecord, tables: Tables, ledger: Ledger) -> Iterator[Problem]:
+    if not record.active and record.mode != Mode.D1:
+        return
+    if record.fingerprint != tables.mapping.fingerprint:
+        if record.active or record.to == ledger.scope.to == "d1":
+            yield Problem(Kind.OTHER_MAPPING, tables.mapping.fingerprint, record.fingerprint)
+        return
+    try:
+        layout = tables.layout()
+    except UsageError as error:
+        yield Problem(Kind.UNSUITED_TABLES, error.message, error.hint)
+        return
+    purposes = frozenset(Purpose) if record.active else still_needed(record, ledger)
+    if layout.lacking:
+        yield Problem(Kind.MISSING_COLUMNS)
+    elif lacking := lacking_objects(ledger.name, layout, tables.catalog(), purposes):
+        yield Problem(Kind.MISSING_TRIGGERS, ", ".join(lacking))
+
+
+def _in_the_entries(state: State, ledger: Ledger, max_lag: float) -> Iterator[Problem]:
+    if conflicts := _known_conflicts(state):
+        yield Problem(Kind.CONFLICTS, counted(conflicts, "key"))
+    if state.live and state.live.mode == Mode.CACHE:
+        backlog = journal.backlog(ledger)
+        if backlog.lag_seconds > max_lag:
+            yield Problem(Kind.RELAY_LAG, f"{backlog.lag_seconds:,.0f}", f"{max_lag:,g}")
+        if backlog.stuck:
+            yield Problem(Kind.STUCK_KEYS, counted(backlog.stuck, "key"))
+    in_use = state.live or (state.record and state.record.mode == Mode.D1)
+    if held_raw := misfits.count_unexpired(ledger) if in_use else 0:
+        yield Problem(Kind.MISFITS, counted(held_raw, "entry"))
+
+
+def _known_conflicts(state: State) -> int:
+    """Those that the last verify found, unless a gate or a backfill has run since."""
+    run, record = state.verify, state.live
+    if not (run and run.finished and record and isinstance(run.options, VerifyOptions)):
+        return 0
+    is_current = (run.options.mode, run.options.backfill) == (record.mode, record.backfills)
+    return how_many(run.counts, DIFFERENCES) if is_current else 0

@@ -1,0 +1,222 @@
+"""`repair`: puts back what is missing, and reconciles the stores, in any mode."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import Enum, auto
+from pathlib import Path
+
+from kvd1.commands.health import Health, health
+from kvd1.commands.identity import Records, mismatches, read_records
+from kvd1.commands.next_step import NextStep, next_step
+from kvd1.commands.problems import Kind, Problem, ProblemError
+from kvd1.commands.verify import verify
+from kvd1.direction import Direction, Store
+from kvd1.engine.engine import Engine
+from kvd1.errors import UsageError
+from kvd1.outcomes import DIFFERENCES
+from kvd1.protocol import reconcile
+from kvd1.protocol.install import describe_tables, install, lacking_objects, still_needed
+from kvd1.protocol.ladder import COURSES
+from kvd1.protocol.modes import Mode
+from kvd1.protocol.refit import refit
+from kvd1.protocol.relay import relay_all
+from kvd1.protocol.sweep import take_mark
+from kvd1.protocol.waits import Waits
+from kvd1.protocol.walk import Walk
+from kvd1.schema.tables import Tables
+from kvd1.spec.model import Spec
+from kvd1.state import findings, history, journal, record
+from kvd1.state.ledger import Ledger
+from kvd1.state.objects import Purpose
+from kvd1.state.options import Lane, RepairOptions
+from kvd1.state.record import KvCopy
+from kvd1.state.run import Run, claim, forget_verify
+from kvd1.stores.dump import read_dump, write_dump
+
+_D1_WENT_BACK = {Kind.NO_RECORD, Kind.RECORD_BEHIND}
+_REPAIRABLE = {*_D1_WENT_BACK, Kind.NO_COPY, Kind.MOVED_STORE}
+
+
+class Fix(Enum):
+    CONTROL_TABLES = auto()
+    RECORD = auto()
+    COLUMNS = auto()
+    TRIGGERS = auto()
+    KV_COPY = auto()
+    STRICT_MODE = auto()
+
+
+@dataclass
+class Work:
+    fixes: list[Fix] = field(default_factory=list)
+    resolved: int = 0  # conflicts
+    export: Path | None = None
+    refitted: int = 0
+
+
+@dataclass(frozen=True)
+class Repaired:
+    work: Work
+    health: Health  # afterwards
+    next: NextStep
+
+
+def repair(
+    spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, options: RepairOptions
+) -> Repaired:
+    work, export = Work(), _export_path(options, waits)
+    if ledger.restore_lost_tables():
+        work.fixes.append(Fix.CONTROL_TABLES)
+    state, copy = records = read_records(ledger, engine)
+    kinds = _repairable_mismatches(records, tables, ledger)
+    if state.record or copy:
+        run = claim(ledger, options, tables.mapping.fingerprint, state)
+        if copy and kinds & _D1_WENT_BACK:
+            _restore_the_record(spec, tables, run, copy)
+            work.fixes.append(Fix.RECORD)
+        work.fixes += _reinstall(tables, run)
+        found = record.read(ledger)
+        walk = Walk(engine, run, waits, Mode(found.mode))
+        if kinds or (copy and copy.mode != found.mode):
+            walk.unsettle()
+            work.fixes.append(Fix.KV_COPY)
+        if Mode(found.mode).is_strict:
+            work.fixes.append(Fix.STRICT_MODE)
+        walk.to_safety()
+        _reconcile(spec, tables, run, engine, waits, options, export, work)
+        if _uses_the_tables(run):
+            work.refitted = refit(engine, run)
+        walk.finish()
+    tables.read_again()
+    after = health(tables, ledger, engine)
+    return Repaired(work, after, next_step(spec, tables.mapping, ledger, after.state))
+
+
+def _export_path(options: RepairOptions, waits: Waits) -> Path:
+    now = datetime.fromtimestamp(waits.clock.now(), UTC)
+    path = Path(options.export or f"kvd1-repair-{now:%Y%m%d-%H%M%S}.json")
+    if options.keep and path.exists():
+        raise UsageError(
+            f"{path} already exists, and may be the only copy of replaced data.", "Name a new file."
+        )
+    return path
+
+
+def _repairable_mismatches(records: Records, tables: Tables, ledger: Ledger) -> set[Kind]:
+    """Raises ProblemError for any other: only the user can correct the command or the spec."""
+    (state, copy), fingerprint, to = records, tables.mapping.fingerprint, ledger.scope.to
+    problems = list(mismatches(ledger, fingerprint, records))
+    kinds = {problem.kind for problem in problems}
+    if copy and kinds & _D1_WENT_BACK:  # so the record says nothing about the spec
+        if copy.to not in (None, to):
+            raise ProblemError(Problem(Kind.OTHER_DIRECTION, to, copy.to or ""))
+        # A released copy does not name its database. One without the tables is not it.
+        if copy.d1 is None and tables.layout().lacking:
+            raise ProblemError(Problem(Kind.WRONG_DATABASE, expected="that has its tables"))
+        recorded = copy.mapping
+    else:
+        for problem in problems:
+            if problem.kind not in _REPAIRABLE:
+                raise ProblemError(problem)
+        in_use = state.record and (state.record.active or state.record.mode == Mode.D1)
+        recorded = state.record.fingerprint if state.record and in_use else None
+    if recorded not in (None, fingerprint):
+        raise ProblemError(Problem(Kind.OTHER_MAPPING, fingerprint, recorded or ""))
+    return kinds
+
+
+def _restore_the_record(spec: Spec, tables: Tables, run: Run, copy: KvCopy) -> None:
+    """The wrappers follow the newer record, which is KV's. So D1 takes its mode."""
+    name, scope, fingerprint = run.name, run.ledger.scope, tables.mapping.fingerprint
+    writes = [
+        record.activate(name, scope, fingerprint, copy.mode),
+        record.identify(name, scope, new_id=run.ledger.clock.token()),
+        record.catch_up(name, copy),
+        forget_verify(name),
+        history.add(name, "record restored from KV", mode=Mode(copy.mode).label),
+    ]
+    # A finished move to D1 is live again until `_reconcile` has seen what D1 lost.
+    if copy.mode in (Mode.KV, COURSES[spec.to].origin):
+        writes.append(record.deactivate(name))
+    # An old journal would pass off KV's newer values as waiting to be overwritten.
+    if copy.mode != Mode.CACHE:
+        writes.append(journal.mark_all_clean(name))
+    run.commit(writes)
+
+
+def _uses_the_tables(run: Run) -> bool:
+    found = record.read(run.ledger)
+    return found.active or found.mode == Mode.D1
+
+
+def _reinstall(tables: Tables, run: Run) -> list[Fix]:
+    if not _uses_the_tables(run):
+        return []
+    fixes = [Fix.COLUMNS] if tables.layout().lacking else []
+    tables.add_missing()
+    run.commit(describe_tables(run.name, tables.layout()))
+    found = record.read(run.ledger)
+    purposes = frozenset(Purpose) if found.active else still_needed(found, run.ledger)
+    if lacking_objects(run.name, tables.layout(), tables.catalog(), purposes):
+        install(run, tables.layout(), purposes)
+        fixes.append(Fix.TRIGGERS)
+    return fixes
+
+
+def _reconcile(
+    spec: Spec,
+    tables: Tables,
+    run: Run,
+    engine: Engine,
+    waits: Waits,
+    options: RepairOptions,
+    export: Path,
+    work: Work,
+) -> None:
+    """It ends with a verify, from which the health check learns of any conflict that is left."""
+    ledger, found, keep = run.ledger, record.read(run.ledger), options.keep
+    mode = Mode(found.mode)
+    is_finishing = mode == COURSES[spec.to].finish and mode is not Mode.CACHE
+    if not found.active or mode == COURSES[spec.to].origin:  # only one store is written
+        return
+
+    def conflicts() -> list[str]:
+        verify(spec, tables, ledger, engine, waits, allow_empty=True)
+        return [finding.key for finding in findings.read(ledger, Lane.VERIFY, DIFFERENCES)]
+
+    if is_finishing and (mode is Mode.KV or keep is Store.D1):  # nothing reads the other again
+        run.commit([record.deactivate(run.name)])
+        return
+    mark = take_mark(ledger, waits) if keep is Store.KV else 0
+    keys = conflicts()
+    if keys and keep:
+        _refuse_to_keep_nothing(engine, run, keep)
+        loser = Direction.away_from(keep).target
+        write_dump(export, reconcile.entries_in(loser, engine, keys))
+        saved = sum(1 for _ in read_dump(export, 0))  # nothing is replaced unless it reads back
+        run.commit([history.add(run.name, "exported", file=str(export), entries=saved)])
+        _keep(keep, mode, run, engine, waits, mark, keys)
+        left = conflicts()
+        work.export, work.resolved, keys = export, len(set(keys) - set(left)), left
+    if is_finishing and not keys:
+        run.commit([record.deactivate(run.name)])
+
+
+def _refuse_to_keep_nothing(engine: Engine, run: Run, keep: Store) -> None:
+    if family := engine.family_only_in(Direction.away_from(keep).target):
+        run.finish([record.set_settled(run.name, True)], refused="the kept store is empty")
+        raise ProblemError(Problem(Kind.KEEPS_NOTHING, keep, family.name))
+
+
+def _keep(
+    keep: Store, mode: Mode, run: Run, engine: Engine, waits: Waits, mark: int, keys: list[str]
+) -> None:
+    if keep is Store.KV:
+        reconcile.keep_kv(engine, run, mark, keys)
+        return
+    if mode is Mode.CACHE:  # only the holder of the relay's lease may write KV
+        run.commit(journal.mark_waiting(run.name, keys))
+        relay_all(engine, run.ledger, waits)
+    else:
+        reconcile.keep_d1(engine, run, waits, keys)
+    waits.for_pushes_to_show()

@@ -1,0 +1,39 @@
+"""Turns misfits back into rows, once whatever kept them out has gone. It is safe in any mode.
+
+The entry stays the same, so KV needs nothing. After `finish` there is no journal to show a later
+write, so each batch checks that its misfits are still the ones that were read.
+"""
+
+from functools import partial
+
+from kvd1 import limits
+from kvd1.engine.engine import Engine
+from kvd1.engine.job import Job
+from kvd1.engine.pairs import Pair, batches
+from kvd1.engine.tally import open_tally
+from kvd1.state import misfits
+from kvd1.state.run import Run
+
+
+def refit(engine: Engine, run: Run) -> int:
+    """How many fewer misfits there are. It goes round, since one may refer to another."""
+    at_first = before = misfits.count_unexpired(run.ledger)
+    while before:
+        _try_each(engine, run)
+        left = misfits.count_unexpired(run.ledger)
+        if left >= before:
+            break
+        before = left
+    return at_first - before
+
+
+def _try_each(engine: Engine, run: Run) -> None:
+    job, now = Job.repair(), run.ledger.clock.now()
+    tally = open_tally(run, job)
+    # A larger one would not fit in the guard's parameter.
+    small = (p for p in engine.d1_side().scan_misfits(None) if p.size <= limits.MISFIT_CHUNK_BYTES)
+    for batch in batches(small):
+        held = misfits.read(run.ledger, [pair.key for pair in batch])
+        alive = {key: misfit for key, misfit in held.items() if not misfit.entry.expired(now)}
+        pairs: list[Pair] = [p._replace(kv=alive[p.key].entry) for p in batch if p.key in alive]
+        engine.write_rows(job, tally, pairs, partial(misfits.abort_if_changed, run.name, alive))
