@@ -3,6 +3,8 @@
 A journey is given `run(*words)`, which must see the command through and return how it ended.
 """
 
+import json
+
 from tests.faults import data
 from tests.support.project import record, sessions
 
@@ -55,7 +57,7 @@ def _write_by_sql(account):
 
 def _assert_mode(account, number):
     assert account.d1.one("SELECT mode FROM _kvd1_modes") == number
-    assert account.kv.get("_kvd1:mode:test") == b'{"mode":%d}' % number
+    assert json.loads(account.kv.get("_kvd1:mode:test"))["mode"] == number
 
 
 def promote_and_roll_back(account, run):

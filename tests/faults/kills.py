@@ -38,4 +38,5 @@ def kill_and_resume(account, to, number, committed):
 def _kv_keys(requests):
     read = [key for r in requests if r.kind == "bulk_get" for key in r.json["keys"]]
     read += [r.key for r in requests if r.kind == "get"]
+    read = [key for key in read if key != "_kvd1:mode:test"]
     return read, [item["key"] for r in requests if r.kind == "put" for item in r.json]

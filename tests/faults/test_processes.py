@@ -46,9 +46,9 @@ def test_a_killed_copy_resumes_elsewhere_and_repeats_only_what_was_in_flight(
 def test_ctrl_c_does_not_wait_for_cloudflare(account, stall, waiting_for):
     account.holding(data.records())
     fault = {
-        "KV": Only(stall, "bulk_get"),
+        "KV": Only(stall, "bulk_get", where=faults.holds("session:")),
         "D1": Only(stall, "sql", where=faults.holds("session:u1:s1")),
-        "a lock-out": Only(faults.throttled, "bulk_get"),
+        "a lock-out": Only(faults.throttled, "bulk_get", where=faults.holds("session:")),
     }
     account.front.faults.append(fault[waiting_for])
     with account.started("copy", module="kvd1") as process:

@@ -28,6 +28,7 @@ class Worker:
     d1: str
     modules: tuple = ()
     down: str | None = None
+    cold: bool = False  # each request meets a new isolate
 
     def through(self, *modules):
         return replace(self, modules=modules)
@@ -38,7 +39,7 @@ class Worker:
     def send(self, *calls):
         """One request. Gives each call's outcome, the store calls made and the lines logged."""
         job = {"kv": self.kv, "d1": self.d1, "modules": self.modules, "down": self.down}
-        reply = self.client.post("/", content=json.dumps(job | {"calls": calls}))
+        reply = self.client.post("/", content=json.dumps(job | {"calls": calls, "cold": self.cold}))
         assert reply.is_success, reply.text
         return reply.json()
 
@@ -104,7 +105,8 @@ class App(Project):
     def force_mode(self, mode):
         """Reaches the modes in which no command stops."""
         self.d1.sql(f"UPDATE _kvd1_modes SET mode = {mode} WHERE migration = 'test'")
-        self.kv.put([{"key": "_kvd1:mode:test", "value": json.dumps({"mode": mode})}])
+        copy = json.loads(self.kv.get("_kvd1:mode:test")) | {"mode": mode}
+        self.kv.put([{"key": "_kvd1:mode:test", "value": json.dumps(copy)}])
 
     def warmed(self, mode):
         """The `mixed` spec in a mode, behind a wrapper that has cached it."""

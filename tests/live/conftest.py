@@ -13,6 +13,8 @@ from tests.support.project import Project
 from tests.support.runtime import serve, wrangler_config
 
 STORES = 120  # of each kind, so that no test shares one
+# A module remembers the newest record that it has seen, and one isolate serves every test.
+_RESTART = "export function restart() { known = null; newest = null; }\n"
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +25,8 @@ def server(tmp_path_factory):
     project.bind("kv0", "db0")
     for name, spec in SPECS.items():
         spec.write(project).run("worker", "--out", f"{name}.js")
+        with (folder / f"{name}.js").open("a") as module:
+            module.write(_RESTART)
     released = {f"released_{path.stem}": path for path in CORPUS.glob("wrappers/*.js")}
     for name, path in released.items():
         shutil.copy(path, folder / f"{name}.js")

@@ -12,7 +12,7 @@ class Spec:
     families: str
     to: str = "d1"
     name: str = "test"
-    mode_cache: float = 0  # so that a module carries nothing from one test to the next
+    mode_cache: float = 0  # so that a call follows each command at once
 
     def write(self, project):
         # No test sits out a wait, so the deadline can be one that a slow machine never passes.
@@ -106,6 +106,7 @@ SPECS = {
     "users": Spec(USERS, name="users"),
     "users_to_kv": Spec(USERS, "kv", name="users"),
     "users_cached": Spec(USERS, "cache", name="users"),
+    "users_throwing": Spec(USERS.replace("key =", 'misfits = "throw"\nkey ='), name="users"),
     "alerts": Spec(ALERTS, name="alerts"),
     "linked": Spec(ALERTS + USERS),
     "indexed": Spec(USERS + EMAILS),

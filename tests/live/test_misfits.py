@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from tests.live.app import CallFailedError
 from tests.support.project import record
 
 STRICT_USERS = (
@@ -83,3 +84,23 @@ def test_sql_insert_replaces_a_misfit_before_and_after_cleanup(app, worker):
     app.run("finish")
     app.run("cleanup")
     replace("late")
+
+
+def test_each_new_misfit_is_logged_without_its_key(app, worker):
+    app.cut_over()
+    [line] = worker.send(["put", "user:s3cret", "{oops"])["logged"]
+    assert "misfit" in line
+    assert "families.users" in line
+    assert "s3cret" not in line
+
+
+def test_a_family_can_have_its_puts_fail_once_d1_is_the_record(app, worker):
+    worker = app.use("users_throwing")
+    app.start()
+    worker.put("user:early", "{oops")
+    app.run("cutover", "--accept", "rejects")
+    with pytest.raises(CallFailedError, match="does not fit"):
+        worker.put("user:1", "{oops")
+    assert worker.get("user:1") == {"email": "taken"}
+    assert app.kv.get("user:1") == b'{"email": "taken"}'
+    assert worker.bytes("user:early") == b"{oops"

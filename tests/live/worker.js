@@ -60,6 +60,7 @@ async function pages(state, options) {
   return found;
 }
 
+const lastStores = new Map();
 const logged = [];
 console.error = (line) => logged.push(String(line));
 
@@ -74,6 +75,8 @@ export default {
     const ctx = { waitUntil: (promise) => background.push(promise) };
     let state = env.STATE;
     for (const [n, name] of job.modules.entries()) {
+      if (job.cold || lastStores.get(name) !== job.kv) modules[name].restart?.();
+      lastStores.set(name, job.kv);
       state = n ? modules[name].wrap(env, ctx, { kv: state }) : modules[name].wrap(env, ctx);
     }
     const make = (method, args) => {

@@ -120,6 +120,9 @@ def test_a_claim_is_refused_once_the_mode_has_moved(ledger):
     run.commit([record.set_mode("test", 3)])
     with pytest.raises(GateError, match="moved the migration"):
         claim(ledger, CopyOptions(), "m", checked)
+    run.commit([record.set_mode("test", 2)])  # the loser did not displace it
+    with pytest.raises(GateError, match="moved the migration"):  # nor does going back fool it
+        claim(ledger, CopyOptions(), "m", checked)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ Nothing else writes KV in mode d1, so no push can race a write, and one round is
 that changes meanwhile stays dirty, for the relay.
 """
 
-
 from kvd1.engine.engine import Engine
 from kvd1.protocol import comparison
 from kvd1.protocol.kv_writes import live_writer

@@ -128,6 +128,8 @@ class FamilySpec(TableSpec):
     """The column for the expiration."""
     where: str | None = None
     """A SQL condition: the family owns only the rows that meet it."""
+    misfits: Literal["keep", "throw"] = "keep"
+    """With "throw", a put that does not fit fails, once D1 is the store of record."""
     secret_key: bool = False
     """Never show the parts of the key."""
     why: str | None = None

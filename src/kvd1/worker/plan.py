@@ -68,7 +68,7 @@ def plan(spec: Spec, mapping: Mapping) -> dict[str, Any]:
         "modeKey": record.kv_key(name),
         "modeCacheMs": round(timing.mode_cache * 1000),
         "deadlineMs": round(timing.call_deadline * 1000),
-        "families": [_family(name, mapping, family) for family in mapping.families],
+        "families": [_family(spec, mapping, family) for family in mapping.families],
         "sql": {
             "mode": record.mode_sql(name),
             "checkIn": check_ins.check_in_sql(name, waits.check_in_seconds(timing)),
@@ -95,14 +95,16 @@ def plan(spec: Spec, mapping: Mapping) -> dict[str, Any]:
     }
 
 
-def _family(name: str, mapping: Mapping, family: Family) -> dict[str, Any]:
+def _family(spec: Spec, mapping: Mapping, family: Family) -> dict[str, Any]:
     statements: dict[str, Any] = {}
     if isinstance(family, QueryFamily):
         statements = {"read": queries.read_query(family), "list": queries.list_query(family)}
     elif isinstance(family, TableFamily):
-        statements = _table_sql(name, mapping, family)
+        statements = _table_sql(spec.name, mapping, family)
     return {
+        "name": family.name,
         "kind": family.kind,
+        "throws": spec.families[family.name].misfits == "throw",
         "prefix": family.key.prefix,
         "pattern": family.key.pattern,
         "open": family.key.open_ended,

@@ -2,6 +2,8 @@
  * What this spec's wrapper routes, runs and waits for.
  *
  * @typedef {object} Family
+ * @property {string} name
+ * @property {boolean} throws Whether a put that does not fit fails, in place of being a misfit.
  * @property {"table" | "query" | "keep"} kind
  * @property {string} prefix The literal that every key begins with.
  * @property {string} pattern Matches a key, and captures its parts.

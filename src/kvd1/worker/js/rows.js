@@ -7,7 +7,7 @@ import { RULES } from "./rules.js";
  * @typedef {import("./entries.js").Route} Route
  * @typedef {import("./entries.js").Entry} Entry
  * @typedef {import("./call.js").Statement} Statement
- * @typedef {{ began: number, dirty: number }} Write
+ * @typedef {{ began: number, isFirst: boolean }} Write `isFirst`: D1 is the store of record.
  */
 
 const STAMP_TRIES = 40;
@@ -90,12 +90,17 @@ export async function writeEntry(d1, found, entry, write) {
       reason = reasonFor(String(error));
     }
   }
+  // The reason is left out of both messages, since it can name a secret field.
+  const unfit = `does not fit the tables of families.${family.name}`;
+  // Where KV is written first it has taken the value, so D1 must hold it too.
+  if (family.throws && write.isFirst) throw new Error(`kvd1: the value ${unfit}.`);
   // `kvd1 cleanup` drops these triggers where there is no misfit for plain SQL to replace.
   await before(write.began + PLAN.deadlineMs, () =>
     batch(d1, each(family.sql.misfitTriggers)),
   ).catch((error) => report("could not create the misfit triggers", error));
   const statements = [...each(family.sql.evict, keys), forgetMisfit, ...misfit(key, entry, reason)];
-  return commit(d1, key, statements, write);
+  await commit(d1, key, statements, write);
+  report("a put became a misfit", `it ${unfit}; see \`kvd1 rejects\``);
 }
 
 /**
@@ -154,7 +159,9 @@ function misfit(key, { bytes, metadata, expiration }, reason) {
  * @param {Statement[]} statements
  * @param {Write} write
  */
-async function commit(d1, key, statements, { began, dirty }) {
+async function commit(d1, key, statements, { began, isFirst }) {
+  // Where D1 is the record, KV may never get this write, so the journal marks it for a push.
+  const dirty = isFirst ? RULES.dirty.waiting : RULES.dirty.clean;
   let stamp = began;
   for (let attempt = 1; ; attempt++) {
     const stamped = JSON.stringify([key, stamp, dirty]);

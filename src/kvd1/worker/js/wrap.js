@@ -178,14 +178,12 @@ function writable(key) {
 async function write(stores, found, entry, writeKv) {
   const began = Date.now();
   const { writes, mirror } = await currentMode(stores);
-  // Where D1 is the record, KV may never get this write, so the journal marks it for a push.
-  const dirty = writes[0] === "D1" ? RULES.dirty.waiting : RULES.dirty.clean;
   const writeTo = {
     KV: () => before(began + PLAN.deadlineMs, writeKv),
     D1: async () => {
       // A query family's keys follow from the tables, so D1 has nothing to store for them.
       if (found.family.kind === "table")
-        await writeEntry(stores.d1, found, entry, { began, dirty });
+        await writeEntry(stores.d1, found, entry, { began, isFirst: writes[0] === "D1" });
     },
   };
   for (const store of writes) await writeTo[store]();
