@@ -280,7 +280,7 @@ class Migration:
             case RollbackOptions():
                 return self._rollback(found.accept, parts)
             case FinishOptions():
-                return self._finish(found.accept, parts)
+                return self._finish(found.accept or (), parts)
             case RepairOptions():  # its export may have been written already
                 return self._repair(RepairOptions(keep=found.keep), parts)
             case CleanupOptions():

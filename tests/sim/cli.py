@@ -27,6 +27,7 @@ _COMMANDS = {
     "resume": Migration.resume,
     "verify": Migration.verify,
     "sync": Migration.sync,
+    "repair": lambda migration: migration.repair(keep=migration.store_of_record),
 }
 
 
@@ -120,6 +121,10 @@ class _Migration(Migration):
     def __init__(self, cli):
         self.cli, self.spec, self.mapping = cli, cli.world.spec, cli.world.mapping
         self._announced = True
+
+    @property
+    def store_of_record(self):
+        return "kv" if self.cli.world.d1.record.mode <= 4 else "d1"
 
     @contextmanager
     def _open(self, writes, reads_kv):

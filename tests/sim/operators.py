@@ -15,6 +15,7 @@ class Operator:
     def __init__(self, world):
         self.world, self.loop, self.course = world, world.loop, world.course
         self.random = world.scenario.random("operator")
+        self._whims = world.scenario.random("whims")
         self._pursuit = None
 
     def run(self):
@@ -42,6 +43,8 @@ class Operator:
                 self._outlast_rivals()
                 self._pursuit = pursuit = object()
                 self.loop.after(_MOST_SETTLES * self.world.settle, self._time_up, pursuit, goal)
+            if not network.calm and self._whims.random() < self.world.scenario.repairs:
+                self._watch("repair")
             last = self._watch(self._choose(goal, last))
         raise Violation(f"P4: no command reaches the {goal}: {last.error or last.result.summary}")
 

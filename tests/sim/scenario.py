@@ -57,6 +57,7 @@ class Scenario:
     outages: int
     upsets: int  # how often a CLI is killed, stalled or doubled
     sql: float  # the share of writes that are plain SQL
+    repairs: float = 0  # the chance that the operator runs `repair` before any other command
 
     def random(self, purpose):
         """A stream for each purpose, so that a change in one part leaves the others' draws."""

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import chdir
 
 import pytest
 
@@ -26,6 +27,17 @@ def node():
 def test_no_seed_breaks_a_promise(node, first):
     outcomes = [simulate(node, scenario_of(seed)) for seed in range(first, first + 50)]
     assert {outcome.seed: outcome.violation for outcome in outcomes if outcome.violation} == {}
+
+
+def test_a_repair_at_any_time_breaks_no_promise(node, tmp_path):
+    exports = 0
+    for seed in range(40):
+        folder = tmp_path / str(seed)
+        folder.mkdir()
+        with chdir(folder):
+            assert (seed, simulate(node, scenario_of(seed, repairs=0.6)).violation) == (seed, None)
+        exports += len(list(folder.iterdir()))
+    assert exports, "no repair met a conflict"
 
 
 @pytest.mark.parametrize("rule", MUTANTS)

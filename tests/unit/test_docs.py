@@ -8,6 +8,7 @@ from typing import get_args
 import pytest
 
 import kvd1
+from kvd1.commands.problems import Kind
 from kvd1.mapping.compiled import Mapping
 from kvd1.outcomes import Outcome
 from kvd1.spec.load import parse_spec
@@ -89,3 +90,8 @@ def test_the_python_api_is_documented_and_its_example_runs(project, monkeypatch,
 def test_every_column_type_is_documented_and_in_the_round_trip(column_type):
     assert f"`{column_type}`" in (ROOT / "docs/spec.md").read_text()
     assert f'"{column_type}"' in round_trip.FAMILIES
+
+
+def test_every_kind_of_problem_is_documented():
+    page = (ROOT / "docs/health.md").read_text()
+    assert [kind for kind in Kind if f"`{kind}`" not in page] == [Kind.KEEPS_NOTHING]  # a refusal

@@ -59,7 +59,8 @@ def ledger(d1, monkeypatch):
 
 
 def events(ledger):
-    return [event.event for event in history.read(ledger)]
+    """Those that a test added."""
+    return [event.event for event in history.read(ledger) if "by" not in event.detail]
 
 
 def test_before_any_run_there_is_no_state_and_reading_makes_none(ledger, d1):

@@ -40,7 +40,7 @@ def finish(
     # In the last mode, only a finish that was interrupted has looked already.
     if mode == course.cutover or not isinstance(state.unfinished_move, FinishOptions):
         refuse_conflicts(spec, tables, ledger, engine, waits, accepted)
-    run = claim(ledger, FinishOptions(accept=accepted), mapping.fingerprint, state)
+    run = claim(ledger, FinishOptions(accept=accepted or None), mapping.fingerprint, state)
     run.record_bookmark("the finish")
     walk = Walk(engine, run, waits, mode)
     walk.to(course.finish)

@@ -111,7 +111,7 @@ class RollbackOptions(Options):
 class FinishOptions(Options):
     command = "finish"
 
-    accept: Accepted = ()
+    accept: Accepted | None = None  # the first release had none, and stored no field
 
 
 class RepairOptions(Options):
