@@ -55,7 +55,7 @@ def _entry(method, key, found):
 def disagreements(plain, wrapped, calls, relayed):
     steps = [step for c in calls for step in [c, ["relay"]][: 1 + (relayed and c[0] in WRITES)]]
     reply = wrapped.send(*steps)
-    assert reply["logged"] == []
+    assert [line for line in reply["logged"] if "became a misfit" not in line] == []
     got = [o for step, o in zip(steps, reply["outcomes"], strict=True) if step != ["relay"]]
     return [
         (call, expected, found)

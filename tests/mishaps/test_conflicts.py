@@ -106,3 +106,11 @@ def test_a_changed_row_that_kv_rejected_is_a_conflict_for_the_next_start(site):
     assert site.in_d1()["user:1"] == 7
     site.run("repair", "--keep", "kv", "--export", "lost.json")
     assert site.exported("lost.json") == {"user:1": 7}
+
+
+@pytest.mark.parametrize(("command", "mode"), [("rollback", 2), ("finish", 6)])
+def test_a_move_that_is_interrupted_while_it_looks_is_resumed_whole(site, command, mode):
+    site.begin("d1").up_to("cutover").interrupt(command)
+    assert site.mode() == 5
+    site.run("resume")
+    assert site.mode() == mode

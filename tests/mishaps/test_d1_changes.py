@@ -2,6 +2,7 @@
 
 import pytest
 
+from kvd1.stores.sqlite_d1 import SqliteD1
 from tests.mishaps.conftest import TABLE, USERS
 
 BEFORE = {f"user:{n}": n for n in range(3)}
@@ -167,3 +168,22 @@ def test_the_log_says_who_ran_what_and_survives_cleanup(site, monkeypatch):
     assert events["kvd1 cutover"]["accept"] == ["unmatched"]
     assert events["kvd1 cutover"]["by"].startswith("operator@")
     assert "cleanup ended" in events
+
+
+@pytest.mark.parametrize("command", ["plan", "copy", "start", "verify"])
+def test_a_sqlite_that_rounds_reals_is_refused(site, monkeypatch, command):
+    def open_an_old_one(path):
+        store = open_store(path)
+        store.connection.create_scalar_function("json_quote", lambda real: f"{real:.15g}", 1)
+        return store
+
+    open_store = SqliteD1.open
+    monkeypatch.setattr(SqliteD1, "open", open_an_old_one)
+    site.begin("kv").use("kv", families=USERS.replace('"integer"', '"real"'))
+    assert "rounds reals" in site.refuses(command)
+
+
+def test_plan_and_start_warn_that_triggers_raise_the_count_of_changes(site):
+    site.begin("kv")
+    assert "meta.changes" in site.run("plan").out
+    assert "meta.changes" in site.run("start").out

@@ -35,7 +35,9 @@ def test_a_stopped_run_is_carried_on(project, name):
     for words, released in stop["answers"]:
         answer = stores.answer(project, words)
         assert (words, answer["code"]) == (words, released["code"])
-        assert answer["values"] == released["values"]
+        assert {name: answer["values"].get(name) for name in released["values"]} == released[
+            "values"
+        ]
         assert set(answer["fields"]) >= set(released["fields"])
     assert as_a_released_wrapper_sees(stores.contents(project)) == stop["after"]
 

@@ -14,8 +14,8 @@ from kvd1.engine.pairs import Pair, batches, by_table_family, pack_keys
 from kvd1.entry import Entry, kv_refusal
 from kvd1.errors import GateError, UsageError
 from kvd1.mapping.compiled import Mapping
-from kvd1.protocol.install import still_needed, uninstall
-from kvd1.protocol.ladder import COURSES
+from kvd1.protocol.install import needed, uninstall
+from kvd1.protocol.ladder import COURSES, mode_of
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state import misfits
@@ -54,7 +54,7 @@ def cleanup(
         return CleanedUp(erased=False, has_record=has_record, misfits=held_raw)
     options = CleanupOptions(export=str(export) if export else None)
     run = claim(ledger, options, tables.mapping.fingerprint, state)
-    uninstall(run, keep=still_needed(state.record, ledger) if state.record else ())
+    uninstall(run, keep=needed(mode_of(state, spec.to), state.record, ledger))
     deleted = _delete_old(spec, tables, engine, run, export) if export else 0
     erase_bookkeeping(run)
     return CleanedUp(

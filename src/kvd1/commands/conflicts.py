@@ -8,20 +8,27 @@ from kvd1.commands.problems import Kind, Problem, ProblemError
 from kvd1.commands.verify import verify
 from kvd1.engine.engine import Engine
 from kvd1.outcomes import DIFFERENCES, how_many
+from kvd1.protocol.modes import Mode
 from kvd1.protocol.waits import Waits
+from kvd1.protocol.walk import Walk
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
-from kvd1.state.ledger import Ledger
 from kvd1.state.options import Accept, Accepted
 from kvd1.words import counted
 
 
 def refuse_conflicts(
-    spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, accepted: Accepted
+    spec: Spec, tables: Tables, engine: Engine, waits: Waits, walk: Walk, accepted: Accepted
 ) -> None:
-    """For a command that is about to overwrite one store with the other, or to abandon one."""
-    if Accept.BYPASS in accepted:
+    """For a walk that is about to overwrite one store with the other, or to abandon one.
+
+    It comes after the claim, so that if it is interrupted, `resume` carries on the whole command.
+    """
+    # In mode kv the journal explains nothing, and D1 has been abandoned already.
+    if Accept.BYPASS in accepted or walk.mode is Mode.KV:
         return
-    found = verify(spec, tables, ledger, engine, waits, allow_empty=True)
+    walk.to(walk.mode)
+    found = verify(spec, tables, walk.ledger, engine, waits, allow_empty=True)
     if conflicts := how_many(found.summary.counts, DIFFERENCES):
+        walk.finish(refused="the stores conflict")
         raise ProblemError(Problem(Kind.CONFLICTS, counted(conflicts, "key")))

@@ -40,6 +40,7 @@ def copy(
 ) -> Copied:
     state, fingerprint = _checked_state(spec, ledger, engine), tables.mapping.fingerprint
     _refuse_if_live(spec, state)
+    tables.require_exact_reals()
     ddl = tables.layout().ddl  # a mistake in the spec shows here, before anything is written
     run = claim(ledger, options, fingerprint, state)
     tables.add_missing()

@@ -70,10 +70,10 @@ def cutover(
         accepted = parse_accepted([*accepted, Accept.BYPASS])
     if state.live:
         require_sound_tables(state.live, tables, ledger)
-    if spec.to == "kv" and mode == course.start:  # the drain overwrites whatever KV holds
-        refuse_conflicts(spec, tables, ledger, engine, waits, accepted)
     run = claim(ledger, CutoverOptions(accept=accepted), mapping.fingerprint, state)
     walk = Walk(engine, run, waits, mode)
+    if spec.to == "kv" and mode == course.start:  # the drain overwrites whatever KV holds
+        refuse_conflicts(spec, tables, engine, waits, walk, accepted)
     walk.to(course.cutover, accepted, retreat=course.start)
     if course.cutover is Mode.D1_MIRROR:
         refit(engine, run)

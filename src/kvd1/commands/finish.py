@@ -37,12 +37,10 @@ def finish(
             next_step(spec, mapping, ledger, state),
         )
     require_sound_tables(state.live, tables, ledger)
-    # In the last mode, only a finish that was interrupted has looked already.
-    if mode == course.cutover or not isinstance(state.unfinished_move, FinishOptions):
-        refuse_conflicts(spec, tables, ledger, engine, waits, accepted)
     run = claim(ledger, FinishOptions(accept=accepted or None), mapping.fingerprint, state)
-    run.record_bookmark("the finish")
     walk = Walk(engine, run, waits, mode)
+    refuse_conflicts(spec, tables, engine, waits, walk, accepted)
+    run.record_bookmark("the finish")
     walk.to(course.finish)
     if course.finish is Mode.D1:
         refit(engine, run)

@@ -8,13 +8,12 @@ from kvd1.commands.problems import Kind, Problem, ProblemError
 from kvd1.engine.engine import Engine
 from kvd1.errors import StoreError, UsageError
 from kvd1.outcomes import DIFFERENCES, how_many
-from kvd1.protocol.install import lacking_objects, still_needed
+from kvd1.protocol.install import lacking_objects, needed
 from kvd1.protocol.modes import Mode
 from kvd1.schema.tables import Tables
 from kvd1.state import journal, misfits
 from kvd1.state.current import State, read_state
 from kvd1.state.ledger import Ledger
-from kvd1.state.objects import Purpose
 from kvd1.state.options import CopyOptions, RepairOptions, VerifyOptions
 from kvd1.state.record import ModeRecord
 from kvd1.words import counted
@@ -74,7 +73,7 @@ def _in_the_tables(record: ModeRecord, tables: Tables, ledger: Ledger) -> Iterat
     except UsageError as error:
         yield Problem(Kind.UNSUITED_TABLES, error.message, error.hint)
         return
-    purposes = frozenset(Purpose) if record.active else still_needed(record, ledger)
+    purposes = needed(Mode(record.mode), record, ledger)
     if layout.lacking:
         yield Problem(Kind.MISSING_COLUMNS)
     elif lacking := lacking_objects(ledger.name, layout, tables.catalog(), purposes):

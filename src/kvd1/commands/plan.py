@@ -31,6 +31,7 @@ class Planned:
     options: PlanOptions
     summary: Summary
     ddl: tuple[str, ...]
+    tables_exist: bool  # so the application may already be writing them by SQL
     cost: Cost
     rate_limited: bool  # whether the API's rate limit applies to the way that KV is reached
     sizes: dict[int, int]
@@ -55,6 +56,7 @@ def plan(
     if keep and keep.exists():
         raise UsageError(f"{keep} already exists.", "Remove it, or name another file.")
     mapping, layout, local = tables.mapping, tables.layout(), scratch()
+    tables.require_exact_reals()
     # The run is always local. So are the tables, if they are to be written.
     database = Database(SqliteD1(local), tables.database.retry)
     local_tables = Tables(database, mapping, spec.direction)
@@ -71,10 +73,12 @@ def plan(
     tally = open_tally(run, job)
     coverage = rehearsal.run(job, tally, apply, watch=profile.add)
     summary = summarize(mapping, ledger, Lane.MOVE, tally.checkpoint.counts, coverage.inexact)
+    mapped = (family.root.table for family in mapping.table_families)
     planned = Planned(
         options=options,
         summary=summary,
         ddl=layout.ddl,
+        tables_exist=any(tables.catalog().has(table) for table in mapped),
         cost=meter.estimate(summary, coverage.stride, empty),
         rate_limited=engine.kv_is_rate_limited,
         sizes=profile.sizes(),

@@ -15,7 +15,7 @@ from kvd1.engine.engine import Engine
 from kvd1.errors import UsageError
 from kvd1.outcomes import DIFFERENCES
 from kvd1.protocol import reconcile
-from kvd1.protocol.install import describe_tables, install, lacking_objects, still_needed
+from kvd1.protocol.install import describe_tables, install, lacking_objects, needed
 from kvd1.protocol.ladder import COURSES
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.refit import refit
@@ -27,7 +27,6 @@ from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state import findings, history, journal, record
 from kvd1.state.ledger import Ledger
-from kvd1.state.objects import Purpose
 from kvd1.state.options import Lane, RepairOptions
 from kvd1.state.record import KvCopy
 from kvd1.state.run import Run, claim, forget_verify
@@ -156,7 +155,7 @@ def _reinstall(tables: Tables, run: Run) -> list[Fix]:
     tables.add_missing()
     run.commit(describe_tables(run.name, tables.layout()))
     found = record.read(run.ledger)
-    purposes = frozenset(Purpose) if found.active else still_needed(found, run.ledger)
+    purposes = needed(Mode(found.mode), found, run.ledger)
     if lacking_objects(run.name, tables.layout(), tables.catalog(), purposes):
         install(run, tables.layout(), purposes)
         fixes.append(Fix.TRIGGERS)

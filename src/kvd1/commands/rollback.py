@@ -35,11 +35,11 @@ def rollback(
     undoes_start = _undoes_start(state, course, mode)
     if not undoes_start and spec.to != "cache":  # with no gate on the way, any mapping will do
         require_sound_tables(state.live, tables, ledger)
-        if mode in (course.cutover, course.finish):
-            refuse_conflicts(spec, tables, ledger, engine, waits, accepted)
     options = RollbackOptions(accept=accepted, undoes_start=undoes_start)
     run = claim(ledger, options, mapping.fingerprint, state)
     walk, goal = Walk(engine, run, waits, mode), course.origin if undoes_start else course.start
+    if spec.to != "cache" and mode in (course.cutover, course.finish):
+        refuse_conflicts(spec, tables, engine, waits, walk, accepted)
     # It has looked for conflicts. Whatever a sweep finds now, repairing it is the safe course.
     walk.to(goal, (*accepted, Accept.BYPASS), retreat=course.cutover)
     if undoes_start:

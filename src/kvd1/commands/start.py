@@ -72,6 +72,7 @@ def start(
         return Started(course, summary, already=True)
 
     check_tables(tables.layout(), spec.to)
+    tables.require_exact_reals()
     if live and not options.allow_empty and not tables.layout().lacking:
         engine.refuse_to_empty_a_family(spec.direction)
     run = claim(ledger, options, mapping.fingerprint, state)

@@ -50,6 +50,7 @@ def verify(
             "D1 lacks tables or columns that the spec maps, so nothing can have been copied there.",
             "Run `kvd1 copy`, or `kvd1 start` under traffic.",
         )
+    tables.require_exact_reals()
     live = state.live
     direction = _direction_in(Mode(live.mode)) if live else spec.direction
     options = VerifyOptions(

@@ -62,12 +62,15 @@ def describe_tables(name: str, layout: Layout) -> list[Statement]:
     ]
 
 
-def still_needed(finished: ModeRecord, ledger: Ledger) -> frozenset[Purpose]:
-    if finished.mode != Mode.D1:
+def needed(mode: Mode, found: ModeRecord | None, ledger: Ledger) -> frozenset[Purpose]:
+    """The kinds of trigger and index that the wrapper relies on now."""
+    if found and found.active:
+        return frozenset(Purpose)
+    if mode is not Mode.D1:
         return frozenset()
     # The wrapper creates the misfit triggers again before it next makes a misfit. A trigger for a
     # foreign key makes misfits too, and cannot do that.
-    has_misfits = finished.linked or misfits.exist(ledger)
+    has_misfits = (found and found.linked) or misfits.exist(ledger)
     return FOR_SERVING if has_misfits else FOR_SERVING - {Purpose.MISFIT}
 
 

@@ -29,7 +29,8 @@ _GATES = {Gate.SWEEP: sweep, Gate.DRAIN: drain, Gate.FILL: fill}
 class Walk:
     def __init__(self, engine: Engine, run: Run, waits: Waits, mode: Mode) -> None:
         """`mode` is the one that the claim of `run` confirmed."""
-        self._engine, self._run, self._waits, self._mode = engine, run, waits, mode
+        self._engine, self._run, self._waits = engine, run, waits
+        self.ledger, self.mode = run.ledger, mode
         self._settled = self.begins_settled()
         self._has_published = False
 
@@ -39,7 +40,7 @@ class Walk:
     def to(self, goal: Mode, accepted: Accepted = (), retreat: Mode | None = None) -> None:
         """If a gate refuses, it goes back to `retreat`, since a strict mode needs both stores."""
         self._settle()
-        for gate, mode in ladder.steps(self._mode, goal):
+        for gate, mode in ladder.steps(self.mode, goal):
             if gate:
                 self._pass(gate, accepted, retreat)
             if mode.is_strict:
@@ -53,8 +54,8 @@ class Walk:
     def to_safety(self) -> None:
         """To a settled mode in which a write needs only one store. It passes no gate."""
         self._settle()
-        if self._mode.is_strict:
-            self._step_to(ladder.mirror_beside(self._mode))
+        if self.mode.is_strict:
+            self._step_to(ladder.mirror_beside(self.mode))
 
     def finish(self, writes: Sequence[Statement] = (), **detail: object) -> None:
         """Every command waits at least W between its first publishing and its end."""
@@ -64,11 +65,11 @@ class Walk:
 
     def publish(self) -> None:
         """Copies the record to KV, where a wrapper can find it while D1 is down."""
-        copy = record.kv_entry(record.read(self._run.ledger))
+        copy = record.kv_entry(record.read(self.ledger))
         try:
             live_writer(self._engine, self._waits, self._run.check).write({copy.key: copy})
         except QuotaError as error:
-            unpublished = f"Mode {self._mode.label} cannot be published."
+            unpublished = f"Mode {self.mode.label} cannot be published."
             raise QuotaError(f"{error.message} {unpublished}", error.hint) from error
         self._has_published = True
 
@@ -99,7 +100,7 @@ class Walk:
             raise
 
     def _step_to(self, mode: Mode) -> None:
-        previous = self._mode
+        previous = self.mode
         self._set(mode)
         try:
             self._settle()
@@ -113,8 +114,8 @@ class Walk:
 
     def _leave_the_strict_mode(self) -> None:
         """From a settled strict mode, no gate stands before the mirror mode beside it."""
-        if self._mode.is_strict:
-            mirror = ladder.mirror_beside(self._mode)
+        if self.mode.is_strict:
+            mirror = ladder.mirror_beside(self.mode)
             self._note(f"A store refuses; returning to mode {mirror.label}.")
             self._set(mirror)
             with suppress(QuotaError):  # the next command publishes it
@@ -123,15 +124,15 @@ class Walk:
     def _set(self, mode: Mode) -> None:
         """It also erases the checkpoint: a gate's mark holds only in the mode that took it."""
         name = self._run.name
-        event = history.add(name, "mode", mode=mode.label, previous=self._mode.label)
+        event = history.add(name, "mode", mode=mode.label, previous=self.mode.label)
         self._run.save(None, [record.set_mode(name, mode), event])
-        self._mode, self._settled = mode, False
+        self.mode, self._settled = mode, False
 
     def _settle(self) -> None:
         if not self._settled:
             self.publish()
-            self._waits.to_settle(self._mode)
+            self._waits.to_settle(self.mode)
             self._settled = True
 
     def _note(self, text: str) -> None:
-        self._run.ledger.observer.note(text)
+        self.ledger.observer.note(text)

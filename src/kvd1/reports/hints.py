@@ -7,6 +7,10 @@ from kvd1.errors import GateError
 from kvd1.reports import checks
 
 SEE_STATUS = "`kvd1 status` says what comes next."
+CHANGES_COUNT = (
+    "While a live migration's triggers are installed, D1's `meta.changes` counts their writes too. "
+    "Code that tests `changes === 1` on these tables should use RETURNING."
+)
 SHORT_STALENESS = (
     f"Warning: timing.kv_staleness is under {limits.KV_STALENESS_SECONDS} s. On Cloudflare, KV can "
     "lag for longer than that, and a live migration would then lose writes."

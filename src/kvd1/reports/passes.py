@@ -22,7 +22,7 @@ from kvd1.outcomes import (
     how_many,
     in_words,
 )
-from kvd1.reports.hints import SEE_STATUS, hint
+from kvd1.reports.hints import CHANGES_COUNT, SEE_STATUS, hint
 from kvd1.reports.results import Report
 from kvd1.words import counted
 
@@ -107,7 +107,7 @@ def started(found: Started | PastStart) -> Report:
     counts, verb = report.counts, "Already started" if found.already else "Started"
     report.details = {"mode": found.course.start.label}
     if not found.already:
-        report.notes += _notes_on_traffic(counts, found.bypassed)
+        report.notes += [*_notes_on_traffic(counts, found.bypassed), CHANGES_COUNT]
     if report.differences:
         report.summary = f"{verb}, but the stores differ: {in_words(counts, DIFFERENCES)}."
         report.next = _FIND_THE_CAUSE

@@ -8,6 +8,7 @@ from kvd1 import limits
 from kvd1.commands.plan import Planned
 from kvd1.engine.cost import Cost, dollars, seconds_waiting
 from kvd1.outcomes import UNFINISHED, WRITTEN, Outcome, how_many, in_words
+from kvd1.reports.hints import CHANGES_COUNT
 from kvd1.reports.passes import profile_details, repair_flags, report_of
 from kvd1.reports.results import Report
 from kvd1.spec.paths import show_path
@@ -52,6 +53,8 @@ def planned(found: Planned) -> Report:
 
 
 def _notes(found: Planned) -> Iterator[str]:
+    if found.tables_exist:
+        yield CHANGES_COUNT
     for family, name, seen in found.unused_names:
         said = f"No entry of {family} has {show_path((name,))}, which the spec maps."
         yield f"{said} {suggest(name, seen, listing=False)}".strip()

@@ -27,6 +27,20 @@ class Tables:
         """Raises UsageError if the spec does not suit the tables."""
         return layout_of(self.mapping, self.catalog(), self.direction)
 
+    def require_exact_reals(self) -> None:
+        """SQLite before 3.52 writes a real as JSON with 15 digits, and a verify cannot see that."""
+        nodes = (node for family in self.mapping.table_families for node in family.root.walk())
+        fields = (field for node in nodes for field in (*node.fields, *node.metadata.fields))
+        if not any(field.type in ("real", "any") for field in fields):
+            return
+        [(text,)] = self.database.rows("SELECT json_quote(0.1 + 0.2) || ''")
+        if float(text) != 0.1 + 0.2:
+            raise StoreError(
+                f"D1 {self.database.store.label} runs a SQLite that rounds reals to 15 digits, so "
+                "the spec's `real` and `any` columns would not read back equal.",
+                'Upgrade Wrangler; or give those columns type = "json".',
+            )
+
     def add_missing(self) -> None:
         ddl = self.layout().ddl
         if not ddl:

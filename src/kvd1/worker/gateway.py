@@ -31,6 +31,7 @@ def write_gateway(spec: Spec, connector: Connector, folder: Path, days: float) -
         "d1": connector.gateway_name("d1", spec.d1),
         "expires": int(expires.timestamp() * 1000),
         "bulkKeys": limits.KV_BULK_GET_KEYS,
+        "writeWithinMs": round(1000 * spec.timing.call_deadline / 2),
         "quota": QUOTA.pattern,
     }
     name = f"kvd1-gateway-{spec.name}".lower().replace("_", "-").replace(".", "-")[:63].rstrip("-")

@@ -4,6 +4,7 @@
  * @property {string} d1 The name under which kvd1 asks for the database.
  * @property {number} expires Milliseconds since the epoch.
  * @property {number} bulkKeys The most keys in one bulk read of KV.
+ * @property {number} writeWithinMs A request starts no KV write later than this.
  * @property {string} quota A pattern for KV's message when a daily quota is spent.
  * @typedef {{ KV: KVNamespace, DB: D1Database, KVD1_GATEWAY_SECRET?: string }} Env
  */
@@ -174,6 +175,8 @@ function putRecord(kv, { key, value, base64, metadata, expiration }) {
 }
 
 /**
+ * kvd1 checks that it may write just before each request, and that check does not last. So the
+ * keys for which there was no time are reported as failed, and come again in another request.
  * @template T
  * @param {T[]} items
  * @param {(item: T) => string} keyOf
@@ -183,12 +186,16 @@ async function writeEach(items, keyOf, write) {
   /** @type {string[]} */
   const failed = [];
   let quota;
-  await inParallel(items, (item) =>
-    write(item).catch((error) => {
+  const last = Date.now() + SETTINGS.writeWithinMs;
+  await inParallel(items, async (item) => {
+    try {
+      if (Date.now() > last) failed.push(keyOf(item));
+      else await write(item);
+    } catch (error) {
       failed.push(keyOf(item));
       if (new RegExp(SETTINGS.quota, "i").test(String(error))) quota = error;
-    }),
-  );
+    }
+  });
   if (quota) throw quota;
   return {
     result: { successful_key_count: items.length - failed.length, unsuccessful_keys: failed },
