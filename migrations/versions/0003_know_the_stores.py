@@ -13,7 +13,7 @@ down_revision = "0002"
 def upgrade() -> None:
     for name in ("id", "kv", "d1", "timing", "tables"):
         op.add_column("_kvd1_modes", sa.Column(name, sa.TEXT))
-    for name in ("epoch", "published"):
+    for name in ("epoch", "published", "conflicts"):
         number = sa.Column(name, sa.INTEGER, nullable=False, server_default=sa.text("0"))
         op.add_column("_kvd1_modes", number)
     for name in ("target", "kv"):

@@ -114,3 +114,34 @@ def test_a_move_that_is_interrupted_while_it_looks_is_resumed_whole(site, comman
     assert site.mode() == 5
     site.run("resume")
     assert site.mode() == mode
+
+
+def test_a_resumed_move_looks_again_at_the_keys_that_it_had_passed(site):
+    site.begin("d1").up_to("cutover").interrupt("finish")
+    site.bypass({"user:0": {"n": 100}})
+    assert "1 key" in site.json("resume", expect=3).json["error"]
+
+
+def test_an_interrupted_verify_does_not_clear_known_conflicts(site):
+    bypass(site.begin("d1").up_to("cutover"))
+    site.run("verify", expect=1)
+    site.interrupt("verify")
+    assert site.problems() == ["conflicts"]
+
+
+def test_a_second_start_does_not_overwrite_known_conflicts_in_kv(site):
+    bypass(site.begin("kv", 3).up_to("start"))
+    site.run("verify", expect=1)
+    assert "kvd1 repair" in site.refuses("start")
+
+
+def test_repair_does_not_delete_more_than_it_exports(site):
+    site.begin("d1", 3).up_to("cutover").sql("ALTER TABLE users ADD COLUMN note TEXT DEFAULT 'x'")
+    bypass(site)
+    assert "unmapped columns" in site.run("repair", "--keep", "kv", expect=1).out
+    assert site.in_d1() == BYPASSED | {"user:1": 1}
+
+
+def test_repair_does_not_take_an_unfinished_backfill_for_conflicts(site):
+    site.begin("d1").interrupt("start")
+    assert "kvd1 resume" in site.refuses("repair", "--keep", "d1")

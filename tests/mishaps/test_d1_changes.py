@@ -1,7 +1,10 @@
 """D1 changes under kvd1. The health check says so, and `repair` puts it right."""
 
+import shutil
+
 import pytest
 
+from kvd1.state.run import claim
 from kvd1.stores.sqlite_d1 import SqliteD1
 from tests.mishaps.conftest import TABLE, USERS
 
@@ -187,3 +190,37 @@ def test_plan_and_start_warn_that_triggers_raise_the_count_of_changes(site):
     site.begin("kv")
     assert "meta.changes" in site.run("plan").out
     assert "meta.changes" in site.run("start").out
+
+
+def test_a_repair_that_dies_after_its_claim_does_not_hide_a_restore(site, monkeypatch):
+    """Both records are as the first release left them, with no id."""
+
+    def claim_and_die(*arguments):
+        claim(*arguments)
+        raise KeyboardInterrupt
+
+    site.begin("d1").up_to("start").sql(
+        "UPDATE _kvd1_modes SET id = NULL, epoch = 0, published = 0"
+    )
+    site.bypass({"_kvd1:mode:test": {"mode": 6}})
+    with monkeypatch.context() as patch:
+        patch.setattr("kvd1.commands.repair.claim", claim_and_die)
+        site.run("repair", expect=130)
+    site.run("repair")
+    assert site.mode() == 6
+
+
+def test_repair_does_not_keep_a_d1_that_a_restore_emptied(site):
+    site.begin("d1", 3).run("schema", "--apply")
+    restore = site.backup()
+    site.up_to("finish")
+    restore()
+    assert "holds nothing" in site.json("repair", "--keep", "d1", expect=3).json["error"]
+    site.run("repair", "--keep", "kv")
+    assert site.in_d1() == BEFORE
+
+
+def test_only_repair_adopts_a_clone(site):
+    site.begin("d1").up_to("cutover")
+    shutil.copy(site.folder / "d1.sqlite", site.folder / "clone.sqlite")
+    assert "holds a copy" in site.use(d1="clone.sqlite").refuses("rejects", "--retry")

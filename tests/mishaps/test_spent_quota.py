@@ -40,3 +40,13 @@ def test_a_cutover_leaves_kv_serving(site, monkeypatch, allowed):
     assert site.mode() == 2
     site.run("resume")
     assert (site.mode(), site.problems()) == (5, [])
+
+
+@pytest.mark.parametrize("command", ["repair", "resume"])
+def test_a_cli_that_died_in_a_strict_mode_is_not_trapped_there(site, monkeypatch, command):
+    site.begin("d1").up_to("cutover").interrupt("rollback", batches=1, accept=["bypass"])
+    assert site.mode() == 4
+    spend_after(monkeypatch, 0)
+    site.run(command, expect=3)
+    assert site.mode() == 5
+    assert "copy_behind" in site.problems()

@@ -14,6 +14,7 @@ from tests.support.runtime import serve
 from tests.support.toolchain import ROOT
 
 PLAYBOOKS = ROOT / "playbooks"
+TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB '_cf_*'"
 ENDINGS = {
     "promotion": ("d1", "SELECT count(*) FROM messages WHERE user_id = 'u1' AND id = 's1'", 3),
     "short-copy": ("d1", "SELECT count(*) FROM sessions", 4),
@@ -21,6 +22,8 @@ ENDINGS = {
     "resuming": ("d1", "SELECT count(*) FROM sessions", 4),
     "own-tables": ("d1", "SELECT count(imported_at) FROM conversations", 4),
     "rollback": ("kv", "session:u1:s2", b'"status":"archived"'),
+    "worker-rollback": ("d1", "SELECT count(*) FROM sessions WHERE id = 's9'", 1),
+    "restore": ("d1", "SELECT count(*) FROM sessions", 4),
     "demotion": ("kv", "plan:2", b'{"name":"pro","cents":1200,"features":["history","tools"]}'),
     "cache": ("kv", "plan-named:team", b"3"),
 }
@@ -62,6 +65,7 @@ def test_playbook(name, tmp_path, runtime, monkeypatch):
             project.bind(kv.id, d1.id, runtime.url)
         kv.put(json.loads((root / "agent/sessions.json").read_text()))
         d1.sql(*filter(str.strip, (root / "agent/tables.sql").read_text().split(";")))
+        at_first = d1.sql(TABLES)
 
         for line in commands(name):
             match shlex.split(line, comments=True):
@@ -75,6 +79,11 @@ def test_playbook(name, tmp_path, runtime, monkeypatch):
                     project.run(*words, expect=int(line.endswith("# exits 1")))
                 case ["npx", "wrangler", "d1", "execute", "DB", "--command", text]:
                     d1.sql(text)
+                case ["npx", "wrangler", "kv", "key", "put", key, value, *_]:
+                    kv.put([{"key": key, "value": value}])
+                case ["npx", "wrangler", "d1", "time-travel", "restore", *_]:
+                    added = [row for row in d1.sql(TABLES) if row not in at_first]
+                    d1.sql(*(f"DROP TABLE {table}" for (table,) in reversed(added)))
                 case ["curl", *body, url]:
                     path = url.removeprefix("https://agent.example.com")
                     reply = (

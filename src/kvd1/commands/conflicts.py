@@ -14,7 +14,15 @@ from kvd1.protocol.walk import Walk
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state.options import Accept, Accepted
+from kvd1.state.run import Run, forget_verify
 from kvd1.words import counted
+
+
+def count_conflicts(spec: Spec, tables: Tables, run: Run, engine: Engine, waits: Waits) -> int:
+    """By a new verify. An old one would not look again at the keys that it had passed."""
+    run.commit([forget_verify(run.name)])
+    found = verify(spec, tables, run.ledger, engine, waits, allow_empty=True)
+    return how_many(found.summary.counts, DIFFERENCES)
 
 
 def refuse_conflicts(
@@ -28,7 +36,6 @@ def refuse_conflicts(
     if Accept.BYPASS in accepted or walk.mode is Mode.KV:
         return
     walk.to(walk.mode)
-    found = verify(spec, tables, walk.ledger, engine, waits, allow_empty=True)
-    if conflicts := how_many(found.summary.counts, DIFFERENCES):
+    if conflicts := count_conflicts(spec, tables, walk.run, engine, waits):
         walk.finish(refused="the stores conflict")
         raise ProblemError(Problem(Kind.CONFLICTS, counted(conflicts, "key")))

@@ -7,14 +7,13 @@ from kvd1.commands.identity import Records, mismatches, read_records
 from kvd1.commands.problems import Kind, Problem, ProblemError
 from kvd1.engine.engine import Engine
 from kvd1.errors import StoreError, UsageError
-from kvd1.outcomes import DIFFERENCES, how_many
 from kvd1.protocol.install import lacking_objects, needed
 from kvd1.protocol.modes import Mode
 from kvd1.schema.tables import Tables
 from kvd1.state import journal, misfits
 from kvd1.state.current import State, read_state
 from kvd1.state.ledger import Ledger
-from kvd1.state.options import CopyOptions, RepairOptions, VerifyOptions
+from kvd1.state.options import CopyOptions, RepairOptions, StartOptions
 from kvd1.state.record import ModeRecord
 from kvd1.words import counted
 
@@ -40,7 +39,8 @@ def health(
         found = [problem for problem in found if problem.kind is not Kind.OTHER_OWNER]
     if state.record and not found:
         found += _in_the_mode(state.record, records)
-        found += _in_the_tables(state.record, tables, ledger)
+        if not isinstance(state.unfinished_move, StartOptions):  # which may still install them
+            found += _in_the_tables(state.record, tables, ledger)
         found += _in_the_entries(state, ledger, max_lag)
     return Health(state, found)
 
@@ -55,7 +55,7 @@ def _in_the_mode(record: ModeRecord, records: Records) -> Iterator[Problem]:
     mode, (state, copy) = Mode(record.mode), records
     if mode.is_strict:
         yield Problem(Kind.STRICT_MODE, mode.label)
-    elif record.settled and copy and copy.mode != mode:
+    elif copy and copy.mode != mode and (record.settled or Mode(copy.mode).is_strict):
         yield Problem(Kind.COPY_BEHIND, Mode(copy.mode).label, mode.label)
     if isinstance(state.unfinished_move, RepairOptions):
         yield Problem(Kind.UNFINISHED_REPAIR)
@@ -81,8 +81,8 @@ def _in_the_tables(record: ModeRecord, tables: Tables, ledger: Ledger) -> Iterat
 
 
 def _in_the_entries(state: State, ledger: Ledger, max_lag: float) -> Iterator[Problem]:
-    if conflicts := _known_conflicts(state):
-        yield Problem(Kind.CONFLICTS, counted(conflicts, "key"))
+    if state.live and state.live.conflicts:
+        yield Problem(Kind.CONFLICTS, counted(state.live.conflicts, "key"))
     if state.live and state.live.mode == Mode.CACHE:
         backlog = journal.backlog(ledger)
         if backlog.lag_seconds > max_lag:
@@ -92,12 +92,3 @@ def _in_the_entries(state: State, ledger: Ledger, max_lag: float) -> Iterator[Pr
     in_use = state.live or (state.record and state.record.mode == Mode.D1)
     if held_raw := misfits.count_unexpired(ledger) if in_use else 0:
         yield Problem(Kind.MISFITS, counted(held_raw, "entry"))
-
-
-def _known_conflicts(state: State) -> int:
-    """Those that the last verify found, unless a gate or a backfill has run since."""
-    run, record = state.verify, state.live
-    if not (run and run.finished and record and isinstance(run.options, VerifyOptions)):
-        return 0
-    is_current = (run.options.mode, run.options.backfill) == (record.mode, record.backfills)
-    return how_many(run.counts, DIFFERENCES) if is_current else 0

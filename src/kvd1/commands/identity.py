@@ -7,14 +7,12 @@ changed since.
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
 from kvd1.commands.problems import Kind, Problem, ProblemError
 from kvd1.engine.engine import Engine
 from kvd1.outcomes import Outcome
+from kvd1.protocol.kv_copy import read_copy
 from kvd1.protocol.ladder import COURSES
 from kvd1.protocol.modes import Mode
-from kvd1.state import record
 from kvd1.state.current import State, read_state
 from kvd1.state.ledger import Ledger
 from kvd1.state.record import KvCopy, ModeRecord
@@ -30,11 +28,7 @@ class Records(NamedTuple):
 
 def read_records(ledger: Ledger, engine: Engine) -> Records:
     """KV is read first, so that its copy is ahead of the record only if D1 has gone back."""
-    entry = engine.kv_side().get(record.kv_key(ledger.name))
-    try:
-        copy = KvCopy.model_validate_json(entry.value) if entry else None
-    except ValidationError:
-        copy = None
+    copy = read_copy(engine, ledger.name)
     return Records(read_state(ledger), copy)
 
 

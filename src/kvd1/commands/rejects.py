@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from kvd1.commands.identity import checked_state
+from kvd1.commands.problems import Kind
 from kvd1.commands.repair import repair
 from kvd1.commands.start import start
 from kvd1.direction import Direction
@@ -42,7 +44,7 @@ def rejects(spec: Spec, mapping: Mapping, ledger: Ledger) -> Rejects:
 
 def refit_misfits(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits) -> bool:
     """`--retry` once D1 holds rejects as misfits. False if there is only a copy to retry."""
-    state = read_state(ledger)
+    state = checked_state(ledger, engine, allowed=[Kind.OTHER_OWNER])
     mode = mode_of(state, spec.to)
     serves_from_d1 = state.record is not None and state.record.to == spec.to and mode is Mode.D1
     if not (state.live or (serves_from_d1 and spec.direction is Direction.TO_D1)):

@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 from enum import Enum, auto
 from pathlib import Path
 
+from kvd1.commands.conflicts import count_conflicts
 from kvd1.commands.health import Health, health
 from kvd1.commands.identity import Records, mismatches, read_records
-from kvd1.commands.next_step import NextStep, next_step
+from kvd1.commands.next_step import NextStep, OutOfTurnError, Resume, next_step
 from kvd1.commands.problems import Kind, Problem, ProblemError
-from kvd1.commands.verify import verify
 from kvd1.direction import Direction, Store
 from kvd1.engine.engine import Engine
-from kvd1.errors import UsageError
+from kvd1.errors import GateError, UsageError
 from kvd1.outcomes import DIFFERENCES
 from kvd1.protocol import reconcile
 from kvd1.protocol.install import describe_tables, install, lacking_objects, needed
@@ -27,9 +27,10 @@ from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state import findings, history, journal, record
 from kvd1.state.ledger import Ledger
-from kvd1.state.options import Lane, RepairOptions
+from kvd1.state.options import Lane, RepairOptions, StartOptions
 from kvd1.state.record import KvCopy
 from kvd1.state.run import Run, claim, forget_verify
+from kvd1.stores.base import Statement
 from kvd1.stores.dump import read_dump, write_dump
 
 _D1_WENT_BACK = {Kind.NO_RECORD, Kind.RECORD_BEHIND}
@@ -43,6 +44,7 @@ class Fix(Enum):
     TRIGGERS = auto()
     KV_COPY = auto()
     STRICT_MODE = auto()
+    KEPT_D1 = auto()
 
 
 @dataclass
@@ -68,10 +70,15 @@ def repair(
         work.fixes.append(Fix.CONTROL_TABLES)
     state, copy = records = read_records(ledger, engine)
     kinds = _repairable_mismatches(records, tables, ledger)
+    went_back = kinds & _D1_WENT_BACK
     if state.record or copy:
-        run = claim(ledger, options, tables.mapping.fingerprint, state)
-        if copy and kinds & _D1_WENT_BACK:
-            _restore_the_record(spec, tables, run, copy)
+        if not kinds and isinstance(state.unfinished_move, StartOptions):
+            # The keys that it has not copied yet would look like conflicts.
+            raise OutOfTurnError("The start has not finished.", Resume(StartOptions.command))
+        # With the claim, which gives the record an id and would so hide that it is behind.
+        restoring = _restore_the_record(tables, ledger, copy) if copy and went_back else []
+        run = claim(ledger, options, tables.mapping.fingerprint, state, restoring)
+        if restoring:
             work.fixes.append(Fix.RECORD)
         work.fixes += _reinstall(tables, run)
         found = record.read(ledger)
@@ -111,7 +118,11 @@ def _repairable_mismatches(records: Records, tables: Tables, ledger: Ledger) -> 
             raise ProblemError(Problem(Kind.OTHER_DIRECTION, to, copy.to or ""))
         # A released copy does not name its database. One without the tables is not it.
         if copy.d1 is None and tables.layout().lacking:
-            raise ProblemError(Problem(Kind.WRONG_DATABASE, expected="that has its tables"))
+            raise GateError(
+                f"D1 {tables.database.store.label} lacks the spec's tables, so it may be the wrong "
+                "database.",
+                "Check --env. If it is right, run `kvd1 schema --apply`, then `kvd1 repair`.",
+            )
         recorded = copy.mapping
     else:
         for problem in problems:
@@ -124,23 +135,23 @@ def _repairable_mismatches(records: Records, tables: Tables, ledger: Ledger) -> 
     return kinds
 
 
-def _restore_the_record(spec: Spec, tables: Tables, run: Run, copy: KvCopy) -> None:
+def _restore_the_record(tables: Tables, ledger: Ledger, copy: KvCopy) -> list[Statement]:
     """The wrappers follow the newer record, which is KV's. So D1 takes its mode."""
-    name, scope, fingerprint = run.name, run.ledger.scope, tables.mapping.fingerprint
+    name, scope, fingerprint = ledger.name, ledger.scope, tables.mapping.fingerprint
     writes = [
         record.activate(name, scope, fingerprint, copy.mode),
-        record.identify(name, scope, new_id=run.ledger.clock.token()),
+        record.identify(name, scope, new_id=ledger.clock.token()),
         record.catch_up(name, copy),
         forget_verify(name),
         history.add(name, "record restored from KV", mode=Mode(copy.mode).label),
     ]
     # A finished move to D1 is live again until `_reconcile` has seen what D1 lost.
-    if copy.mode in (Mode.KV, COURSES[spec.to].origin):
+    if copy.mode in (Mode.KV, COURSES[scope.to].origin):
         writes.append(record.deactivate(name))
     # An old journal would pass off KV's newer values as waiting to be overwritten.
     if copy.mode != Mode.CACHE:
         writes.append(journal.mark_all_clean(name))
-    run.commit(writes)
+    return writes
 
 
 def _uses_the_tables(run: Run) -> bool:
@@ -180,10 +191,13 @@ def _reconcile(
         return
 
     def conflicts() -> list[str]:
-        verify(spec, tables, ledger, engine, waits, allow_empty=True)
+        count_conflicts(spec, tables, run, engine, waits)
         return [finding.key for finding in findings.read(ledger, Lane.VERIFY, DIFFERENCES)]
 
     if is_finishing and (mode is Mode.KV or keep is Store.D1):  # nothing reads the other again
+        if mode is Mode.D1:
+            _refuse_to_keep_nothing(engine, run, Store.D1)
+            work.fixes.append(Fix.KEPT_D1)
         run.commit([record.deactivate(run.name)])
         return
     mark = take_mark(ledger, waits) if keep is Store.KV else 0
@@ -194,7 +208,10 @@ def _reconcile(
         write_dump(export, reconcile.entries_in(loser, engine, keys))
         saved = sum(1 for _ in read_dump(export, 0))  # nothing is replaced unless it reads back
         run.commit([history.add(run.name, "exported", file=str(export), entries=saved)])
-        _keep(keep, mode, run, engine, waits, mark, keys)
+        if keep is Store.KV:
+            reconcile.keep_kv(engine, run, tables.layout(), mark, keys)
+        else:
+            _keep_d1(mode, run, engine, waits, keys)
         left = conflicts()
         work.export, work.resolved, keys = export, len(set(keys) - set(left)), left
     if is_finishing and not keys:
@@ -207,12 +224,7 @@ def _refuse_to_keep_nothing(engine: Engine, run: Run, keep: Store) -> None:
         raise ProblemError(Problem(Kind.KEEPS_NOTHING, keep, family.name))
 
 
-def _keep(
-    keep: Store, mode: Mode, run: Run, engine: Engine, waits: Waits, mark: int, keys: list[str]
-) -> None:
-    if keep is Store.KV:
-        reconcile.keep_kv(engine, run, mark, keys)
-        return
+def _keep_d1(mode: Mode, run: Run, engine: Engine, waits: Waits, keys: list[str]) -> None:
     if mode is Mode.CACHE:  # only the holder of the relay's lease may write KV
         run.commit(journal.mark_waiting(run.name, keys))
         relay_all(engine, run.ledger, waits)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from kvd1.commands.identity import checked_state
-from kvd1.commands.problems import Kind
+from kvd1.commands.problems import Kind, Problem, ProblemError
 from kvd1.commands.readiness import latest_verify, require_same_mapping
 from kvd1.commands.verify import verify
 from kvd1.direction import Direction, Store
@@ -29,6 +29,7 @@ from kvd1.state.ledger import Ledger
 from kvd1.state.objects import Purpose
 from kvd1.state.options import Lane, StartOptions
 from kvd1.state.run import Run, claim
+from kvd1.words import counted
 
 _ROUNDS = 3  # overlapping writes can leave the stores apart, which another backfill repairs
 _FLAG_FOR = {Outcome.DIFFERS: "--overwrite", Outcome.EXTRA: "--prune"}
@@ -73,6 +74,9 @@ def start(
 
     check_tables(tables.layout(), spec.to)
     tables.require_exact_reals()
+    if live and live.conflicts and not to_d1 and not (options.overwrite and options.prune):
+        # The backfill would overwrite what a bypassing writer left in KV.
+        raise ProblemError(Problem(Kind.CONFLICTS, counted(live.conflicts, "key")))
     if live and not options.allow_empty and not tables.layout().lacking:
         engine.refuse_to_empty_a_family(spec.direction)
     run = claim(ledger, options, mapping.fingerprint, state)

@@ -15,13 +15,13 @@ from kvd1.engine.profile import Profile
 from kvd1.engine.summary import Summary, summarize
 from kvd1.engine.tally import Tally, count_only, open_tally
 from kvd1.errors import GateError
-from kvd1.outcomes import DIFFERENCES, Outcome
+from kvd1.outcomes import DIFFERENCES, Outcome, how_many
 from kvd1.protocol.in_flight import recount_in_flight
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.waits import Waits, in_flight_seconds
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
-from kvd1.state import journal
+from kvd1.state import journal, record
 from kvd1.state.checkpoint import Facts
 from kvd1.state.journal import Dirty, LastWrite
 from kvd1.state.ledger import Ledger
@@ -78,7 +78,9 @@ def verify(
     unexplained = recount_in_flight(tally, waits, in_flight) if live else []
     bypassed = _bypassed(live, unexplained) if live and direction is Direction.TO_D1 else 0
     tally.set_facts(replace(tally.facts, bypassed=bypassed))
-    run.finish(counts=tally.totals)
+    conflicts = how_many(tally.totals, DIFFERENCES)
+    noted = [record.set_conflicts(run.name, conflicts, live.epoch)] if live else []
+    run.finish(noted, counts=tally.totals)
     return Verified(
         summarize(mapping, ledger, Lane.VERIFY, tally.checkpoint.counts, coverage.inexact),
         live=live is not None,
@@ -104,7 +106,7 @@ def _count_under_traffic(
     return count_only([v.in_flight() if v.key in explained else v for v in verdicts], tally)
 
 
-def _bypassed(record: ModeRecord, unexplained_seqs: list[int]) -> int:
+def _bypassed(live: ModeRecord, unexplained_seqs: list[int]) -> int:
     """Differences in keys that the journal has not seen change since the stores were equal."""
-    since = record.backfill_seq
+    since = live.backfill_seq
     return 0 if since is None else sum(seq <= since for seq in unexplained_seqs)

@@ -62,8 +62,8 @@ mutant is in `tests/sim/mutants.py` or `tests/model/mutants.py`, and must break 
    mutants: "drain passes over a hot key", "backfill passes over a hot key"
    That the wait for busy keys must double rests on reasoning alone.
 
-`reconcile` and `refit` have the reasons why `repair` is safe, and `Walk._step_to` why a strict mode
-can be left when KV refuses to publish it. Neither the model nor a mutant covers those.
+`reconcile` and `refit` have the reasons why `repair` is safe, and `Walk._back_out` why a strict
+mode can be left when KV refuses to publish it. Neither the model nor a mutant covers those.
 
 All of it assumes that the three bounds hold, that every writer uses the wrapper, and that D1 is
 read from its primary. docs/guarantees.md says what is lost when they do not.

@@ -13,6 +13,7 @@ from kvd1.protocol.kv_writes import live_writer
 from kvd1.protocol.push import push_all
 from kvd1.protocol.sweep import guard_later_writes
 from kvd1.protocol.waits import Waits
+from kvd1.schema.layout import Layout
 from kvd1.state import journal
 from kvd1.state.journal import DirtyKey
 from kvd1.state.run import Run
@@ -29,12 +30,15 @@ def entries_in(store: Store, engine: Engine, keys: Sequence[str]) -> Iterator[En
     return filter(None, found)
 
 
-def keep_kv(engine: Engine, run: Run, mark: int, keys: Sequence[str]) -> None:
+def keep_kv(engine: Engine, run: Run, layout: Layout, mark: int, keys: Sequence[str]) -> None:
     """By the sweep's rule: KV is read at least W after `mark`, and a later write is left alone."""
     # Rows that make no entry are not in the export, so they stay.
     in_d1 = engine.d1_side().look_up_lazily(_pairs(engine, keys))
     exported = [pair.key for pair in in_d1 if pair.row_problem is None]
     pairs = engine.kv_side(exact=True).reread(_pairs(engine, exported))
+    # Nor does it hold unmapped columns or dependents, so no row that may have those is deleted.
+    spared = {family.name for family in engine.mapping.table_families if layout.holds_more(family)}
+    pairs = (pair for pair in pairs if pair.kv or pair.family_name not in spared)
     job = Job.repair()
     guard = partial(guard_later_writes, run.name, mark)
     engine.write_rows(job, open_tally(run, job), pairs, guard)

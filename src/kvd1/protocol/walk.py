@@ -13,6 +13,7 @@ from kvd1.errors import GateError, QuotaError, StoreError, TransientError
 from kvd1.protocol import ladder
 from kvd1.protocol.drain import drain
 from kvd1.protocol.fill import fill
+from kvd1.protocol.kv_copy import read_copy
 from kvd1.protocol.kv_writes import live_writer
 from kvd1.protocol.ladder import Gate
 from kvd1.protocol.modes import Mode
@@ -29,17 +30,17 @@ _GATES = {Gate.SWEEP: sweep, Gate.DRAIN: drain, Gate.FILL: fill}
 class Walk:
     def __init__(self, engine: Engine, run: Run, waits: Waits, mode: Mode) -> None:
         """`mode` is the one that the claim of `run` confirmed."""
-        self._engine, self._run, self._waits = engine, run, waits
-        self.ledger, self.mode = run.ledger, mode
+        self._engine, self._waits = engine, waits
+        self.run, self.mode = run, mode
         self._settled = self.begins_settled()
         self._has_published = False
 
     def begins_settled(self) -> bool:
-        return self._run.found_settled
+        return self.run.found_settled
 
     def to(self, goal: Mode, accepted: Accepted = (), retreat: Mode | None = None) -> None:
         """If a gate refuses, it goes back to `retreat`, since a strict mode needs both stores."""
-        self._settle()
+        self._settle_as_found()
         for gate, mode in ladder.steps(self.mode, goal):
             if gate:
                 self._pass(gate, accepted, retreat)
@@ -53,21 +54,21 @@ class Walk:
 
     def to_safety(self) -> None:
         """To a settled mode in which a write needs only one store. It passes no gate."""
-        self._settle()
+        self._settle_as_found()
         if self.mode.is_strict:
             self._step_to(ladder.mirror_beside(self.mode))
 
     def finish(self, writes: Sequence[Statement] = (), **detail: object) -> None:
         """Every command waits at least W between its first publishing and its end."""
-        name = self._run.name
+        name = self.run.name
         published = [record.set_published(name)] if self._has_published else []
-        self._run.finish([*writes, *published, record.set_settled(name, True)], **detail)
+        self.run.finish([*writes, *published, record.set_settled(name, True)], **detail)
 
     def publish(self) -> None:
         """Copies the record to KV, where a wrapper can find it while D1 is down."""
-        copy = record.kv_entry(record.read(self.ledger))
+        copy = record.kv_entry(record.read(self.run.ledger))
         try:
-            live_writer(self._engine, self._waits, self._run.check).write({copy.key: copy})
+            live_writer(self._engine, self._waits, self.run.check).write({copy.key: copy})
         except QuotaError as error:
             unpublished = f"Mode {self.mode.label} cannot be published."
             raise QuotaError(f"{error.message} {unpublished}", error.hint) from error
@@ -85,8 +86,8 @@ class Walk:
 
     def _pass(self, gate: Gate, accepted: Accepted, retreat: Mode | None) -> None:
         try:
-            self._run.record_bookmark(f"the {gate}")
-            _GATES[gate](self._engine, self._run, self._waits, accepted)
+            self.run.record_bookmark(f"the {gate}")
+            _GATES[gate](self._engine, self.run, self._waits, accepted)
         except (TakenOverError, TransientError):
             raise
         except GateError as error:
@@ -106,11 +107,27 @@ class Walk:
             self._settle()
         except QuotaError:
             if mode.is_strict:
-                # KV's copy still has the previous mode, so that one can settle unpublished.
-                self._set(previous)
-                self._waits.to_settle(previous)
-                self._leave_the_strict_mode()
+                self._back_out(published=previous)
             raise
+
+    def _settle_as_found(self) -> None:
+        """An earlier process may have died in a strict mode, before or after it published that."""
+        try:
+            self._settle()
+        except QuotaError:
+            if self.mode.is_strict:
+                self._waits.to_settle(self.mode)  # so that the copy is no longer stale
+                copy, found = read_copy(self._engine, self.run.name), record.read(self.run.ledger)
+                if copy and copy.id == found.id and found.epoch - copy.epoch in (0, 1):
+                    self._back_out(published=Mode(copy.mode))
+            raise
+
+    def _back_out(self, published: Mode) -> None:
+        """Without a write to KV. The mode that its copy has can settle unpublished."""
+        if published is not self.mode:
+            self._set(published)
+            self._waits.to_settle(published)
+        self._leave_the_strict_mode()
 
     def _leave_the_strict_mode(self) -> None:
         """From a settled strict mode, no gate stands before the mirror mode beside it."""
@@ -123,9 +140,9 @@ class Walk:
 
     def _set(self, mode: Mode) -> None:
         """It also erases the checkpoint: a gate's mark holds only in the mode that took it."""
-        name = self._run.name
+        name = self.run.name
         event = history.add(name, "mode", mode=mode.label, previous=self.mode.label)
-        self._run.save(None, [record.set_mode(name, mode), event])
+        self.run.save(None, [record.set_mode(name, mode), event])
         self.mode, self._settled = mode, False
 
     def _settle(self) -> None:
@@ -135,4 +152,4 @@ class Walk:
             self._settled = True
 
     def _note(self, text: str) -> None:
-        self.ledger.observer.note(text)
+        self.run.ledger.observer.note(text)

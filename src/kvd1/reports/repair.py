@@ -1,5 +1,6 @@
 """Words for `repair`."""
 
+from kvd1.commands.problems import Kind
 from kvd1.commands.repair import Fix, Repaired
 from kvd1.direction import Store
 from kvd1.reports import problems
@@ -14,7 +15,12 @@ _FIXES = {
     Fix.TRIGGERS: "Installed the triggers and indexes that were missing.",
     Fix.KV_COPY: "Published the mode to KV.",
     Fix.STRICT_MODE: "Left the strict mode.",
+    Fix.KEPT_D1: "Kept D1 as it is, without comparing. KV's old values stay in KV.",
 }
+_NEVER_DELETED = (
+    "`repair` leaves a row that its export could not hold: one with unmapped columns or "
+    "dependents, or one that makes no entry. Delete those yourself, or pass --accept bypass."
+)
 _MAY_BE_LOST = (
     "Whatever D1 alone held when it was restored, or its tables were dropped, is not brought back. "
     "That can include misfits. `kvd1 log` has the Time Travel bookmarks that survived."
@@ -39,5 +45,7 @@ def repaired(found: Repaired, labels: dict[Store, str]) -> Result:
     }
     if {Fix.CONTROL_TABLES, Fix.RECORD, Fix.COLUMNS} & set(work.fixes):
         result.notes.append(_MAY_BE_LOST)
+    if work.export and any(problem.kind is Kind.CONFLICTS for problem in left):
+        result.notes.append(_NEVER_DELETED)
     problems.add_to(result, left, labels)
     return result

@@ -14,11 +14,13 @@ from kvd1.stores.base import Row, Statement
 
 NO_CONTROL_TABLES = "no such table: _kvd1_modes"  # what D1 tells a wrapper before any run
 MOVED = "moved"  # the word with which `abort_if_moved` aborts
+# Wrappers may have seen epochs in D1 that never reached KV. There are fewer than this.
+_UNPUBLISHED_EPOCHS = 1000
 
 # Every migration's record, since one may own tables that another's spec maps.
 ALL_RECORDS = (
     "SELECT migration, target, mapping, mode, active, settled, linked, backfill_seq, backfills,"
-    " id, epoch, published, kv, d1, timing, tables FROM _kvd1_modes"
+    " id, epoch, published, conflicts, kv, d1, timing, tables FROM _kvd1_modes"
 )
 
 
@@ -38,6 +40,7 @@ class ModeRecord:
     id: str | None
     epoch: int
     published: bool
+    conflicts: int
     stores: StoreNames | None
     timing: Timing | None
     tables: tuple[str, ...]
@@ -45,7 +48,7 @@ class ModeRecord:
     @classmethod
     def from_row(cls, row: Row) -> "ModeRecord":
         name, to, fingerprint, mode, active, settled, linked, backfill_seq, backfills = row[:9]
-        own_id, epoch, published, kv, d1, timing, tables = row[9:]
+        own_id, epoch, published, conflicts, kv, d1, timing, tables = row[9:]
         return cls(
             name=name,
             to=to,
@@ -59,6 +62,7 @@ class ModeRecord:
             id=own_id,
             epoch=epoch,
             published=bool(published),
+            conflicts=conflicts,
             stores=StoreNames(kv, d1) if own_id else None,
             timing=Timing.model_validate_json(timing) if timing else None,
             tables=tuple(json.loads(tables or "[]")),
@@ -156,14 +160,14 @@ def catch_up(name: str, copy: KvCopy) -> Statement:
     """Makes a record that was lost or restored the successor of KV's copy."""
     return _update(
         name,
-        f"mode = {copy.mode:d}, epoch = max(epoch, {copy.epoch:d}) + 1, settled = 0, relay = NULL,"
-        " id = coalesce(nullif(?1, ''), id)",
+        f"mode = {copy.mode:d}, epoch = max(epoch, {copy.epoch:d}) + {_UNPUBLISHED_EPOCHS},"
+        " settled = 0, relay = NULL, id = coalesce(nullif(?1, ''), id)",
         copy.id or "",
     )
 
 
 def deactivate(name: str) -> Statement:
-    return _update(name, "active = 0, backfill_seq = NULL")
+    return _update(name, "active = 0, backfill_seq = NULL, conflicts = 0")
 
 
 def set_linked(has_foreign_keys: bool) -> Statement:
@@ -174,7 +178,7 @@ def set_linked(has_foreign_keys: bool) -> Statement:
 
 def set_mode(name: str, mode: int) -> Statement:
     """It also takes the lease from any relay."""
-    return _update(name, f"mode = {mode:d}, epoch = epoch + 1, relay = NULL")
+    return _update(name, f"mode = {mode:d}, epoch = epoch + 1, conflicts = 0, relay = NULL")
 
 
 def set_settled(name: str, settled: bool) -> Statement:
@@ -186,8 +190,13 @@ def set_published(name: str) -> Statement:
     return _update(name, "published = 1")
 
 
+def set_conflicts(name: str, count: int, epoch: int) -> Statement:
+    """Unless the migration has moved on since `epoch`, in which they were found."""
+    return _update(name, f"conflicts = iif(epoch = {epoch:d}, {count:d}, conflicts)")
+
+
 def complete_backfill(name: str, mark: int) -> Statement:
-    return _update(name, f"backfill_seq = {mark:d}, backfills = backfills + 1")
+    return _update(name, f"backfill_seq = {mark:d}, backfills = backfills + 1, conflicts = 0")
 
 
 def forget_backfill(name: str) -> Statement:

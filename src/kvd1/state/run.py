@@ -31,12 +31,19 @@ class ShrinkError(Exception):
 
 
 def claim(
-    ledger: Ledger, options: Options, fingerprint: str, checked: State | None = None
+    ledger: Ledger,
+    options: Options,
+    fingerprint: str,
+    checked: State | None = None,
+    writes: Sequence[Statement] = (),
 ) -> "Run":
-    """Takes the command's lane. `checked` is the state from which the command decided to run."""
+    """Takes the command's lane. `checked` is the state from which the command decided to run.
+
+    `writes` commit with the claim.
+    """
     ledger.upgrade()
     try:
-        return Run(ledger, options, fingerprint, still_as_checked(ledger.name, checked))
+        return Run(ledger, options, fingerprint, [*still_as_checked(ledger.name, checked), *writes])
     except SqlError as error:
         if sql.aborted(error.message) != [record.MOVED]:
             raise
@@ -61,7 +68,7 @@ def forget_verify(name: str) -> Statement:
 
 class Run:
     def __init__(
-        self, ledger: Ledger, options: Options, fingerprint: str, guards: Sequence[Statement]
+        self, ledger: Ledger, options: Options, fingerprint: str, first: Sequence[Statement]
     ) -> None:
         self.ledger, self.name, self.lane = ledger, ledger.name, options.lane
         self._command, self._database = options.command, ledger.database
@@ -74,7 +81,7 @@ class Run:
             Statement(f"SELECT settled FROM _kvd1_modes WHERE {ledger.mine}"),
             self._take_the_lane(options, fingerprint),
             Statement(f"SELECT checkpoint FROM _kvd1_runs WHERE {self._row}"),
-            *guards,
+            *first,
             history.add_command(self.name, options, fingerprint, ledger.scope.stores.kv),
         ]
         if self.lane is Lane.MOVE:

@@ -47,6 +47,7 @@ _table(
     sa.Column("id", sa.TEXT),  # random, and in KV's copy too; NULL in a released record
     _number("epoch"),  # grows with each change of mode or mapping
     _number("published"),  # KV has had time to show a copy with this id
+    _number("conflicts"),  # what the last verify found, since this mode and backfill began
     sa.Column("kv", sa.TEXT),  # these four are the `Scope` that it was made for
     sa.Column("d1", sa.TEXT),
     sa.Column("timing", sa.TEXT),
