@@ -107,6 +107,7 @@ def test_a_restore_is_reported_and_kv_gives_back_what_it_has(site, restored_to, 
     site.bypass({"user:9": {"n": 9}})  # as the mirror of a put would
     restore()
     assert site.problems() == [problem]
+    assert "serves reads" not in site.run("status").out
     for command in ("resume", "start", "cutover", "rollback", "finish"):
         assert "restored" in site.refuses(command)
     site.run("repair", expect=1)

@@ -118,7 +118,7 @@ MUTANTS = {
     "journalled deletes": Mutant(
         [in_wrapper("deleteEntry", _UNJOURNALLED)],
         _focus("d1", 3),
-        seed=18,
+        seed=13,
     ),
     "SQL ban in mode 4": Mutant(
         [_SQL_FROM[Mode.D1_STRICT]],
@@ -138,27 +138,27 @@ MUTANTS = {
     "settle": Mutant(
         [without(Waits, "to_settle")],
         _focus("d1", 3, 4),
-        seed=21,
+        seed=0,
     ),
     "owner token": Mutant(
         [replacing(Run, "owner_guard", lambda run: Statement("SELECT 1")), without(Run, "check")],
         _focus("d1", 1, 2, 3, 4, 5, 6, upsets=4, itinerary=("start", "cutover", "start")),
-        seed=70,
+        seed=12,
     ),
     "token check before a KV write": Mutant(
         [without(kv_writes, "confirm_just_now")],
         _focus("d1", 1, 2, 3, 4, 5, 6, upsets=4, itinerary=("start", "cutover", "finish")),
-        seed=285,
+        seed=317,
     ),
     "checks still hold at the claim": Mutant(
         [replacing(run, "still_as_checked", lambda name, checked: [])],
         _focus("d1", upsets=4, itinerary=("start", "cutover", "origin"), keys=KEYS[:1]),
-        seed=16,
+        seed=128,
     ),
     "republish and settle on resume": Mutant(
         [replacing(Walk, "begins_settled", lambda walk: True)],
         _focus("d1", 2, 3, 4, busy_steps=("pause", "wait", "request"), upsets=4),
-        seed=18,
+        seed=83,
     ),
     "sweep's wait": Mutant(
         [without(Waits, "after_the_mark")],
@@ -183,12 +183,12 @@ MUTANTS = {
     "sweep of D1's keys": Mutant(
         [replacing(stages, "only_in_d1", lambda *_: [])],
         _focus("d1", 2, 3),
-        seed=80,
+        seed=78,
     ),
     "backfill passes over a hot key": Mutant(
         [replacing(backfill, "left_to_the_gate", lambda *_: [])],
         _focus("kv", hot_period=1020, itinerary=("start",), **_HOT),
-        seed=2,
+        seed=0,
     ),
     "drain passes over a hot key": Mutant(
         [replacing(drain, "rewritten_since", lambda *_: [])],
@@ -198,17 +198,17 @@ MUTANTS = {
     "drain's seq test": Mutant(
         [_ANY_SEQ],
         _focus("kv", 4, 5, busy_steps=("pause", "request"), sql=0.3, weak_writes=0, cli_faults=0.3),
-        seed=154,
+        seed=35,
     ),
     "drain's final W": Mutant(
         [without(Waits, "for_pushes_to_show")],
         _focus("kv", 4, 5, sql=0.5, timing=(1, 10, 1)),
-        seed=40,
+        seed=7,
     ),
     "comparison before the drain": Mutant(
         [without(comparison, "mark_differences")],
         _focus("kv", 5, sql=0.5),
-        seed=1,
+        seed=2,
     ),
     "wait before that comparison": Mutant(
         [without(Waits, "before_comparing")],
@@ -222,7 +222,7 @@ MUTANTS = {
             density=0.9,
             deaths=0,
         ),
-        seed=48,
+        seed=84,
     ),
     "comparison before mode 7": Mutant(
         [without(comparison, "mark_differences")],

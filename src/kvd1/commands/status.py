@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kvd1.commands.health import health
 from kvd1.commands.next_step import NextStep, next_step
-from kvd1.commands.problems import Problem
+from kvd1.commands.problems import Kind, Problem
 from kvd1.commands.readiness import Wrappers, running_wrappers
 from kvd1.engine.engine import Engine
 from kvd1.protocol.ladder import mode_of
@@ -16,6 +16,8 @@ from kvd1.state import journal, misfits
 from kvd1.state.current import State
 from kvd1.state.journal import Backlog
 from kvd1.state.ledger import Ledger
+
+_RECORD_IN_DOUBT = (Kind.LOST_TABLES, Kind.WRONG_DATABASE, Kind.NO_RECORD, Kind.RECORD_BEHIND)
 
 
 class Traffic(NamedTuple):
@@ -34,6 +36,11 @@ class Status:
     traffic: Traffic | None  # in a live migration
     next: NextStep
     problems: list[Problem]
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether the wrappers may be in another mode than the one that this D1 gives."""
+        return any(problem.kind in _RECORD_IN_DOUBT for problem in self.problems)
 
     @property
     def mapping_has_changed(self) -> bool:

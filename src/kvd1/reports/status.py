@@ -28,8 +28,8 @@ def status(found: Status, labels: dict[Store, str], check: bool) -> Result:
         "mode": mode.label if state.record else None,
         "live": state.live is not None,
         "serving": mode.reads.value,
-        "sql_reads_safe": safety.reads,
-        "sql_writes_safe": safety.writes,
+        "sql_reads_safe": safety.reads and not found.is_doubtful,
+        "sql_writes_safe": safety.writes and not found.is_doubtful,
         "misfits": found.misfits,
         "run": _run_details(state.move),
         "verify": _run_details(state.verify),
@@ -42,14 +42,15 @@ def status(found: Status, labels: dict[Store, str], check: bool) -> Result:
             "stuck": backlog.stuck,
             "lag_seconds": round(backlog.lag_seconds, 1),
         }
-    if state.record:
+    if state.record and not found.is_doubtful:
         result.notes.append(safety.sentence)
     if found.mapping_has_changed:
         result.notes.append("The spec's mapping has changed since the last run.")
     problems.add_to(result, found.problems, labels)
     if found.problems:
         said = f"The health check found {counted(len(found.problems), 'problem')}."
-        result.summary = f"{result.summary} {said}" if state.record or state.move else said
+        is_known = (state.record or state.move) and not found.is_doubtful
+        result.summary = f"{result.summary} {said}" if is_known else said
         result.failed = check
     return result
 
