@@ -3,7 +3,7 @@
 import pytest
 
 from kvd1.state import misfits
-from tests.mishaps.conftest import TABLE, users
+from tests.mishaps.conftest import TABLE, USERS, users
 from tests.support.project import record
 
 REJECTS = ("--accept", "rejects")
@@ -60,3 +60,17 @@ def test_a_refit_does_not_undo_a_put_that_came_after_it_read(site, monkeypatch):
     site.run("repair", expect=1)
     assert site.sql("SELECT data FROM _kvd1_misfits") == [('{"n":"later"}',)]
     assert "user:9" not in site.in_d1()
+
+
+def test_a_child_that_was_put_before_its_parent_follows_it_into_the_tables(site):
+    """Both are misfits at first, and the child's key comes first."""
+    alerts = '[families.alerts]\nkey = "alert:{id}"\ncolumns = { user = "text" }\n'
+    site.use(families=USERS + alerts).sql(
+        TABLE,
+        "CREATE UNIQUE INDEX one ON users (n)",
+        "CREATE TABLE alerts (id TEXT PRIMARY KEY, user TEXT REFERENCES users (id))",
+    )
+    site.dump([*users(2), record("user:9", {"n": 1}), record("alert:1", {"user": "9"})])
+    site.up_to("cleanup", *REJECTS).sql("DROP INDEX one")
+    assert site.json("repair").json["refitted"] == 2
+    assert site.sql("SELECT id, user FROM alerts") == [("1", "9")]

@@ -8,8 +8,9 @@ from functools import partial
 
 from kvd1 import limits
 from kvd1.engine.engine import Engine
+from kvd1.engine.fit import FitCheck
 from kvd1.engine.job import Job
-from kvd1.engine.pairs import Pair, batches
+from kvd1.engine.pairs import batches
 from kvd1.engine.tally import open_tally
 from kvd1.state import misfits
 from kvd1.state.run import Run
@@ -28,12 +29,14 @@ def refit(engine: Engine, run: Run) -> int:
 
 
 def _try_each(engine: Engine, run: Run) -> None:
-    job, now = Job.repair(), run.ledger.clock.now()
+    job, fit, now = Job.repair(), FitCheck(engine.mapping), run.ledger.clock.now()
     tally = open_tally(run, job)
     # A larger one would not fit in the guard's parameter.
     small = (p for p in engine.d1_side().scan_misfits(None) if p.size <= limits.MISFIT_CHUNK_BYTES)
     for batch in batches(small):
         held = misfits.read(run.ledger, [pair.key for pair in batch])
         alive = {key: misfit for key, misfit in held.items() if not misfit.entry.expired(now)}
-        pairs: list[Pair] = [p._replace(kv=alive[p.key].entry) for p in batch if p.key in alive]
-        engine.write_rows(job, tally, pairs, partial(misfits.abort_if_changed, run.name, alive))
+        pairs = list(enumerate(p._replace(kv=alive[p.key].entry) for p in batch if p.key in alive))
+        unfit = fit.of_kv_entries(pairs)  # these would only be written back as they are
+        hopeful = [pair for number, pair in pairs if number not in unfit]
+        engine.write_rows(job, tally, hopeful, partial(misfits.abort_if_changed, run.name, alive))

@@ -14,6 +14,8 @@
     _kvd1_objects    objects    what each of the `triggers` is for
     _kvd1_version    revisions  which of `migrations/` have run
 
+The record and each run also store the `scope` that they were made for.
+
 A function that takes a `Ledger` reads. One that takes the migration's name returns a statement,
 for a `Run` to commit; if its own name ends in `_sql`, the wrapper runs that SQL too.
 
