@@ -23,6 +23,7 @@ _COMMANDS = {
     "wary cutover": lambda migration: migration.cutover(accept=["rejects"]),
     "rollback": lambda migration: migration.rollback(accept=_ACCEPTED),
     "finish": lambda migration: migration.finish(accept=_ACCEPTED),
+    "wary finish": Migration.finish,
     "cleanup": Migration.cleanup,
     "resume": Migration.resume,
     "verify": Migration.verify,
