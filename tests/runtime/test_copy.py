@@ -15,7 +15,7 @@ def test_twenty_thousand_entries_on_the_real_runtime(real):
 
     usage = real.json("copy").json["usage"]
     assert usage["requests"] <= 13 * 20
-    assert usage["kv_reads"] == 20_000
+    assert usage["kv_reads"] == 20_000 + 1  # and the mode
     for name in ("requests", "d1_rows_written"):
         assert planned.json["cost"]["copy"][name] == pytest.approx(usage[name], rel=0.15)
     assert real.d1.sql(
