@@ -28,7 +28,7 @@ _COMMANDS = {
     "resume": Migration.resume,
     "verify": Migration.verify,
     "sync": Migration.sync,
-    "repair": lambda migration: migration.repair(keep=migration.store_of_record),
+    "repair": lambda migration: migration.repair(keep=migration.serving),
 }
 
 
@@ -124,8 +124,8 @@ class _Migration(Migration):
         self._announced = True
 
     @property
-    def store_of_record(self):
-        return "kv" if self.cli.world.d1.record.mode <= 4 else "d1"
+    def serving(self):
+        return "kv" if self.cli.world.d1.record.mode <= 3 else "d1"
 
     @contextmanager
     def _open(self, writes, reads_kv):

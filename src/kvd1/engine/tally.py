@@ -40,7 +40,7 @@ def open_tally(run: Run, job: Job, facts: Callable[[], Facts] = Facts) -> "Tally
 
 
 def continue_tally(run: Run, job: Job, counts: Counts) -> "Tally":
-    """Begins from the counts and the findings that the lane's last run left."""
+    """Begins from `counts`, and keeps the findings that the lane's last run left."""
     checkpoint = Checkpoint(job.task, counts=counts)
     run.save(checkpoint, [history.add(run.name, f"{job.task} began")])
     return Tally(run, job, checkpoint)

@@ -7,7 +7,7 @@ from kvd1.direction import Store
 from kvd1.engine.engine import Engine
 from kvd1.engine.job import Job
 from kvd1.engine.pairs import Pair
-from kvd1.engine.tally import open_tally
+from kvd1.engine.tally import continue_tally
 from kvd1.entry import Entry
 from kvd1.protocol.kv_writes import live_writer
 from kvd1.protocol.push import push_all
@@ -41,7 +41,7 @@ def keep_kv(engine: Engine, run: Run, layout: Layout, mark: int, keys: Sequence[
     pairs = (pair for pair in pairs if pair.kv or pair.family_name not in spared)
     job = Job.repair()
     guard = partial(guard_later_writes, run.name, mark)
-    engine.write_rows(job, open_tally(run, job), pairs, guard)
+    engine.write_rows(job, continue_tally(run, job, counts={}), pairs, guard)
 
 
 def keep_d1(engine: Engine, run: Run, waits: Waits, keys: Sequence[str]) -> None:

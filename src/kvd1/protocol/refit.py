@@ -11,7 +11,7 @@ from kvd1.engine.engine import Engine
 from kvd1.engine.fit import FitCheck
 from kvd1.engine.job import Job
 from kvd1.engine.pairs import batches
-from kvd1.engine.tally import open_tally
+from kvd1.engine.tally import continue_tally
 from kvd1.state import misfits
 from kvd1.state.run import Run
 
@@ -30,7 +30,7 @@ def refit(engine: Engine, run: Run) -> int:
 
 def _try_each(engine: Engine, run: Run) -> None:
     job, fit, now = Job.repair(), FitCheck(engine.mapping), run.ledger.clock.now()
-    tally = open_tally(run, job)
+    tally = continue_tally(run, job, counts={})
     # A larger one would not fit in the guard's parameter.
     small = (p for p in engine.d1_side().scan_misfits(None) if p.size <= limits.MISFIT_CHUNK_BYTES)
     for batch in batches(small):
