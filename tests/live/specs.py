@@ -79,6 +79,17 @@ ALERTS = """
 key = "alert:{user_id}:{id}"
 columns = { level = "integer" }
 """
+ORDERS = """
+[families.orders]
+key = "order:{ref}"
+columns = { n = "integer" }
+
+[families.orders.children.items]
+parent_key = { order_id = "id" }
+value = { column = "sku", type = "text" }
+empty = "array"
+"""
+EXPIRING_USERS = USERS + 'expiration = "expires_at"\n'
 EMAILS = """
 [families.emails]
 key = "email:{address}"
@@ -108,6 +119,9 @@ SPECS = {
     "users_cached": Spec(USERS, "cache", name="users"),
     "users_throwing": Spec(USERS.replace("key =", 'misfits = "throw"\nkey ='), name="users"),
     "alerts": Spec(ALERTS, name="alerts"),
+    "users_expiring": Spec(EXPIRING_USERS, name="users"),
+    "alerts_cached": Spec(ALERTS, "cache", name="alerts"),
+    "orders_cached": Spec(ORDERS, "cache"),
     "linked": Spec(ALERTS + USERS),
     "indexed": Spec(USERS + EMAILS),
     "indexed_cached": Spec(USERS + EMAILS, "cache"),

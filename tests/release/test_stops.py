@@ -16,10 +16,10 @@ def _no_waits(monkeypatch):
 
 
 def as_a_released_wrapper_sees(contents):
-    """It reads only the mode from KV's copy of the record."""
+    """It reads only the mode from KV's copy, and cannot tell how many triggers serve it."""
     if copy := contents["kv"].get("_kvd1:mode:test"):
         copy[0] = {"mode": copy[0]["mode"]}
-    return contents
+    return contents | {"triggers": contents["triggers"] != [[0]]}
 
 
 def test_the_corpus_stops_in_every_mode_and_every_kind_of_pass():
@@ -39,7 +39,8 @@ def test_a_stopped_run_is_carried_on(project, name):
             "values"
         ]
         assert set(answer["fields"]) >= set(released["fields"])
-    assert as_a_released_wrapper_sees(stores.contents(project)) == stop["after"]
+    after = stores.contents(project)
+    assert as_a_released_wrapper_sees(after) == as_a_released_wrapper_sees(stop["after"])
 
 
 @pytest.mark.parametrize("name", ["copied", "mode-2", "mode-7"])

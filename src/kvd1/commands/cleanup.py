@@ -14,8 +14,9 @@ from kvd1.engine.pairs import Pair, batches, by_table_family, pack_keys
 from kvd1.entry import Entry, kv_refusal
 from kvd1.errors import GateError, UsageError
 from kvd1.mapping.compiled import Mapping
-from kvd1.protocol.install import needed, uninstall
-from kvd1.protocol.ladder import COURSES, mode_of
+from kvd1.protocol.install import install, needed, uninstall
+from kvd1.protocol.ladder import COURSES
+from kvd1.protocol.modes import Mode
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state import misfits
@@ -54,12 +55,23 @@ def cleanup(
         return CleanedUp(erased=False, has_record=has_record, misfits=held_raw)
     options = CleanupOptions(export=str(export) if export else None)
     run = claim(ledger, options, tables.mapping.fingerprint, state)
-    uninstall(run, keep=needed(mode_of(state, spec.to), state.record, ledger))
+    if _serves_these_tables(state, tables):
+        install(run, tables.layout())
+    else:
+        uninstall(run, keep=needed(state.record, ledger))
     deleted = _delete_old(spec, tables, engine, run, export) if export else 0
     erase_bookkeeping(run)
     return CleanedUp(
         erased=True, has_record=has_record, misfits=held_raw, export=export, deleted=deleted
     )
+
+
+def _serves_these_tables(state: State, tables: Tables) -> bool:
+    """Whether a move to D1 has finished, and the spec and the tables are still those of it."""
+    found = state.record
+    if found is None or (found.to, found.mode) != ("d1", Mode.D1):
+        return False
+    return found.fingerprint == tables.mapping.fingerprint and not tables.layout().lacking
 
 
 def _can_be_resumed(ledger: Ledger, state: State) -> bool:

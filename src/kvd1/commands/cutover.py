@@ -9,6 +9,7 @@ from kvd1.commands.next_step import Standing, standing
 from kvd1.commands.readiness import Readiness, readiness, require_same_mapping
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
+from kvd1.protocol.install import install
 from kvd1.protocol.ladder import COURSES, Step, mode_of, steps
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.refit import refit
@@ -71,6 +72,7 @@ def cutover(
     if state.live:
         require_sound_tables(state.live, tables, ledger)
     run = claim(ledger, CutoverOptions(accept=accepted), mapping.fingerprint, state)
+    install(run, tables.layout())  # the triggers may be an earlier release's
     walk = Walk(engine, run, waits, mode)
     if spec.to == "kv" and mode == course.start:  # the drain overwrites whatever KV holds
         refuse_conflicts(spec, tables, engine, waits, walk, accepted)

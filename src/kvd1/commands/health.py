@@ -7,7 +7,7 @@ from kvd1.commands.identity import Records, mismatches, read_records
 from kvd1.commands.problems import Kind, Problem, ProblemError
 from kvd1.engine.engine import Engine
 from kvd1.errors import StoreError, UsageError
-from kvd1.protocol.install import lacking_objects, needed
+from kvd1.protocol.install import lacking_objects
 from kvd1.protocol.modes import Mode
 from kvd1.schema.tables import Tables
 from kvd1.state import journal, misfits
@@ -73,10 +73,9 @@ def _in_the_tables(record: ModeRecord, tables: Tables, ledger: Ledger) -> Iterat
     except UsageError as error:
         yield Problem(Kind.UNSUITED_TABLES, error.message, error.hint)
         return
-    purposes = needed(Mode(record.mode), record, ledger)
     if layout.lacking:
         yield Problem(Kind.MISSING_COLUMNS)
-    elif lacking := lacking_objects(ledger.name, layout, tables.catalog(), purposes):
+    elif lacking := lacking_objects(record, tables, ledger):
         yield Problem(Kind.MISSING_TRIGGERS, ", ".join(lacking))
 
 

@@ -36,7 +36,10 @@ def rejects(spec: Spec, mapping: Mapping, ledger: Ledger) -> Rejects:
     # Once D1 holds rejects as misfits, those are more current than any pass's findings.
     held_raw = state.record is not None and spec.direction is Direction.TO_D1
     found = list(findings.read(ledger, lane, [Outcome.UNMATCHED] if held_raw else LEFT_BEHIND))
-    for key, _, _, (field, cause, _) in misfits.listing(ledger) if held_raw else ():
+    listed = {finding.key for finding in found}
+    for key, _, _, (field, cause, _) in misfits.listing(ledger):
+        if key in listed:
+            continue
         family = mapping.family_of(key)
         found.append(Finding(key, Outcome.REJECTED, family.name if family else "", field, cause))
     return Rejects(summarize_findings(mapping, found), can_retry=copied or held_raw)

@@ -15,7 +15,7 @@ from kvd1.engine.engine import Engine
 from kvd1.errors import GateError, UsageError
 from kvd1.outcomes import DIFFERENCES
 from kvd1.protocol import reconcile
-from kvd1.protocol.install import describe_tables, install, lacking_objects, needed
+from kvd1.protocol.install import install, lacking_objects
 from kvd1.protocol.ladder import COURSES
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.refit import refit
@@ -41,6 +41,7 @@ class Fix(Enum):
     CONTROL_TABLES = auto()
     RECORD = auto()
     COLUMNS = auto()
+    CASCADE = auto()
     TRIGGERS = auto()
     KV_COPY = auto()
     STRICT_MODE = auto()
@@ -86,6 +87,8 @@ def repair(
         if kinds or (copy and copy.mode != found.mode):
             walk.unsettle()
             work.fixes.append(Fix.KV_COPY)
+        if Fix.CASCADE in work.fixes:  # until a settle has passed, its deletes count as in flight
+            walk.unsettle()
         if Mode(found.mode).is_strict:
             work.fixes.append(Fix.STRICT_MODE)
         walk.to_safety()
@@ -164,11 +167,13 @@ def _reinstall(tables: Tables, run: Run) -> list[Fix]:
         return []
     fixes = [Fix.COLUMNS] if tables.layout().lacking else []
     tables.add_missing()
-    run.commit(describe_tables(run.name, tables.layout()))
-    found = record.read(run.ledger)
-    purposes = needed(Mode(found.mode), found, run.ledger)
-    if lacking_objects(run.name, tables.layout(), tables.catalog(), purposes):
-        install(run, tables.layout(), purposes)
+    layout = tables.layout()
+    rebuilt = lacking_objects(record.read(run.ledger), tables, run.ledger)
+    if any(layout.catalog.cascading_to(table).intersection(rebuilt) for table in layout.owners):
+        # On D1, DROP TABLE cascades. The journal would pass those deletes off as intended.
+        run.commit([journal.mark_all_clean(run.name)])
+        fixes.append(Fix.CASCADE)
+    if install(run, layout, refill=True):
         fixes.append(Fix.TRIGGERS)
     return fixes
 
@@ -187,7 +192,9 @@ def _reconcile(
     ledger, found, keep = run.ledger, record.read(run.ledger), options.keep
     mode = Mode(found.mode)
     is_finishing = mode == COURSES[spec.to].finish and mode is not Mode.CACHE
-    if not found.active or mode == COURSES[spec.to].origin:  # only one store is written
+    # A cache is filled in its origin. Any other move has yet to write the new store there.
+    is_filled = spec.to == "cache" and found.backfill_seq is not None
+    if not found.active or (mode == COURSES[spec.to].origin and not is_filled):
         return
 
     def conflicts() -> list[str]:

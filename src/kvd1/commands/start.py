@@ -13,21 +13,21 @@ from kvd1.engine.passes import EmptySourceError
 from kvd1.engine.summary import Summary, summarize
 from kvd1.engine.tally import open_tally
 from kvd1.errors import GateError
+from kvd1.mapping.compiled import Mapping
 from kvd1.outcomes import DIFFERENCES, Outcome, how_many, in_words, totals
 from kvd1.protocol.backfill import backfill
-from kvd1.protocol.install import check_tables, describe_tables, install, lacking_objects
+from kvd1.protocol.install import check_tables, install, lacking_objects
 from kvd1.protocol.ladder import COURSES, Course, mode_of
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.waits import Waits
 from kvd1.protocol.walk import Walk
-from kvd1.schema.layout import Layout
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state import answers, check_ins, misfits, record, rows_mapping
 from kvd1.state.current import State
 from kvd1.state.ledger import Ledger
-from kvd1.state.objects import Purpose
 from kvd1.state.options import Lane, StartOptions
+from kvd1.state.record import ModeRecord
 from kvd1.state.run import Run, claim
 from kvd1.words import counted
 
@@ -67,7 +67,8 @@ def start(
     if (
         verified
         and not how_many(totals(verified.counts), DIFFERENCES)
-        and _is_whole(tables, ledger)
+        and live
+        and _is_whole(live, tables, ledger)
     ):
         summary = summarize(mapping, ledger, Lane.VERIFY, verified.counts)
         return Started(course, summary, already=True)
@@ -83,8 +84,8 @@ def start(
     tables.add_missing()
     if not state.live:
         _check_stores(engine, run, spec.direction, options)
-    _activate(spec, tables.layout(), run, state)
-    install(run, tables.layout())
+    _activate(spec, mapping, run, state)
+    install(run, tables.layout(), refill=True)
     walk = Walk(engine, run, waits, mode)
     walk.to(course.start)
     walk.publish_once()
@@ -95,14 +96,14 @@ def start(
         found = verify(spec, tables, ledger, engine, waits, allow_empty=False)
         if found.bypassed or not how_many(found.summary.counts, DIFFERENCES):
             break
+    install(run, tables.layout())  # by now the wrapper has said which release made it
     walk.finish()
     return Started(course, found.summary, found.bypassed)
 
 
-def _is_whole(tables: Tables, ledger: Ledger) -> bool:
+def _is_whole(live: ModeRecord, tables: Tables, ledger: Ledger) -> bool:
     """Whether running `start` again could neither put back a trigger nor refit a misfit."""
-    layout, catalog = tables.layout(), tables.catalog()
-    lacking = layout.lacking or lacking_objects(ledger.name, layout, catalog, tuple(Purpose))
+    lacking = tables.layout().lacking or lacking_objects(live, tables, ledger)
     return not (
         lacking or (tables.direction is Direction.TO_D1 and misfits.count_unexpired(ledger))
     )
@@ -139,13 +140,12 @@ def _check_stores(engine: Engine, run: Run, direction: Direction, options: Start
         )
 
 
-def _activate(spec: Spec, layout: Layout, run: Run, state: State) -> None:
+def _activate(spec: Spec, mapping: Mapping, run: Run, state: State) -> None:
     """Creates or updates the mode record, without changing the mode."""
-    name, mapping = spec.name, layout.mapping
+    name = spec.name
     writes = [
         record.activate(name, run.ledger.scope, mapping.fingerprint, COURSES[spec.to].origin),
         record.identify(name, run.ledger.scope, new_id=run.ledger.clock.token()),
-        *describe_tables(name, layout),
     ]
     if spec.direction is Direction.TO_D1:
         writes.append(rows_mapping.about_to_write(name, mapping.fingerprint))

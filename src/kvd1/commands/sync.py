@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from kvd1.commands.health import require_sound_tables
 from kvd1.commands.identity import checked_state
-from kvd1.commands.problems import ProblemError
+from kvd1.commands.problems import Kind, Problem, ProblemError
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError, TransientError
 from kvd1.protocol.modes import Mode
@@ -50,7 +50,7 @@ def follow(
 
 
 def _require_a_sound_cache(tables: Tables, ledger: Ledger, engine: Engine, waits: Waits) -> None:
-    """A cache that has lost triggers misses SQL's writes, so reads are first moved back to D1."""
+    """Lost triggers, or conflicts, leave keys stale for good. So reads are moved back to D1."""
     state = checked_state(ledger, engine)
     if state.live is None or state.live.mode != Mode.CACHE:
         raise GateError(
@@ -66,6 +66,8 @@ def _require_a_sound_cache(tables: Tables, ledger: Ledger, engine: Engine, waits
         )
     try:
         require_sound_tables(state.live, tables, ledger)
+        if state.live.conflicts and not state.unfinished_move:  # which may be resolving them
+            raise ProblemError(Problem(Kind.CONFLICTS, counted(state.live.conflicts, "key")))
     except ProblemError:
         ledger.observer.note("The cache cannot be trusted; returning to mode d1.")
         options = RollbackOptions(accept=(), undoes_start=False)

@@ -26,7 +26,7 @@ from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
 from kvd1.outcomes import Outcome
 from kvd1.schema.tables import Tables
-from kvd1.state import findings
+from kvd1.state import dependents, findings
 from kvd1.state.checkpoint import Task
 from kvd1.state.ledger import Ledger
 from kvd1.stores.base import KV, Usage
@@ -119,8 +119,9 @@ class Engine:
             writer.apply(checked, tally)
 
     def row_writer(self, job: Job, guard: Guard | None = None) -> RowWriter:
-        layout = self._tables.layout()
-        return RowWriter(self._ledger.name, layout, job, self._kv, self._retry, self.usage, guard)
+        name, layout = self._ledger.name, self._tables.layout()
+        stored = dependents.read_stored(self._ledger) if job.live else []
+        return RowWriter(name, layout, job, self._kv, self._retry, self.usage, guard, stored)
 
     def key_writer(self, confirm: Callable[[], None]) -> KeyWriter:
         """For keys that nothing else is writing. Under traffic, see `protocol.kv_writes`."""

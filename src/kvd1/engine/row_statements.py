@@ -68,6 +68,16 @@ class RowStatements:
         return [Statement("PRAGMA defer_foreign_keys = ON"), *statements, *guards]
 
 
+def tables_deleted_from(repairs: Repairs) -> set[str]:
+    """Writing an entry can delete its children's rows. Removing one deletes its own too."""
+    found: set[str] = set()
+    for _, verdict in repairs:
+        if isinstance(family := verdict.pair.family, TableFamily):
+            is_removed = verdict.pair.kv is None or verdict.outcome is Outcome.REJECTED
+            found.update(family.tables if is_removed else (c.table for c in family.children))
+    return found
+
+
 def _by_family(numbered: Numbered) -> _ByFamily:
     return {family.name: members for family, members in by_table_family(numbered)}
 

@@ -10,14 +10,14 @@ from kvd1 import limits
 from kvd1.engine.blame import Blame, numbers_in
 from kvd1.engine.job import Job
 from kvd1.engine.pairs import UNREADABLE, Verdict
-from kvd1.engine.row_statements import Repairs, RowStatements
+from kvd1.engine.row_statements import Repairs, RowStatements, tables_deleted_from
 from kvd1.engine.tally import Tally
 from kvd1.entry import Entry, Reason
 from kvd1.errors import SqlError, StoreError
 from kvd1.mapping import sql
 from kvd1.outcomes import Outcome
 from kvd1.schema.layout import Layout
-from kvd1.state import journal
+from kvd1.state import dependents, journal
 from kvd1.state.run import ShrinkError
 from kvd1.stores.base import KV, Listed, Statement, Usage
 from kvd1.stores.retry import Retry
@@ -40,11 +40,13 @@ class RowWriter:
         retry: Retry,
         usage: Usage,
         guard: Guard | None,
+        for_dependents: list[dependents.Stored],
     ) -> None:
         """A live job needs a `guard`, which names the keys that it must leave alone."""
         self._name, self._mapping, self._live = name, layout.mapping, job.live
         self._kv, self._retry, self._usage, self._guard = kv, retry, usage, guard
         self._statements = RowStatements(name, layout, job)
+        self._for_dependents = for_dependents
         self._blame = Blame(layout, self._statements)
         self._most = limits.BATCH_ENTRIES
 
@@ -91,7 +93,8 @@ class RowWriter:
         if self._guard is None:
             return statements
         keys = [(number, verdict.key) for number, verdict in repairs]
-        own = journal.as_own_writes(self._name, [key for _, key in keys], statements)
+        saving = dependents.around(self._for_dependents, tables_deleted_from(repairs), statements)
+        own = journal.as_own_writes(self._name, [key for _, key in keys], saving)
         return [self._guard(keys), *own]
 
     def _adapt_batch_size(self, written: int) -> None:

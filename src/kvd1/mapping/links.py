@@ -15,7 +15,11 @@ def key_tail(family: Family, parts: Sequence[str]) -> str:
 
 def key_of(family: Family, row: str) -> str:
     """The key of the root's row, or the query's row, that SQL knows as `row`."""
-    terms = _key_terms(family, [f"{row}.{sql.name(part)}" for part in family.key.names]) or ["''"]
+    return key_from(family, [f"{row}.{sql.name(part)}" for part in family.key.names])
+
+
+def key_from(family: Family, parts: Sequence[str]) -> str:
+    terms = _key_terms(family, parts) or ["''"]
     return f"({' || '.join([sql.literal(family.key.prefix), *terms])})"
 
 
@@ -24,15 +28,6 @@ def _key_terms(family: Family, parts: Sequence[str]) -> list[str]:
     for part, expression in zip(family.key.parts, parts, strict=True):
         terms += [expression, sql.literal(part.after)] if part.after else [expression]
     return terms
-
-
-def key_of_any(family: TableFamily, node: Node, row: str) -> str:
-    """The key that a row of any of the family's tables belongs to, or NULL."""
-    if not isinstance(node, Child):
-        return f"iif({sql.every(has_constants(family, row))}, {key_of(family, row)}, NULL)"
-    parent = sql.name(family.parent_of(node).table)
-    linked = sql.every([belongs(node, "_p", row), *has_constants(family, "_p")])
-    return f"(SELECT {key_of(family, '_p')} FROM {parent} AS _p WHERE {linked})"
 
 
 def has_constants(family: TableFamily, row: str) -> list[str]:

@@ -67,9 +67,10 @@ def metadata(family: TableFamily) -> str:
 
 def expiration(family: TableFamily) -> str:
     field = family.root.expiration
-    if field is None:
-        return "NULL"
-    column = sql.column(family.root.table, field.column)
+    return _seconds(field, sql.column(family.root.table, field.column)) if field else "NULL"
+
+
+def _seconds(field: Field, column: str) -> str:
     return f"CAST({sql.convert_time(column, field.store, 'seconds')} AS INTEGER)"
 
 
@@ -77,14 +78,24 @@ def _described(family: TableFamily) -> str:
     return f"{metadata(family)} AS _m, {expiration(family)} AS _x"
 
 
-def is_expired(family: TableFamily) -> str | None:
+def is_expired(family: TableFamily, row: str | None = None) -> str | None:
+    """`row` is what SQL calls the root's row, if not by its table's name."""
     field = family.root.expiration
     if field is None:
         return None
-    column = sql.column(family.root.table, field.column)
+    column = f"{row or sql.name(family.root.table)}.{sql.name(field.column)}"
     if field.store == "iso":
-        return f"({column} IS NOT NULL AND {expiration(family)} <= unixepoch())"
+        return f"({column} IS NOT NULL AND {_seconds(field, column)} <= unixepoch())"
     return f"{column} <= {sql.convert_time('unixepoch()', 'seconds', field.store)}"
+
+
+def expired_query(family: TableFamily, condition: str = sql.TRUE) -> str | None:
+    """Up to ?1 keys whose rows have expired, if `condition` holds."""
+    table, expired = sql.name(family.root.table), is_expired(family)
+    return expired and (
+        f"SELECT {links.key_of(family, table)} FROM {table}"
+        f" WHERE {sql.every([condition, expired, *links.is_entry(family)])} LIMIT 0 + ?1"
+    )
 
 
 def size(family: TableFamily, node: Node) -> str:

@@ -47,7 +47,7 @@ mutant is in `tests/sim/mutants.py` or `tests/model/mutants.py`, and must break 
 
 7. In cache mode a key is right in KV or dirty. Only one relay at a time writes KV, and it marks a
    key clean only if the key has not changed since it was read.
-   code:    `fill.fill`, `relay.relay_once`, `waits.lease_seconds`, `upkeep.js relay`
+   code:    `fill.fill`, `relay.relay_once`, `waits.lease_seconds`, `relay.js relay`
    mutants: "no mirror in mode 7", "relay's seq test", "relay's lease", "2R in the lease"
 
 8. Killing, doubling or reversing the CLI breaks none of the above. Only the latest process can

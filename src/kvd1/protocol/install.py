@@ -1,25 +1,25 @@
 """Puts a live migration's triggers and indexes in place, and takes them away."""
 
-from collections import Counter
 from collections.abc import Collection
 
 from kvd1.errors import GateError, StoreError
 from kvd1.mapping import read
 from kvd1.mapping.rules import told_apart
 from kvd1.protocol import modes
+from kvd1.protocol.ladder import COURSES
 from kvd1.protocol.modes import Mode
-from kvd1.schema.catalog import Catalog
 from kvd1.schema.layout import Layout
+from kvd1.schema.tables import Tables
 from kvd1.spec.model import Target
-from kvd1.state import misfits, objects, record, triggers
+from kvd1.state import check_ins, child_keys, dependents, misfits, objects, record, triggers
 from kvd1.state.ledger import Ledger
 from kvd1.state.objects import Installed, Purpose, Wanted
 from kvd1.state.record import ModeRecord
 from kvd1.state.run import Run
 from kvd1.stores.base import Statement
 
-# What a wrapper that goes on serving from D1 needs, once nothing is journalled.
-FOR_SERVING = frozenset([Purpose.MISFIT, Purpose.DEPENDENTS, Purpose.INDEX])
+# What a wrapper needs that goes on serving from D1, after a move away from it was undone.
+FOR_SERVING = frozenset([Purpose.MISFIT, Purpose.INDEX])
 
 
 def check_tables(layout: Layout, to: Target) -> None:
@@ -52,68 +52,121 @@ def check_tables(layout: Layout, to: Target) -> None:
                 )
 
 
-def describe_tables(name: str, layout: Layout) -> list[Statement]:
-    """Records what the wrapper, which cannot see the schema, must know of it."""
-    mapping = layout.mapping
-    spared = [family for family in mapping.table_families if layout.holds_more(family)]
-    return [
-        misfits.set_spared(name, mapping, spared),
-        record.set_linked(has_foreign_keys=bool(triggers.dependent_triggers(name, layout))),
-    ]
-
-
-def needed(mode: Mode, found: ModeRecord | None, ledger: Ledger) -> frozenset[Purpose]:
+def needed(found: ModeRecord | None, ledger: Ledger) -> frozenset[Purpose]:
     """The kinds of trigger and index that the wrapper relies on now."""
     if found and found.active:
         return frozenset(Purpose)
-    if mode is not Mode.D1:
+    if (found.mode if found else COURSES[ledger.scope.to].origin) != Mode.D1:
         return frozenset()
+    kinds = {Purpose.INDEX}
+    if found and found.to == "d1":  # otherwise the move was abandoned, and the tables are SQL's
+        kinds.add(Purpose.DEPENDENTS)
     # The wrapper creates the misfit triggers again before it next makes a misfit. A trigger for a
     # foreign key makes misfits too, and cannot do that.
-    has_misfits = (found and found.linked) or misfits.exist(ledger)
-    return FOR_SERVING if has_misfits else FOR_SERVING - {Purpose.MISFIT}
+    if (found and found.linked) or misfits.exist(ledger):
+        kinds.add(Purpose.MISFIT)
+    return frozenset(kinds)
 
 
-def _wanted(name: str, layout: Layout, purposes: Collection[Purpose]) -> dict[str, Wanted]:
-    defined = triggers.journal_triggers(name, layout, modes.first_mode_for_sql())
-    defined += triggers.dependent_triggers(name, layout)
-    for family in layout.mapping.table_families:
-        defined += triggers.misfit_triggers(name, family)
-    defined += triggers.wrapper_indexes(name, layout)
-    return {item.name: item for item in defined if item.purpose in purposes}
+def lacking_objects(found: ModeRecord, tables: Tables, ledger: Ledger) -> list[str]:
+    """The tables that have lost a trigger or an index."""
+    present = {
+        item.name: item.table.lower() for item in objects.in_catalog(found.name, tables.catalog())
+    }
+    lost = {table for name, table in (found.objects or {}).items() if present.get(name) != table}
+    # A released record lists none, and no record lists those that a wrapper has created.
+    wanted = _wanted(found.name, tables.layout(), needed(found, ledger) - {Purpose.DEPENDENTS})
+    bare = {item.table.lower() for item in wanted} - set(present.values())
+    return sorted(lost | bare)
 
 
-def lacking_objects(
-    name: str, layout: Layout, catalog: Catalog, purposes: Collection[Purpose]
-) -> list[str]:
-    """The tables that have too few. It counts, since an earlier release's have other names."""
-    wanted = Counter(item.table.lower() for item in _wanted(name, layout, purposes).values())
-    present = Counter(item.table.lower() for item in objects.in_catalog(name, catalog))
-    return sorted(wanted - present)
+def install(run: Run, layout: Layout, refill: bool = False) -> bool:
+    """Gives the tables what the record needs, and nothing else. False if they had just that.
 
-
-def install(run: Run, layout: Layout, purposes: Collection[Purpose] = tuple(Purpose)) -> None:
-    """It also drops what an earlier mapping installed."""
-    name = run.name
+    With `refill`, it does not trust `_kvd1_links` even if its triggers are all there.
+    """
+    name, ledger = run.name, run.ledger
+    found, before = record.read(ledger), objects.installed(ledger)
+    purposes = needed(found, ledger)
     wanted = _wanted(name, layout, purposes)
-    run.commit([objects.register(name, wanted.values())])
-    present = {item.name for item in objects.installed(run.ledger)}
-    for item in wanted.values():
-        if item.name not in present:
-            run.ledger.database.batch([Statement(item.ddl)])  # alone, for D1's statement splitter
-    installed = objects.installed(run.ledger)
-    _drop(run, [item for item in installed if item.name not in wanted])
-    if missing := wanted.keys() - {item.name for item in installed}:
+    if not _serves_a_released_wrapper(ledger, before):
+        wanted = [item for item in wanted if item.purpose is not Purpose.DEPENDENTS]
+    elif not found.active:
+        wanted = [item for item in wanted if item.table.lower() in layout.owners]
+    tables = {item.name: item.table.lower() for item in wanted}
+    run.commit(
+        [
+            objects.register(name, wanted),
+            *_describe_tables(found, layout, purposes),
+            # A table that was renamed has taken its triggers along.
+            *(
+                objects.drop(item)
+                for item in before
+                if tables.get(item.name, item.table) != item.table
+            ),
+        ]
+    )
+    present = {item.name for item in before if tables.get(item.name) == item.table}
+    absent = [item for item in wanted if item.name not in present]
+    _create(ledger, [item for item in absent if item.purpose is Purpose.LINK])
+    if Purpose.LINK in purposes and (refill or absent):
+        child_keys.fill_links(run, layout)
+    _create(ledger, [item for item in absent if item.purpose is not Purpose.LINK])
+    after = objects.installed(ledger) if absent else before
+    if missing := tables.keys() - {item.name for item in after}:
         run.check()  # a rollback that took over may have dropped them
         raise StoreError(
             f'D1 accepted "{min(missing)}" but does not have it.', "Run `kvd1 doctor --write`."
         )
+    surplus = [objects.drop(item) for item in after if item.name not in tables]
+    run.commit([*surplus, objects.expect(name, wanted)])
+    return bool(absent or surplus)
 
 
 def uninstall(run: Run, keep: Collection[Purpose]) -> None:
-    _drop(run, [item for item in objects.installed(run.ledger) if item.purpose not in keep])
+    """It needs no mapping, so it works whatever has happened to the spec or the tables."""
+    installed = objects.installed(run.ledger)
+    kept = [item for item in installed if item.purpose in keep]
+    writes = [objects.drop(item) for item in installed if item not in kept]
+    if Purpose.DEPENDENTS not in keep:
+        writes.append(dependents.forget(run.name))
+    run.commit([*writes, objects.expect(run.name, kept)])
 
 
-def _drop(run: Run, items: list[Installed]) -> None:
-    if items:
-        run.commit([objects.drop(item) for item in items])
+def _wanted(name: str, layout: Layout, purposes: Collection[Purpose]) -> list[Wanted]:
+    ban = triggers.SqlBan(until=modes.first_mode_for_sql(), strict_from=Mode.KV_STRICT)
+    defined = triggers.journal_triggers(name, layout, ban)
+    defined += child_keys.link_triggers(name, layout)
+    defined += dependents.triggers(name, layout)
+    for family in layout.mapping.table_families:
+        defined += triggers.misfit_triggers(name, family)
+    defined += triggers.wrapper_indexes(name, layout)
+    return [item for item in dict.fromkeys(defined) if item.purpose in purposes]
+
+
+def _serves_a_released_wrapper(ledger: Ledger, installed: list[Installed]) -> bool:
+    """That one does not create the triggers of `dependents` in its batches."""
+    is_released = check_ins.latest_is_released(ledger)
+    if is_released is None:
+        return any(item.purpose is Purpose.DEPENDENTS for item in installed)
+    return is_released
+
+
+def _describe_tables(
+    found: ModeRecord, layout: Layout, purposes: Collection[Purpose]
+) -> list[Statement]:
+    """Records what the wrapper, which cannot see the schema, must know of it."""
+    name, families = found.name, layout.mapping.table_families
+    # Under a cache the tables are the application's own, and a bad put must not delete from them.
+    spared = [family for family in families if found.to == "cache" or layout.holds_more(family)]
+    saves = Purpose.DEPENDENTS in purposes
+    return [
+        misfits.set_spared(name, layout.mapping, spared),
+        record.set_linked(has_foreign_keys=any(map(layout.references, families))),
+        dependents.store(name, layout) if saves else dependents.forget(name),
+    ]
+
+
+def _create(ledger: Ledger, items: list[Wanted]) -> None:
+    for item in items:
+        ledger.database.batch([Statement(item.ddl)])  # alone, for D1's statement splitter

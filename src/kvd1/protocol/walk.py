@@ -142,7 +142,9 @@ class Walk:
         """It also erases the checkpoint: a gate's mark holds only in the mode that took it."""
         name = self.run.name
         event = history.add(name, "mode", mode=mode.label, previous=self.mode.label)
-        self.run.save(None, [record.set_mode(name, mode), event])
+        # Leaving a cache changes neither store, so its conflicts are still there.
+        resolved = [] if self.mode is Mode.CACHE else [record.forget_conflicts(name)]
+        self.run.save(None, [record.set_mode(name, mode), *resolved, event])
         self.mode, self._settled = mode, False
 
     def _settle(self) -> None:

@@ -33,6 +33,7 @@ class TableColumn(NamedTuple):
     name: str
     declared: str
     generated: bool
+    collation: str
 
     @property
     def affinity(self) -> str:
@@ -47,6 +48,16 @@ class ForeignKey(NamedTuple):
     columns: tuple[str, ...]
     parent: str  # lowercase
     parent_columns: tuple[str, ...]
+    on_delete: str  # as SQLite spells it
+
+    @property
+    def cascades(self) -> bool:
+        return self.on_delete == "CASCADE"
+
+    @property
+    def changes_rows(self) -> bool:
+        """Whether deleting the parent's row deletes or changes this table's."""
+        return self.on_delete not in ("NO ACTION", "RESTRICT")
 
 
 class Index(NamedTuple):
@@ -98,6 +109,17 @@ class Catalog:
         triggers = (item for item in self.objects if item.type == "trigger" and not item.is_own)
         return [trigger for trigger in triggers if trigger.table.lower() == table.lower()]
 
+    def cascading_to(self, table: str) -> set[str]:
+        """The tables in which a delete can delete or change this one's rows. All are lowercase."""
+        found: set[str] = set()
+        pending = [table.lower()]
+        while pending:
+            keys = self.tables[pending.pop()].foreign_keys
+            parents = {key.parent for key in keys if key.changes_rows} & self.tables.keys()
+            pending += parents - found
+            found |= parents
+        return found
+
     def create(self, connection: apsw.Connection, *types: str) -> None:
         """Create the user's objects of these types, or of all, in a local database."""
         existing = "SELECT 1 FROM sqlite_master WHERE name = ?"
@@ -144,7 +166,9 @@ def _shared(objects: tuple[SchemaObject, ...]) -> Catalog:
 def _describe(local: apsw.Connection, item: SchemaObject, has_rowid: bool) -> Table:
     info = list(local.execute(f"PRAGMA table_xinfo({sql.name(item.name)})"))
     columns = {
-        name.lower(): TableColumn(name, declared, hidden > 0)
+        name.lower(): TableColumn(
+            name, declared, hidden > 0, local.column_metadata(None, item.name, name)[1].upper()
+        )
         for _, name, declared, *_, hidden in info
     }
     primary_key = _primary_key(local, item.name)
@@ -155,19 +179,20 @@ def _describe(local: apsw.Connection, item: SchemaObject, has_rowid: bool) -> Ta
         names = [row[2] for row in local.execute(f"PRAGMA index_info({sql.name(name)})")]
         if not partial and all(names):
             indexes.append(Index(tuple(map(str.lower, names)), bool(unique)))
-    references: dict[int, list[tuple[str, str, str]]] = {}
-    for number, _, parent, own, theirs, *_ in list(
+    references: dict[tuple[int, str, str], list[tuple[str, str]]] = {}
+    for number, _, parent, own, theirs, _, on_delete, _ in list(
         local.execute(f"PRAGMA foreign_key_list({sql.name(item.name)})")
     ):
-        references.setdefault(number, []).append((parent, own, theirs))
+        references.setdefault((number, parent, on_delete), []).append((own, theirs))
     foreign_keys = tuple(
         ForeignKey(
             item.name,
-            tuple(own for _, own, _ in links),
-            links[0][0].lower(),
-            tuple(theirs for *_, theirs in links if theirs) or _primary_key(local, links[0][0]),
+            tuple(own for own, _ in links),
+            parent.lower(),
+            tuple(theirs for _, theirs in links if theirs) or _primary_key(local, parent),
+            on_delete,
         )
-        for links in references.values()
+        for (_, parent, on_delete), links in references.items()
     )
     return Table(item.name, item.sql, columns, primary_key, has_rowid, tuple(indexes), foreign_keys)
 

@@ -20,10 +20,18 @@ class RowPages:
     conditions: Sequence[str] = ()
     size: int = 100  # of the next page; it follows the size of the rows
 
+    @property
+    def _order(self) -> list[str]:
+        return [sql.column(self.table.name, column) for column in self.table.row_order]
+
+    def between(self, first: str, last: str) -> str:
+        """The condition for a row to be at or between two positions."""
+        place = f"({', '.join(self._order)})"
+        return f"{place} >= ({first}) AND {place} <= ({last})"
+
     def after(self, position: str | None) -> Iterator[list[tuple[str, Row]]]:
         """Pages of (position, row). A position is the row's key as SQL literals."""
-        name = sql.name(self.table.name)
-        order = [f"{name}.{sql.name(column)}" for column in self.table.row_order]
+        name, order = sql.name(self.table.name), self._order
         located = " || ', ' || ".join(
             f"iif(typeof({c}) = 'text', '('''' || x''' || hex({c}) || ''')', quote({c}))"
             for c in order

@@ -7,7 +7,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kvd1.entry import to_json
-from kvd1.state.ledger import Ledger
+from kvd1.mapping import sql
+from kvd1.state.ledger import Ledger, mine
 from kvd1.state.options import Options
 from kvd1.stores.base import Statement
 
@@ -24,6 +25,15 @@ def add(name: str, event: str, **detail: object) -> Statement:
         "INSERT INTO _kvd1_history SELECT ?1, coalesce(max(id), 0) + 1, unixepoch(), ?2, ?3"
         " FROM _kvd1_history WHERE migration = ?1",
         (name, event, to_json(detail)),
+    )
+
+
+def add_if_sql(name: str, event: str, detail: dict[str, str], condition: str) -> str:
+    """For a wrapper."""
+    next_id = f"SELECT coalesce(max(id), 0) + 1 FROM _kvd1_history WHERE {mine(name)}"
+    return (
+        f"INSERT INTO _kvd1_history SELECT {sql.literal(name)}, ({next_id}), unixepoch(),"
+        f" {sql.literal(event)}, {sql.literal(to_json(detail))} WHERE {condition}"
     )
 
 

@@ -17,6 +17,8 @@ from kvd1.stores.base import Statement
 # The words with which `stamp_guard_sql` and `abort_if_written_since` abort.
 OLDER_STAMP = "stamp"
 WRITTEN_SINCE = "newer"
+# For a trigger: whether the batch is a wrapper's or the CLI's, of any migration.
+BY_KVD1 = "EXISTS (SELECT 1 FROM _kvd1_modes WHERE own IS NOT NULL)"
 
 
 class Dirty(IntEnum):

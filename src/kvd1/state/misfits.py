@@ -12,13 +12,15 @@ from typing import NamedTuple
 
 from kvd1 import limits
 from kvd1.entry import Entry, Reason, to_json, to_text
-from kvd1.mapping import sql, write
+from kvd1.mapping import sql, wire, write
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
 from kvd1.state.journal import WRITTEN_SINCE
 from kvd1.state.ledger import GIVEN_KEYS, Ledger, mine
 from kvd1.stores.base import Row, Statement
 
+_SMALL_BYTES = 100_000  # a Worker can hold a sample of these in memory
+_UNEXPIRED = "coalesce(expiration > unixepoch(), 1)"
 _DECODERS: dict[str, Callable[[str], bytes]] = {
     "text": str.encode,
     "base64": base64.b64decode,
@@ -42,6 +44,11 @@ class Listed(NamedTuple):
 # Reading
 
 
+def is_misfit(name: str, key: str) -> str:
+    """A condition on the expression `key`."""
+    return f"EXISTS (SELECT 1 FROM _kvd1_misfits WHERE {mine(name)} AND key = {key})"
+
+
 def read_sql(name: str) -> str:
     """The chunks of the keys in ?1, for `assemble`."""
     return (
@@ -63,6 +70,18 @@ def assemble(rows: list[Row]) -> dict[str, Misfit]:
 
 def read(ledger: Ledger, keys: Sequence[str]) -> dict[str, Misfit]:
     return assemble(ledger.rows(read_sql(ledger.name), to_json(keys)))
+
+
+def sample_sql(name: str) -> str:
+    """For the wrapper to refit: ?1 small misfits, as rows like those of `read_sql`.
+
+    They are taken at random, so that those which will never fit cannot keep the others waiting.
+    """
+    return (
+        f"SELECT key, data, encoding, metadata, expiration FROM _kvd1_misfits WHERE {mine(name)}"
+        f" AND chunk = 0 AND octet_length(data) <= {_SMALL_BYTES} AND {_UNEXPIRED}"
+        " ORDER BY random() LIMIT 0 + ?1"
+    )
 
 
 def list_sql(name: str) -> str:
@@ -89,8 +108,7 @@ def listing(ledger: Ledger, after: str = "") -> Iterator[Listed]:
 
 def count_unexpired(ledger: Ledger) -> int:
     return ledger.number(
-        f"SELECT count(*) FROM _kvd1_misfits WHERE {ledger.mine}"
-        " AND chunk = 0 AND coalesce(expiration > unixepoch(), 1)"
+        f"SELECT count(*) FROM _kvd1_misfits WHERE {ledger.mine} AND chunk = 0 AND {_UNEXPIRED}"
     )
 
 
@@ -135,6 +153,11 @@ def abort_if_changed(
     """As `journal.abort_if_written_since`, for misfits of one chunk."""
     held = ((number, as_read[key]) for number, key in keys)
     given = [(n, m.entry.key, m.data, m.entry.metadata, m.entry.expiration) for n, m in held]
+    return Statement(changed_guard_sql(name), (to_json(given),))
+
+
+def changed_guard_sql(name: str) -> str:
+    """?1 has [position, key, data, metadata, expiration] for each misfit, as it was read."""
     same = (
         f"SELECT 1 FROM _kvd1_misfits AS m WHERE {mine(name)} AND m.key = j.value ->> 1"
         " AND data = j.value ->> 2 AND metadata IS j.value ->> 3 AND expiration IS j.value ->> 4"
@@ -143,7 +166,7 @@ def abort_if_changed(
         f"SELECT '{WRITTEN_SINCE}:' || group_concat(j.value ->> 0) FROM json_each(?1) AS j"
         f" WHERE NOT EXISTS ({same})"
     )
-    return Statement(sql.abort(changed), (to_json(given),))
+    return sql.abort(changed)
 
 
 def delete_sql(name: str) -> str:
@@ -154,12 +177,21 @@ def delete(name: str, keys: Sequence[str]) -> Statement:
     return Statement(delete_sql(name), (to_json(keys),))
 
 
-def purge_sql(name: str, mapping: Mapping) -> str:
-    """Deletes expired misfits, unless some may hide spared rows, which would then show again."""
+def expired_sql(name: str) -> str:
+    """Up to ?1 keys, at random, so that those which hide rows cannot keep the others waiting."""
     return (
-        f"DELETE FROM _kvd1_misfits WHERE {mine(name)} AND expiration <= unixepoch()"
-        f" AND (SELECT spared = '[]' AND schema_size = {_schema_size(mapping)}"
-        f" FROM _kvd1_modes WHERE {mine(name)}) RETURNING key"
+        f"SELECT key FROM _kvd1_misfits WHERE {mine(name)} AND chunk = 0"
+        " AND expiration <= unixepoch() ORDER BY random() LIMIT 0 + ?1"
+    )
+
+
+def purge_sql(name: str, family: TableFamily) -> str:
+    """Deletes the expired misfits of some keys, but none that hides a row."""
+    row = f"SELECT 1 FROM {sql.name(family.root.table)} WHERE {sql.every(wire.finds(family))}"
+    return (
+        f"{wire.keys_table(family)} DELETE FROM _kvd1_misfits WHERE {mine(name)}"
+        f" AND expiration <= unixepoch() AND key IN (SELECT _k FROM _e WHERE NOT EXISTS ({row}))"
+        " RETURNING key"
     )
 
 
@@ -167,23 +199,36 @@ def purge_sql(name: str, mapping: Mapping) -> str:
 
 
 def set_spared(name: str, mapping: Mapping, spared: Sequence[TableFamily]) -> Statement:
+    """While a misfit may hide rows, a family stays spared.
+
+    A released wrapper purges expired misfits if none is, and would uncover those rows.
+    """
+    size = _schema_size(mapping)
+    was_spared = f"schema_size != {size} OR value IN (SELECT value FROM json_each(spared))"
+    may_hide_rows = f"({was_spared}) AND EXISTS ({first(name).sql})"
+    is_spared = f"value IN (SELECT value FROM json_each(?1)) OR ({may_hide_rows})"
+    families = f"SELECT json_group_array(value) FROM json_each(?2) WHERE {is_spared}"
     return Statement(
-        f"UPDATE _kvd1_modes SET spared = ?1, schema_size = {_schema_size(mapping)}"
-        f" WHERE {mine(name)}",
-        (to_json([family.name for family in spared]),),
+        f"UPDATE _kvd1_modes SET spared = ({families}), schema_size = {size} WHERE {mine(name)}",
+        (_names(spared), _names(mapping.table_families)),
     )
+
+
+def _names(families: Sequence[TableFamily]) -> str:
+    return to_json([family.name for family in families])
 
 
 def evict_sql(name: str, mapping: Mapping, family: TableFamily) -> list[str]:
-    """Deletes the rows of keys that become misfits, if the record says that this is safe.
+    """Deletes the rows of keys that become misfits, if the record says that this is safe."""
+    return write.delete_statements(family, is_not_spared(name, mapping, family))
 
-    With no record, or once the tables have changed, nobody has checked, so the rows stay.
-    """
-    is_safe = (
+
+def is_not_spared(name: str, mapping: Mapping, family: TableFamily) -> str:
+    """With no record, or once the tables have changed, nobody has checked, so the rows stay."""
+    return (
         f"(SELECT {sql.literal(family.name)} NOT IN (SELECT value FROM json_each(spared))"
         f" AND schema_size = {_schema_size(mapping)} FROM _kvd1_modes WHERE {mine(name)})"
     )
-    return write.delete_statements(family, is_safe)
 
 
 def _schema_size(mapping: Mapping) -> str:

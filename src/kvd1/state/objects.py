@@ -8,15 +8,19 @@ from typing import Literal, NamedTuple
 from kvd1.entry import to_json
 from kvd1.mapping import sql
 from kvd1.schema.catalog import Catalog, SchemaObject
-from kvd1.state.ledger import Ledger
+from kvd1.state.ledger import Ledger, mine
 from kvd1.stores.base import Statement
 
 
 class Purpose(StrEnum):
     JOURNAL = "journal"  # journals plain SQL, or refuses it
     MISFIT = "misfit"  # lets a row that SQL writes replace its key's misfit
-    DEPENDENTS = "dependents"  # saves the entries that refer to a deleted row
+    LINK = "link"  # keeps `_kvd1_links` current
+    DEPENDENTS = "dependents"  # see `dependents`; only a released wrapper needs these installed
     INDEX = "index"  # for the wrapper's `list` and `purge`
+
+
+_EXPECTED = frozenset(Purpose) - {Purpose.DEPENDENTS}
 
 
 class Wanted(NamedTuple):
@@ -30,6 +34,7 @@ class Installed(NamedTuple):
     name: str
     purpose: Purpose
     type: Literal["trigger", "index"]
+    table: str
 
 
 def _prefix(name: str) -> str:
@@ -45,6 +50,14 @@ def define(name: str, purpose: Purpose, table: str, definition: str) -> Wanted:
     return Wanted(own_name, purpose, table, ddl)
 
 
+def trigger(
+    name: str, purpose: Purpose, event: str, table: str, when: str, body: list[str]
+) -> Wanted:
+    """One uppercase line with no CASE or comment: D1's splitter has failed on every other form."""
+    definition = f"{event} ON {sql.name(table)} WHEN {when} BEGIN {'; '.join(body)}; END"
+    return define(name, purpose, table, definition)
+
+
 def register(name: str, wanted: Iterable[Wanted]) -> Statement:
     """Commit it before creating the objects. A name never changes its purpose, so rows can stay."""
     return Statement(
@@ -57,12 +70,25 @@ def register(name: str, wanted: Iterable[Wanted]) -> Statement:
 def installed(ledger: Ledger) -> list[Installed]:
     # A wrapper registers nothing, and the only objects that it creates are misfit triggers.
     rows = ledger.rows(
-        f"SELECT m.name, coalesce(purpose, '{Purpose.MISFIT}'), m.type FROM sqlite_master AS m"
+        f"SELECT m.name, coalesce(purpose, '{Purpose.MISFIT}'), m.type, lower(tbl_name)"
+        " FROM sqlite_master AS m"
         f" LEFT JOIN _kvd1_objects AS o ON {ledger.mine} AND o.name = m.name"
         " WHERE substr(m.name, 1, length(?1)) = ?1",
         _prefix(ledger.name),
     )
-    return [Installed(name, Purpose(purpose), kind) for name, purpose, kind in rows]
+    return [Installed(name, Purpose(purpose), *rest) for name, purpose, *rest in rows]
+
+
+def expect(name: str, items: Iterable[Wanted | Installed]) -> Statement:
+    """Records what the health check is to look for. Commit it once they all exist."""
+    tables = {item.name: item.table.lower() for item in items if item.purpose in _EXPECTED}
+    return Statement(f"UPDATE _kvd1_modes SET objects = ?1 WHERE {mine(name)}", (to_json(tables),))
+
+
+def some_are_missing_sql() -> str:
+    """A condition on a row of `_kvd1_modes`, for the Worker's relay."""
+    present = "SELECT name, lower(tbl_name) FROM sqlite_master"
+    return f"EXISTS (SELECT key, value FROM json_each(objects) EXCEPT {present})"
 
 
 def in_catalog(name: str, catalog: Catalog) -> list[SchemaObject]:

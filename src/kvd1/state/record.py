@@ -20,7 +20,7 @@ _UNPUBLISHED_EPOCHS = 1000
 # Every migration's record, since one may own tables that another's spec maps.
 ALL_RECORDS = (
     "SELECT migration, target, mapping, mode, active, settled, linked, backfill_seq, backfills,"
-    " id, epoch, published, conflicts, kv, d1, timing, tables FROM _kvd1_modes"
+    " id, epoch, published, conflicts, kv, d1, timing, tables, objects FROM _kvd1_modes"
 )
 
 
@@ -44,11 +44,12 @@ class ModeRecord:
     stores: StoreNames | None
     timing: Timing | None
     tables: tuple[str, ...]
+    objects: dict[str, str] | None  # each name, with its table
 
     @classmethod
     def from_row(cls, row: Row) -> "ModeRecord":
         name, to, fingerprint, mode, active, settled, linked, backfill_seq, backfills = row[:9]
-        own_id, epoch, published, conflicts, kv, d1, timing, tables = row[9:]
+        own_id, epoch, published, conflicts, kv, d1, timing, tables, objects = row[9:]
         return cls(
             name=name,
             to=to,
@@ -66,6 +67,7 @@ class ModeRecord:
             stores=StoreNames(kv, d1) if own_id else None,
             timing=Timing.model_validate_json(timing) if timing else None,
             tables=tuple(json.loads(tables or "[]")),
+            objects=json.loads(objects) if objects else None,
         )
 
 
@@ -178,7 +180,11 @@ def set_linked(has_foreign_keys: bool) -> Statement:
 
 def set_mode(name: str, mode: int) -> Statement:
     """It also takes the lease from any relay."""
-    return _update(name, f"mode = {mode:d}, epoch = epoch + 1, conflicts = 0, relay = NULL")
+    return _update(name, f"mode = {mode:d}, epoch = epoch + 1, relay = NULL")
+
+
+def forget_conflicts(name: str) -> Statement:
+    return _update(name, "conflicts = 0")
 
 
 def set_settled(name: str, settled: bool) -> Statement:

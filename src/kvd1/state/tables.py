@@ -52,6 +52,8 @@ _table(
     sa.Column("d1", sa.TEXT),
     sa.Column("timing", sa.TEXT),
     sa.Column("tables", sa.TEXT),
+    sa.Column("objects", sa.TEXT),  # each trigger and index installed; NULL in a released record
+    sa.Column("dependents", sa.TEXT),  # the triggers that exist only within a deleting batch
 )
 _table(
     "_kvd1_runs",
@@ -92,3 +94,4 @@ _table("_kvd1_wrappers", _key("mapping"), _number("seen_at"))
 _table("_kvd1_answers", _key("key"), _text("value"))
 _table("_kvd1_rows", _text("mapping"))
 _table("_kvd1_objects", _key("name"), _text("purpose"))
+_table("_kvd1_links", _key("child"), _key("link"), _key("key"))

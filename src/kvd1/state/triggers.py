@@ -1,24 +1,35 @@
 """The triggers and indexes that a live migration adds to the user's tables.
 
-Each trigger is one uppercase line with no CASE or comment, and is sent alone: D1's statement
-splitter has failed on every other form.
+A trigger names only its own table and kvd1's. An ORM changes a table by creating, copying, dropping
+and renaming, and SQLite refuses the rename while another table's trigger names the dropped one.
 """
+
+from typing import NamedTuple
 
 from kvd1.mapping import links, read, sql
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.tree import Child, Node
-from kvd1.schema.catalog import ForeignKey
 from kvd1.schema.layout import Layout
+from kvd1.state import child_keys
+from kvd1.state.journal import BY_KVD1
 from kvd1.state.ledger import NOW, mine
-from kvd1.state.objects import Purpose, Wanted, define
+from kvd1.state.misfits import is_misfit
+from kvd1.state.objects import Purpose, Wanted, define, trigger
 
 _ROWS = {"INSERT": ["NEW"], "UPDATE": ["OLD", "NEW"], "DELETE": ["OLD"]}
 
 
-def journal_triggers(name: str, layout: Layout, first_mode_for_sql: int) -> list[Wanted]:
-    """They journal plain SQL's writes, and refuse them in the modes before the one given."""
+class SqlBan(NamedTuple):
+    """The modes in which plain SQL is refused."""
+
+    until: int  # the first mode in which it is allowed
+    strict_from: int  # before this mode, a gate will still repair whatever got through
+
+
+def journal_triggers(name: str, layout: Layout, ban: SqlBan) -> list[Wanted]:
+    """They journal plain SQL's writes, or refuse them."""
     found = [
-        _journal(name, family, node, event, first_mode_for_sql)
+        _journal(name, layout, family, node, event, ban)
         for family in layout.mapping.table_families
         for event in _ROWS
         for node in family.root.walk()
@@ -26,7 +37,7 @@ def journal_triggers(name: str, layout: Layout, first_mode_for_sql: int) -> list
     # A changed seq tells a relay to run the queries again.
     count = f"UPDATE _kvd1_modes SET seq = seq + 1 WHERE {mine(name)}"
     return found + [
-        _trigger(name, Purpose.JOURNAL, f"AFTER {event}", table, sql.TRUE, [count])
+        trigger(name, Purpose.JOURNAL, f"AFTER {event}", table, sql.TRUE, [count])
         for table in sorted(layout.query_tables)
         if not layout.table(table).is_virtual
         for event in _ROWS
@@ -34,22 +45,29 @@ def journal_triggers(name: str, layout: Layout, first_mode_for_sql: int) -> list
 
 
 def misfit_triggers(name: str, family: TableFamily) -> list[Wanted]:
-    """A row that SQL writes replaces its key's misfit."""
-    forget = f"DELETE FROM _kvd1_misfits WHERE {mine(name)} AND key = {links.key_of(family, 'NEW')}"
-    is_ours = sql.every(links.has_constants(family, "NEW"))
+    """SQL's INSERT replaces a key's misfit, and its DELETE deletes that with the row it hides.
+
+    An UPDATE leaves the misfit, since the row's other columns would come back with old values.
+    """
+    table, old, new = family.root.table, links.key_of(family, "OLD"), links.key_of(family, "NEW")
+    was_ours = links.has_constants(family, "OLD")
+    renamed = sql.every([f"{old} != {new}", *was_ours, *links.has_constants(family, "NEW")])
+    move = f"UPDATE _kvd1_misfits SET key = {new} WHERE {mine(name)} AND key = {old}"
+    deleted = [*was_ours, f"NOT {BY_KVD1}"]
+    if expired := read.is_expired(family, "OLD"):  # clearing out old rows deletes no live entry
+        deleted.append(f"NOT coalesce({expired}, 0)")
     return [
-        _trigger(name, Purpose.MISFIT, f"AFTER {event}", family.root.table, is_ours, [forget])
-        for event in ("INSERT", "UPDATE")
+        _replacing_a_misfit(name, family, "INSERT"),
+        trigger(name, Purpose.MISFIT, "AFTER UPDATE", table, renamed, [_forget(name, new), move]),
+        trigger(
+            name, Purpose.MISFIT, "AFTER DELETE", table, sql.every(deleted), [_forget(name, old)]
+        ),
     ]
 
 
-def dependent_triggers(name: str, layout: Layout) -> list[Wanted]:
-    """KV lets a key go while keys that refer to it stay, so those become misfits first."""
-    return [
-        _dependents(name, family, reference)
-        for family in layout.mapping.table_families
-        for reference in layout.references(family)
-    ]
+def released_update_trigger(name: str, family: TableFamily) -> Wanted:
+    """A released wrapper creates this one, which brings hidden rows back."""
+    return _replacing_a_misfit(name, family, "UPDATE")
 
 
 def wrapper_indexes(name: str, layout: Layout) -> list[Wanted]:
@@ -65,30 +83,27 @@ def wrapper_indexes(name: str, layout: Layout) -> list[Wanted]:
     return [define(name, Purpose.INDEX, table, text) for text, table in definitions.items()]
 
 
-def _trigger(
-    name: str, purpose: Purpose, event: str, table: str, when: str, body: list[str]
-) -> Wanted:
-    definition = f"{event} ON {sql.name(table)} WHEN {when} BEGIN {'; '.join(body)}; END"
-    return define(name, purpose, table, definition)
+def _forget(name: str, key: str) -> str:
+    return f"DELETE FROM _kvd1_misfits WHERE {mine(name)} AND key = {key}"
 
 
-def _is_misfit(name: str, key: str) -> str:
-    return f"EXISTS (SELECT 1 FROM _kvd1_misfits WHERE {mine(name)} AND key = {key})"
+def _replacing_a_misfit(name: str, family: TableFamily, event: str) -> Wanted:
+    is_ours = sql.every(links.has_constants(family, "NEW"))
+    body = [_forget(name, links.key_of(family, "NEW"))]
+    return trigger(name, Purpose.MISFIT, f"AFTER {event}", family.root.table, is_ours, body)
 
 
 def _journal(
-    name: str, family: TableFamily, node: Node, event: str, first_mode_for_sql: int
+    name: str, layout: Layout, family: TableFamily, node: Node, event: str, ban: SqlBan
 ) -> Wanted:
-    keys = [links.key_of_any(family, node, row) for row in _ROWS[event]]
+    queries = [_keys_of(name, layout, family, node, row) for row in _ROWS[event]]
+    keys = f"_kvd1_modes, ({' UNION '.join(queries)}) WHERE {mine(name)} AND _k IS NOT NULL"
     # kvd1's batches name their own keys. Any other key is plain SQL's, or a cascade's.
-    is_not_own = sql.either(
-        f"({key} IS NOT NULL"
-        f" AND NOT instr(coalesce(own, ''), char(10) || json_quote({key}) || char(10)))"
-        for key in keys
-    )
-    when = f"EXISTS (SELECT 1 FROM _kvd1_modes WHERE {mine(name)} AND {is_not_own})"
-    if event == "DELETE":  # an entry that was just moved to a misfit has not changed
-        when += f" AND NOT {_is_misfit(name, keys[0])}"
+    when = ["NOT instr(coalesce(own, ''), char(10) || json_quote(_k) || char(10))"]
+    if event == "DELETE":  # an entry that kvd1 has just moved to a misfit has not changed
+        when.append(f"NOT ({BY_KVD1} AND {is_misfit(name, '_k')})")
+    if event != "INSERT" and (parents := layout.catalog.cascading_to(node.table)):
+        when.append(f"NOT (mode < {ban.strict_from:d} AND {_is_being_rebuilt(parents)})")
     refusal = (
         f"kvd1: KV is the record for {name}, so plain SQL cannot write this table. See kvd1 status"
     )
@@ -96,50 +111,32 @@ def _journal(
     in_force = "(active OR target = 'kv')"
     body = [
         f"SELECT RAISE(ABORT, {sql.literal(refusal)}) FROM _kvd1_modes"
-        f" WHERE {mine(name)} AND {in_force} AND mode < {first_mode_for_sql:d}",
+        f" WHERE {mine(name)} AND {in_force} AND mode < {ban.until:d}",
         f"UPDATE _kvd1_modes SET seq = seq + 1 WHERE {mine(name)} AND active",
+        # An UPSERT, because a statement's OR IGNORE would override a trigger's OR REPLACE.
+        f"INSERT INTO _kvd1_journal SELECT migration, _k, seq, {NOW}, 1 FROM {keys} AND active"
+        " ON CONFLICT DO UPDATE"
+        " SET seq = excluded.seq, stamp = max(stamp, excluded.stamp), dirty = 1",
     ]
-    # An UPSERT, because a statement's OR IGNORE would override a trigger's OR REPLACE.
-    body += [
-        f"INSERT INTO _kvd1_journal SELECT migration, {key}, seq, {NOW}, 1 FROM _kvd1_modes"
-        f" WHERE {mine(name)} AND active AND {key} IS NOT NULL ON CONFLICT DO UPDATE"
-        " SET seq = excluded.seq, stamp = max(stamp, excluded.stamp), dirty = 1"
-        for key in keys
-    ]
-    return _trigger(name, Purpose.JOURNAL, f"AFTER {event}", node.table, when, body)
+    fires = f"EXISTS (SELECT 1 FROM {keys} AND {sql.every(when)})"
+    return trigger(name, Purpose.JOURNAL, f"AFTER {event}", node.table, fires, body)
 
 
-def _dependents(name: str, family: TableFamily, reference: ForeignKey) -> Wanted:
-    """Before kvd1 deletes a row, moves the family's entries that refer to it into misfits."""
-    root, referring = family.root, family.node_in(reference.table)
-    table, key = sql.name(root.table), links.key_of(family, sql.name(root.table))
-    pairs = zip(reference.columns, reference.parent_columns, strict=True)
-    refers = sql.every(
-        f"OLD.{sql.name(theirs)} = {sql.column(reference.table, own)}" for own, theirs in pairs
+def _keys_of(name: str, layout: Layout, family: TableFamily, node: Node, row: str) -> str:
+    if isinstance(node, Child):
+        return child_keys.keys_of(name, layout, family, node, row)
+    is_ours = sql.every(links.has_constants(family, row))
+    return f"SELECT {links.key_of(family, row)} AS _k WHERE {is_ours}"
+
+
+def _is_being_rebuilt(tables: set[str]) -> str:
+    """On D1, DROP TABLE cascades. Refusing that cascade would fail the user's migration.
+
+    The only sign of a rebuild is its new table: newer than kvd1's objects, and named after the old.
+    """
+    newest = "SELECT max(rowid) FROM sqlite_master WHERE name GLOB '_kvd1_*'"
+    named = sql.either(f"instr(lower(name), {sql.literal(table)})" for table in sorted(tables))
+    return (
+        f"EXISTS (SELECT 1 FROM sqlite_master WHERE type = 'table' AND rowid > ({newest})"
+        f" AND {named})"
     )
-    if isinstance(referring, Child):
-        own, theirs = links.link_columns(root, referring)
-        refers = f"({theirs}) IN (SELECT {own} FROM {sql.name(reference.table)} WHERE {refers})"
-    dependent = sql.every([refers, *links.is_entry(family)])
-    encoding = sql.literal("hex" if family.whole == "blob" else "text")
-    reason = sql.reason(
-        f"{reference.table}.{reference.columns[0]}",
-        f"refers to a row of {reference.parent} that was deleted",
-    )
-    body = [
-        f"INSERT INTO _kvd1_misfits SELECT {sql.literal(name)}, {key}, 0, {read.value(family)},"
-        f" {encoding}, {read.metadata(family)}, {read.expiration(family)}, {reason} FROM {table}"
-        f" WHERE {dependent} AND NOT {_is_misfit(name, key)}"
-    ]
-    # Children are deleted before their parents. If a child holds the reference, `dependent` then
-    # matches nothing, so the parents are found by the misfits that were just made of them.
-    saved = sql.every([_is_misfit(name, key), *links.is_entry(family)])
-    deleted = saved if isinstance(referring, Child) else dependent
-    for child in root.children:
-        own, theirs = links.link_columns(root, child)
-        parents = f"SELECT {theirs} FROM {table} WHERE {deleted}"
-        body.append(f"DELETE FROM {sql.name(child.table)} WHERE ({own}) IN ({parents})")
-    body.append(f"DELETE FROM {table} WHERE {deleted}")
-    by_kvd1 = "EXISTS (SELECT 1 FROM _kvd1_modes WHERE own IS NOT NULL)"
-    when = f"{by_kvd1} AND EXISTS (SELECT 1 FROM {table} WHERE {dependent})"
-    return _trigger(name, Purpose.DEPENDENTS, "BEFORE DELETE", reference.parent, when, body)

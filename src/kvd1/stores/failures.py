@@ -18,6 +18,7 @@ ABOUT_AN_ENTRY = re.compile(  # D1 refused one entry's data, and would take the 
     r"|JSON path|JSON cannot|integer overflow",
     re.I,
 )
+TAKEN = re.compile("UNIQUE constraint failed")
 KV_NEVER_ACCEPTS = re.compile(r"KV (PUT|DELETE) failed: (400|413|414)|TypeError", re.I)
 QUOTA = re.compile(r"free tier daily row|free usage limit|limit exceeded for the day", re.I)
 _FULL = re.compile(r"maximum DB size|account storage limit|SQLITE_FULL", re.I)

@@ -7,14 +7,24 @@ from typing import Any
 
 from kvd1 import limits
 from kvd1.entry import INTERNAL_PREFIX, TOO_LARGE
-from kvd1.mapping import links, queries, read, sql, write
+from kvd1.mapping import queries, read, sql, write
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import Family, QueryFamily, TableFamily, whole_type
 from kvd1.protocol import modes, relay, waits
 from kvd1.protocol.ladder import COURSES
 from kvd1.protocol.modes import Mode
 from kvd1.spec.model import Spec
-from kvd1.state import answers, check_ins, journal, misfits, record, revisions, triggers
+from kvd1.state import (
+    answers,
+    cache_health,
+    check_ins,
+    dependents,
+    journal,
+    misfits,
+    record,
+    revisions,
+    triggers,
+)
 from kvd1.state.journal import Dirty
 from kvd1.stores import failures
 
@@ -27,6 +37,7 @@ def rules() -> dict[str, Any]:
             int(mode): behaviour._asdict() | {"checksIn": mode in awaiting_cutover}
             for mode, behaviour in modes.BEHAVIOUR.items()
         },
+        "cacheMode": int(Mode.CACHE),
         "internalPrefix": INTERNAL_PREFIX,
         "dirty": {"clean": Dirty.CLEAN, "waiting": Dirty.WAITING, "stuck": Dirty.STUCK},
         "limits": {
@@ -43,6 +54,7 @@ def rules() -> dict[str, Any]:
         },
         "errors": {
             "aboutAnEntry": failures.ABOUT_AN_ENTRY.pattern,
+            "taken": failures.TAKEN.pattern,
             "tooBig": failures.TOO_BIG.pattern,
             "kvNeverAccepts": failures.KV_NEVER_ACCEPTS.pattern,
             "noControlTables": record.NO_CONTROL_TABLES,
@@ -51,6 +63,7 @@ def rules() -> dict[str, Any]:
             "pattern": sql.ABORTED.pattern,
             "olderStamp": journal.OLDER_STAMP,
             "unfit": write.UNFIT,
+            "dependents": dependents.CHANGED,
         },
         "tooLarge": TOO_LARGE.stored,
     }
@@ -59,11 +72,13 @@ def rules() -> dict[str, Any]:
 def plan(spec: Spec, mapping: Mapping) -> dict[str, Any]:
     name, timing, origin = spec.name, spec.timing, COURSES[spec.to].origin
     lease = relay.lease_of(name, timing)
+    stepped_out = {"mode": Mode.D1.label, "previous": Mode.CACHE.label, "by": "the Worker's relay"}
     return {
         "name": name,
-        "id": check_ins.wrapper_id(mapping.fingerprint, timing),
+        "id": check_ins.id_with_format(mapping.fingerprint, timing),
         "kv": spec.kv.binding,
         "d1": spec.d1.binding,
+        "isCache": spec.to == "cache",
         "origin": int(origin),
         "modeKey": record.kv_key(name),
         "modeCacheMs": round(timing.mode_cache * 1000),
@@ -83,7 +98,13 @@ def plan(spec: Spec, mapping: Mapping) -> dict[str, Any]:
             "listMisfits": misfits.list_sql(name),
             "addMisfit": misfits.add_sql(name),
             "deleteMisfits": misfits.delete_sql(name),
-            "purgeMisfits": misfits.purge_sql(name, mapping),
+            "expiredMisfits": misfits.expired_sql(name),
+            "sampleMisfits": misfits.sample_sql(name),
+            "misfitsGuard": misfits.changed_guard_sql(name),
+            "readDependents": dependents.read_sql(),
+            "dependentsGuard": dependents.guard_sql(),
+            "checkCache": cache_health.check_sql(name),
+            "stepOutOfCache": cache_health.step_out_sql(name, Mode.CACHE, Mode.D1, stepped_out),
             "acquireLease": lease.acquire_sql(),
             "renewLease": lease.renew_sql(),
             "releaseLease": lease.release_sql(),
@@ -100,7 +121,7 @@ def _family(spec: Spec, mapping: Mapping, family: Family) -> dict[str, Any]:
     if isinstance(family, QueryFamily):
         statements = {"read": queries.read_query(family), "list": queries.list_query(family)}
     elif isinstance(family, TableFamily):
-        statements = _table_sql(spec.name, mapping, family)
+        statements = _table_sql(spec, mapping, family)
     return {
         "name": family.name,
         "kind": family.kind,
@@ -109,27 +130,31 @@ def _family(spec: Spec, mapping: Mapping, family: Family) -> dict[str, Any]:
         "pattern": family.key.pattern,
         "open": family.key.open_ended,
         "blob": whole_type(family) == "blob",
+        "tables": [table.lower() for table in family.tables]
+        if isinstance(family, TableFamily)
+        else [],
         "sql": statements,
     }
 
 
-def _table_sql(name: str, mapping: Mapping, family: TableFamily) -> dict[str, Any]:
-    compiled, table = mapping.statements[family.name], sql.name(family.root.table)
-    statements: dict[str, Any] = {
+def _table_sql(spec: Spec, mapping: Mapping, family: TableFamily) -> dict[str, Any]:
+    name, compiled, expired = spec.name, mapping.statements[family.name], read.is_expired(family)
+    outdated = triggers.released_update_trigger(name, family)
+    # Tables that kvd1 did not fill may keep expired rows on purpose.
+    can_go = sql.TRUE if spec.to == "d1" else misfits.is_not_spared(name, mapping, family)
+    return {
         "read": compiled.read,
         "list": read.list_query(family),
         # The Worker cannot see the schema, so it always checks what the tables kept.
         "write": [write.fit_guard(compiled.fit), *compiled.write, *compiled.guards],
         "delete": compiled.delete,
         "evict": misfits.evict_sql(name, mapping, family),
-        "misfitTriggers": [trigger.ddl for trigger in triggers.misfit_triggers(name, family)],
-        "expired": None,
-        "purge": [],
+        "misfitTriggers": [
+            *(trigger.ddl for trigger in triggers.misfit_triggers(name, family)),
+            f"DROP TRIGGER IF EXISTS {sql.name(outdated.name)}",
+        ],
+        "purgeMisfits": misfits.purge_sql(name, family),
+        "expired": read.expired_query(family),
+        "expiredInTheWay": read.expired_query(family, can_go),
+        "purge": write.delete_statements(family, expired) if expired else [],
     }
-    if expired := read.is_expired(family):
-        statements["expired"] = (
-            f"SELECT {links.key_of(family, table)} FROM {table}"
-            f" WHERE {sql.every([expired, *links.is_entry(family)])} LIMIT 0 + ?1"
-        )
-        statements["purge"] = write.delete_statements(family, expired)
-    return statements

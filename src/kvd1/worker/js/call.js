@@ -33,6 +33,15 @@ export async function batch(d1, statements) {
 }
 
 /**
+ * @param {string[]} statements
+ * @param {string[]} params
+ * @returns {Statement[]}
+ */
+export function each(statements, ...params) {
+  return statements.map((sql) => [sql, ...params]);
+}
+
+/**
  * Starts `work` only before `deadline`, and stops waiting for it then. The CLI's waits assume
  * that a write which is acknowledged, or even begun, belongs to a call younger than this.
  * @template T

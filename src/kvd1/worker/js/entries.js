@@ -40,6 +40,28 @@ export function partsOf(family, key) {
   return pattern.exec(key)?.slice(1);
 }
 
+/**
+ * @param {Family} family
+ * @param {any[][]} rows Each begins with a key, which may be another family's.
+ */
+export function routesIn(family, rows) {
+  return rows.flatMap(([key]) => route(String(key)) ?? []).filter((r) => r.family === family);
+}
+
+/** @param {Route[]} routes */
+export function packKeys(routes) {
+  return JSON.stringify(routes.map(({ key, parts }) => [0, key, parts]));
+}
+
+/** @param {[Route, Entry][]} entries Of one family. */
+export function packEntries(entries) {
+  const rows = entries.map(([{ key, parts, family }, { bytes, metadata, expiration }], index) => {
+    const value = family.blob ? toHex(bytes) : toText(bytes);
+    return [index, key, parts, value, metadata, expiration];
+  });
+  return JSON.stringify(rows);
+}
+
 /** @param {string} text */
 export function isWellFormed(text) {
   return !LONE_SURROGATE.test(text);

@@ -1,4 +1,4 @@
-import { batch, before, isError, report } from "./call.js";
+import { batch, before, each, isError, report } from "./call.js";
 import { PLAN } from "./plan.js";
 import { RULES } from "./rules.js";
 
@@ -21,12 +21,13 @@ let newest = null;
 export async function currentMode(stores) {
   const asked = Date.now();
   if (known && isStillTrusted(known.until, asked)) return known.mode;
+  const isNewIsolate = !known;
   const record = await fetchRecord(stores, newest);
   if (record && !isOlder(record, newest)) newest = record;
   const mode = newest?.mode ?? RULES.modes[PLAN.origin];
   // Counted from the asking, so that a slow answer cannot keep an old mode alive.
   known = { mode, until: Math.max(asked + PLAN.modeCacheMs, known?.until ?? 0) };
-  if (record?.active && mode.checksIn) await checkIn(stores);
+  if (record && mode.checksIn && (record.active || isNewIsolate)) await checkIn(stores);
   return mode;
 }
 
@@ -118,19 +119,16 @@ async function recordInD1({ d1 }) {
 }
 
 /** @param {D1Database} d1 */
-async function createControlTables(d1) {
+export async function createControlTables(d1) {
   try {
-    await batch(
-      d1,
-      PLAN.sql.createControlTables.map((sql) => [sql]),
-    );
+    await batch(d1, each(PLAN.sql.createControlTables));
   } catch (error) {
     if (!String(error).includes("already exists")) throw error;
   }
 }
 
 /**
- * Tells `kvd1 cutover` that a wrapper of this mapping is running.
+ * Tells the CLI that a wrapper of this mapping, and of this release, is running.
  * @param {import("./call.js").Stores} stores
  */
 async function checkIn({ d1, ctx }) {

@@ -9,6 +9,7 @@
  * @property {string} pattern Matches a key, and captures its parts.
  * @property {boolean} open Whether a matching key still matches with more added to its end.
  * @property {boolean} blob Whether values travel as hex.
+ * @property {string[]} tables In lowercase, with the root's first.
  * @property {FamilySql} sql
  *
  * @typedef {object} FamilySql Each statement takes one JSON parameter.
@@ -18,7 +19,9 @@
  * @property {string[]} delete
  * @property {string[]} evict Deletes the rows that a misfit replaces.
  * @property {string[]} misfitTriggers
+ * @property {string} purgeMisfits
  * @property {string | null} expired
+ * @property {string | null} expiredInTheWay Those that a put may delete.
  * @property {string[]} purge
  *
  * @typedef {object} Plan
@@ -26,6 +29,7 @@
  * @property {string} id The mapping and timing that this module was built from.
  * @property {string} kv The KV binding's name.
  * @property {string} d1 The D1 binding's name.
+ * @property {boolean} isCache
  * @property {number} origin The mode until `kvd1 start` has run.
  * @property {string} modeKey Where KV has its copy of the mode.
  * @property {number} modeCacheMs
@@ -35,8 +39,10 @@
  *
  * @typedef {"mode" | "checkIn" | "beginOwnWrites" | "endOwnWrites" | "stampGuard" | "waiting"
  *   | "markPushed" | "pruneJournal" | "readMisfits" | "listMisfits" | "addMisfit" | "deleteMisfits"
- *   | "purgeMisfits" | "acquireLease" | "renewLease" | "releaseLease" | "readAnswers"} OneStatement
- * @typedef {"recordWrite" | "refreshAnswers" | "createControlTables"} Statements
+ *   | "expiredMisfits" | "acquireLease" | "renewLease" | "releaseLease" | "readAnswers"
+ *   | "sampleMisfits" | "misfitsGuard" | "readDependents" | "dependentsGuard"
+ *   | "checkCache"} OneStatement
+ * @typedef {"recordWrite" | "refreshAnswers" | "createControlTables" | "stepOutOfCache"} Statements
  */
 
 /** @type {Plan} */

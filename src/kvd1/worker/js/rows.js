@@ -1,5 +1,15 @@
-import { abortedWith, batch, before, isError, report } from "./call.js";
-import { decode, isAlive, joinBytes, toBase64, toBytes, toHex, toText } from "./entries.js";
+import { abortedWith, batch, before, each, isError, report } from "./call.js";
+import { deleteExpired, deleting } from "./deletes.js";
+import {
+  decode,
+  isAlive,
+  joinBytes,
+  packEntries,
+  packKeys,
+  toBase64,
+  toBytes,
+  toText,
+} from "./entries.js";
 import { PLAN } from "./plan.js";
 import { RULES } from "./rules.js";
 
@@ -57,11 +67,6 @@ export async function readEntries(d1, routes, kept = false) {
   return entries;
 }
 
-/** @param {Route[]} routes */
-export function packKeys(routes) {
-  return JSON.stringify(routes.map(({ key, parts }) => [0, key, parts]));
-}
-
 /**
  * Writes the entry as rows, or as a misfit if the tables cannot take it. Null deletes the key.
  * @param {D1Database} d1
@@ -70,20 +75,19 @@ export function packKeys(routes) {
  * @param {Write} write
  */
 export async function writeEntry(d1, found, entry, write) {
-  const { key, family, parts } = found;
+  const { key, family } = found;
   const keys = packKeys([found]);
   /** @type {Statement} */
   const forgetMisfit = [PLAN.sql.deleteMisfits, JSON.stringify([key])];
   if (entry === null)
-    return deleteEntry(d1, key, [...each(family.sql.delete, keys), forgetMisfit], write);
+    return deleteEntry(d1, found, [...each(family.sql.delete, keys), forgetMisfit], write);
 
   let reason = RULES.tooLarge;
   if (entry.bytes.length <= RULES.limits.entryBytes) {
-    const value = family.blob ? toHex(entry.bytes) : toText(entry.bytes);
-    const packed = JSON.stringify([[0, key, parts, value, entry.metadata, entry.expiration]]);
+    const packed = packEntries([[found, entry]]);
     try {
       if (toBytes(packed).length <= RULES.limits.entryBytes) {
-        return await commit(d1, key, [forgetMisfit, ...each(family.sql.write, packed)], write);
+        return await writeRows(d1, found, [forgetMisfit, ...each(family.sql.write, packed)], write);
       }
     } catch (error) {
       if (!isError("aboutAnEntry", error)) throw error;
@@ -99,28 +103,38 @@ export async function writeEntry(d1, found, entry, write) {
     batch(d1, each(family.sql.misfitTriggers)),
   ).catch((error) => report("could not create the misfit triggers", error));
   const statements = [...each(family.sql.evict, keys), forgetMisfit, ...misfit(key, entry, reason)];
-  await commit(d1, key, statements, write);
+  await commit(d1, key, family.tables, statements, write);
   report("a put became a misfit", `it ${unfit}; see \`kvd1 rejects\``);
+}
+
+/**
+ * KV forgets an expired entry, so its row must not keep a UNIQUE value from a new one.
+ * @param {D1Database} d1
+ * @param {Route} found
+ * @param {Statement[]} statements
+ * @param {Write} write
+ */
+async function writeRows(d1, { key, family }, statements, write) {
+  const attempt = () => commit(d1, key, family.tables.slice(1), statements, write);
+  try {
+    await attempt();
+  } catch (error) {
+    const query = isError("taken", error) && family.sql.expiredInTheWay;
+    const deadline = write.began + PLAN.deadlineMs;
+    if (!query || !(await before(deadline, () => deleteExpired(d1, family, query)))) throw error;
+    await attempt();
+  }
 }
 
 /**
  * A delete is journalled as a put is, or a sweep that read the old value would bring the key back.
  * @param {D1Database} d1
- * @param {string} key
+ * @param {Route} found
  * @param {Statement[]} deletes
  * @param {Write} write
  */
-function deleteEntry(d1, key, deletes, write) {
-  return commit(d1, key, deletes, write);
-}
-
-/**
- * @param {string[]} statements
- * @param {string[]} params
- * @returns {Statement[]}
- */
-export function each(statements, ...params) {
-  return statements.map((sql) => [sql, ...params]);
+function deleteEntry(d1, { key, family }, deletes, write) {
+  return commit(d1, key, family.tables, deletes, write);
 }
 
 /** @param {string} error */
@@ -156,24 +170,23 @@ function misfit(key, { bytes, metadata, expiration }, reason) {
  * row's, so a write that timed out cannot land on a later one; a caller still waiting retries.
  * @param {D1Database} d1
  * @param {string} key
+ * @param {string[]} tables Those from which the statements may delete.
  * @param {Statement[]} statements
  * @param {Write} write
  */
-async function commit(d1, key, statements, { began, isFirst }) {
+async function commit(d1, key, tables, statements, { began, isFirst }) {
   // Where D1 is the record, KV may never get this write, so the journal marks it for a push.
   const dirty = isFirst ? RULES.dirty.waiting : RULES.dirty.clean;
   let stamp = began;
   for (let attempt = 1; ; attempt++) {
     const stamped = JSON.stringify([key, stamp, dirty]);
     try {
-      await before(began + PLAN.deadlineMs, () =>
-        batch(d1, [
-          [PLAN.sql.stampGuard, stamped],
-          [PLAN.sql.beginOwnWrites, JSON.stringify([key])],
-          ...statements,
-          ...each(PLAN.sql.recordWrite, stamped),
-        ]),
-      );
+      await deleting(d1, tables, began + PLAN.deadlineMs, [
+        [PLAN.sql.stampGuard, stamped],
+        [PLAN.sql.beginOwnWrites, JSON.stringify([key])],
+        ...statements,
+        ...each(PLAN.sql.recordWrite, stamped),
+      ]);
       return;
     } catch (error) {
       const [guard, newer] = abortedWith(error);

@@ -11,15 +11,16 @@
  *
  * @typedef {"keyBytes" | "valueBytes" | "metadataBytes" | "bulkKeys" | "listKeys" | "shortestTtl"
  *   | "shortestCacheTtl" | "shortestLife" | "entryBytes" | "chunkBytes"} Limit
- * @typedef {"aboutAnEntry" | "tooBig" | "kvNeverAccepts" | "noControlTables"} ErrorKind
+ * @typedef {"aboutAnEntry" | "taken" | "tooBig" | "kvNeverAccepts" | "noControlTables"} ErrorKind
  *
  * @typedef {object} Rules
  * @property {Record<number, Mode>} modes
+ * @property {number} cacheMode
  * @property {string} internalPrefix Of kvd1's own keys in KV.
  * @property {{ clean: number, waiting: number, stuck: number }} dirty A key's mark in the journal.
  * @property {Record<Limit, number>} limits
  * @property {Record<ErrorKind, string>} errors Patterns for the stores' messages.
- * @property {{ pattern: string, olderStamp: string, unfit: string }} guards
+ * @property {{ pattern: string, olderStamp: string, unfit: string, dependents: string }} guards
  * @property {string} tooLarge The reason for a misfit that no row could hold.
  */
 

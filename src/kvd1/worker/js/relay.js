@@ -1,40 +1,11 @@
-import { batch, before, isError, report, storesOf } from "./call.js";
+import { keepsTheCache } from "./cache.js";
+import { batch, before, each, isError, report, storesOf } from "./call.js";
 import { route } from "./entries.js";
-import { currentMode } from "./mode.js";
 import { PLAN } from "./plan.js";
-import { each, packKeys, readEntries } from "./rows.js";
+import { readEntries } from "./rows.js";
 import { RULES } from "./rules.js";
 
 const RELAY_KEYS = 50; // per renewal of the lease
-
-/**
- * Deletes expired rows, which reads already ignore. Call it from a cron trigger.
- * @param {Record<string, any>} env
- * @param {{ limit?: number }} [options] The most keys per family.
- * @returns {Promise<{ purged: number }>}
- */
-export async function purge(env, { limit = 1000 } = {}) {
-  const stores = storesOf(env);
-  let purged = 0;
-  const { writes, mirror } = await currentMode(stores);
-  if (![...writes, mirror].includes("D1")) return { purged };
-  for (const family of PLAN.families) {
-    if (!family.sql.expired) continue;
-    const [rows] = await batch(stores.d1, [[family.sql.expired, String(limit)]]);
-    const routes = rows
-      .flatMap(([key]) => route(String(key)) ?? [])
-      .filter((r) => r.family === family);
-    if (routes.length === 0) continue;
-    await batch(stores.d1, [
-      [PLAN.sql.beginOwnWrites, JSON.stringify(routes.map(({ key }) => key))],
-      ...each(family.sql.purge, packKeys(routes)), // checks the expiration again
-      [PLAN.sql.endOwnWrites],
-    ]);
-    purged += routes.length;
-  }
-  const [misfits] = await batch(stores.d1, [[PLAN.sql.purgeMisfits]]);
-  return { purged: purged + new Set(misfits.flat()).size };
-}
 
 /**
  * In cache mode, pushes D1's changes to KV, as `kvd1 sync` does. Call it from a cron trigger.
@@ -47,10 +18,11 @@ export async function relay(env, { limit = 500 } = {}) {
   const { kv, d1 } = storesOf(env);
   const token = crypto.randomUUID();
   const done = { pushed: 0, failed: 0, busy: false };
-  const [[lease]] = await batch(d1, [[PLAN.sql.acquireLease, token]]).catch((error) => {
-    if (isError("noControlTables", error)) return [[]];
-    throw error;
-  });
+  if (!PLAN.isCache || !(await keepsTheCache({ kv, d1 }))) return { ...done, busy: true };
+  const [[lease]] = await batch(d1, [
+    [PLAN.sql.acquireLease, token],
+    [PLAN.sql.checkIn, PLAN.id],
+  ]);
   if (!lease) return { ...done, busy: true };
   if (lease[0] && PLAN.sql.refreshAnswers.length > 0)
     await batch(d1, each(PLAN.sql.refreshAnswers));

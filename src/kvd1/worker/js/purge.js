@@ -1,0 +1,111 @@
+import { batch, each, isError, storesOf } from "./call.js";
+import { deleteExpired, unjournalled } from "./deletes.js";
+import { decode, packEntries, packKeys, route, routesIn, toBytes } from "./entries.js";
+import { currentMode } from "./mode.js";
+import { PLAN } from "./plan.js";
+import { RULES } from "./rules.js";
+
+/**
+ * @typedef {import("./entries.js").Route} Route
+ * @typedef {import("./entries.js").Entry} Entry
+ * @typedef {{ found: Route, entry: Entry, data: string }} Misfit `data` is the value as stored.
+ */
+
+const REFIT_KEYS = 200;
+const REFIT_BATCHES = 25; // the free plan allows an invocation 50 D1 queries
+
+/**
+ * Deletes expired rows, which reads already ignore, and turns misfits that now fit into rows.
+ * Call it from a cron trigger.
+ * @param {Record<string, any>} env
+ * @param {{ limit?: number }} [options] The most keys per family.
+ * @returns {Promise<{ purged: number }>}
+ */
+export async function purge(env, { limit = 1000 } = {}) {
+  const stores = storesOf(env);
+  let purged = 0;
+  const { writes, mirror } = await currentMode(stores);
+  if (![...writes, mirror].includes("D1")) return { purged };
+  for (const family of PLAN.families) {
+    if (family.sql.expired)
+      purged += await deleteExpired(stores.d1, family, family.sql.expired, limit);
+  }
+  const [expired, sample] = await batch(stores.d1, [
+    [PLAN.sql.expiredMisfits, String(limit)],
+    [PLAN.sql.sampleMisfits, String(REFIT_KEYS)],
+  ]);
+  for (const family of PLAN.families) {
+    const routes = routesIn(family, expired);
+    if (family.kind !== "table" || routes.length === 0) continue;
+    const [chunks] = await batch(stores.d1, [[family.sql.purgeMisfits, packKeys(routes)]]);
+    purged += new Set(chunks.flat()).size;
+  }
+  await refit(stores.d1, sample.flatMap(toMisfit));
+  return { purged };
+}
+
+/**
+ * @param {any[]} row
+ * @returns {Misfit[]}
+ */
+function toMisfit([key, data, encoding, metadata, expiration]) {
+  const found = route(key);
+  const entry = { bytes: decode(data, encoding), metadata, expiration };
+  return found?.family.kind === "table" ? [{ found, entry, data }] : [];
+}
+
+/**
+ * Tries a family's misfits together, and halves a group that D1 refuses. It goes round, since one
+ * misfit may refer to another.
+ * @param {D1Database} d1
+ * @param {Misfit[]} misfits
+ */
+async function refit(d1, misfits) {
+  let batches = REFIT_BATCHES;
+  /** @type {(group: Misfit[]) => Promise<Misfit[]>} Gives those that are left. */
+  const attempt = async (group) => {
+    if (group.length === 0 || batches-- <= 0) return group;
+    if (await becomeRows(d1, group)) return [];
+    if (group.length === 1) return group;
+    const half = group.length >> 1;
+    return [...(await attempt(group.slice(0, half))), ...(await attempt(group.slice(half)))];
+  };
+  for (let left = misfits, earlier = Infinity; left.length < earlier; ) {
+    const round = left;
+    [earlier, left] = [round.length, []];
+    for (const family of PLAN.families)
+      left.push(...(await attempt(round.filter(({ found }) => found.family === family))));
+  }
+}
+
+/**
+ * False if one of them does not fit, or has been replaced since it was read.
+ * @param {D1Database} d1
+ * @param {Misfit[]} group Of one family.
+ */
+async function becomeRows(d1, group) {
+  const { family } = group[0].found;
+  const keys = group.map(({ found }) => found.key);
+  const packed = packEntries(group.map(({ found, entry }) => [found, entry]));
+  const asRead = JSON.stringify(
+    group.map(({ found, entry, data }, n) => [
+      n,
+      found.key,
+      data,
+      entry.metadata,
+      entry.expiration,
+    ]),
+  );
+  if ([packed, asRead].some((text) => toBytes(text).length > RULES.limits.entryBytes)) return false;
+  try {
+    await unjournalled(d1, keys, family.tables.slice(1), [
+      [PLAN.sql.misfitsGuard, asRead],
+      [PLAN.sql.deleteMisfits, JSON.stringify(keys)],
+      ...each(family.sql.write, packed),
+    ]);
+    return true;
+  } catch (error) {
+    if (!isError("aboutAnEntry", error)) throw error;
+    return false;
+  }
+}
