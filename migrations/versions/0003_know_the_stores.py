@@ -15,7 +15,7 @@ down_revision = "0002"
 def upgrade() -> None:
     for name in ("id", "kv", "d1", "timing", "tables", "objects", "dependents"):
         op.add_column("_kvd1_modes", sa.Column(name, sa.TEXT))
-    for name in ("epoch", "published", "conflicts"):
+    for name in ("epoch", "published", "conflicts", "unguarded"):
         number = sa.Column(name, sa.INTEGER, nullable=False, server_default=sa.text("0"))
         op.add_column("_kvd1_modes", number)
     for name in ("target", "kv"):

@@ -5,7 +5,7 @@ from itertools import count
 
 from kvd1.protocol.modes import Mode
 from tests.sim.oracle import Write
-from tests.sim.stores import WRITE_INTERVAL, Refused, RefusedByTrigger
+from tests.sim.stores import WRITE_INTERVAL, Refused, RefusedByTrigger, Version
 
 _MOST_BURSTS = 30
 _LONG_AGO = -1_000_000
@@ -30,7 +30,7 @@ class Clients:
 
     def _preload(self, key, n):
         if self.scenario.to == "d1":
-            self.world.kv.versions[key] = [(_LONG_AGO, json.dumps({"n": n, "tag": f"t{n}"}))]
+            self.world.kv.versions[key] = [Version(_LONG_AGO, json.dumps({"n": n, "tag": f"t{n}"}))]
         else:
             self.world.d1.batch([("INSERT INTO items VALUES (?, ?, ?)", (_id(key), n, f"t{n}"))])
         self.oracle.writes[key].append(Write(n, _LONG_AGO, _LONG_AGO))

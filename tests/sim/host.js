@@ -25,7 +25,11 @@ function bindings(call) {
         const values = await ask(call, "get", [key].flat());
         return Array.isArray(key) ? new Map(Object.entries(values)) : values[key];
       },
-      put: (key, bytes) => ask(call, "put", key, Buffer.from(bytes).toString()),
+      async put(key, bytes, { expiration, expirationTtl } = {}) {
+        const expires = expirationTtl ? Math.floor(now / 1000) + expirationTtl : expiration;
+        if (expires >= 2 ** 31) throw new TypeError("Value out of range.");
+        return ask(call, "put", key, Buffer.from(bytes).toString(), expires);
+      },
       delete: (key) => ask(call, "put", key, null),
       list: async ({ prefix }) => ({
         keys: (await ask(call, "list", prefix ?? "")).map((name) => ({ name })),
@@ -57,7 +61,7 @@ function globalsOf(isolate) {
 const events = {
   // The mode cache is module state, so each isolate gets its own instance of the module.
   load(name, source) {
-    const body = `"use strict";${source.replace(/^export /gm, "")}\nreturn { wrap, relay };`;
+    const body = `"use strict";${source.replace(/^export /gm, "")}\nreturn { wrap, relay, purge };`;
     factories.set(name, new Function(...Object.keys(globalsOf()), body));
   },
   reset() {
@@ -69,10 +73,10 @@ const events = {
     if (!isolates.has(isolate)) {
       isolates.set(isolate, factories.get(name)(...Object.values(globalsOf(isolate))));
     }
-    const { wrap, relay } = isolates.get(isolate);
+    const { wrap, ...crons } = isolates.get(isolate);
     const env = bindings(call);
     const context = hasContext ? { waitUntil() {} } : undefined;
-    (method === "relay" ? relay(env) : wrap(env, context)[method](...args)).then(
+    (method in crons ? crons[method](env) : wrap(env, context)[method](...args)).then(
       (result) => effects.push(["done", call, plain(result), null]),
       (error) => effects.push(["done", call, null, String(error)]),
     );

@@ -27,9 +27,13 @@ class Node:
         return json.loads(line)
 
     def begin(self, source):
-        """Forgets the previous seed. Returns the name under which `source` is loaded."""
+        """Forgets the previous seed, and loads `source`."""
+        self.send(0, "reset")
+        return self.load(source)
+
+    def load(self, source):
+        """Returns the name under which it is loaded."""
         if source not in self._modules:
             self._modules[source] = len(self._modules)
             self.send(0, "load", self._modules[source], source)
-        self.send(0, "reset")
         return self._modules[source]

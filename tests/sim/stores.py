@@ -18,41 +18,69 @@ class RefusedByTrigger(Refused):
     pass
 
 
+class Spent(Refused):
+    def __init__(self):
+        super().__init__("write limit exceeded for the day")
+
+
+class Version(NamedTuple):
+    at: int
+    text: str | None
+    expiration: int | None = None
+
+
 class EventualKV:
     """Each read sees the store as it was up to `staleness` ago, whatever an earlier read saw."""
 
-    def __init__(self, loop, scenario, staleness):
-        self.loop, self.staleness, self.stale = loop, staleness, scenario.stale
+    def __init__(self, loop, scenario, staleness, name="kv"):
+        self.loop, self.staleness, self.stale, self.name = loop, staleness, scenario.stale, name
         self.random = scenario.random("staleness")
-        self.versions = {}  # key to a list of (time, text or None)
+        self.versions = {}  # of each key, oldest first
+        self.is_spent = False  # its daily quota of writes
 
-    def write(self, key, text, who):
+    def write(self, key, text, who, expiration=None):
+        if self.is_spent:
+            raise Spent
         versions = self.versions.setdefault(key, [])
-        if versions and self.loop.now - versions[-1][0] < WRITE_INTERVAL:
+        if versions and self.loop.now - versions[-1].at < WRITE_INTERVAL:
             raise Refused("KV PUT failed: 429 Too Many Requests")
-        versions.append((self.loop.now, text))
-        self.loop.log(who, f"KV {key} = {text}")
+        versions.append(Version(self.loop.now, text, expiration))
+        self.loop.log(who, f"KV {key} = {text}" + (f", expires {expiration}" if expiration else ""))
 
     def write_many(self, changes, who):
-        """Returns the keys that were refused."""
+        """`changes` has a text and an expiration for each key. Returns those that were refused."""
+        if self.is_spent:
+            raise Spent
         refused = []
-        for key, text in changes.items():
+        for key, (text, expiration) in changes.items():
             try:
-                self.write(key, text, who)
+                self.write(key, text, who, expiration)
             except Refused:
                 refused.append(key)
         return refused
 
     def get(self, key):
+        return self._read(key).text
+
+    def latest(self, key):
+        return self._as_of(self.loop.now, key).text
+
+    def list(self, prefix):
+        """Each key, with its expiration."""
+        found = {key: self._read(key) for key in sorted(self.versions) if key.startswith(prefix)}
+        return {key: one.expiration for key, one in found.items() if one.text is not None}
+
+    def _read(self, key):
         moment = self.loop.now
         if self.random.random() < self.stale:
             moment -= self.random.choice([1, 1, 1, self.random.random()]) * (self.staleness - 1)
-        seen = (text for at, text in reversed(self.versions.get(key, ())) if at <= moment)
-        return next(seen, None)
+        return self._as_of(moment, key)
 
-    def list(self, prefix):
-        keys = sorted(key for key in self.versions if key.startswith(prefix))
-        return [key for key in keys if self.get(key) is not None]
+    def _as_of(self, moment, key):
+        absent = Version(moment, None)
+        found = next((v for v in reversed(self.versions.get(key, ())) if v.at <= moment), absent)
+        has_expired = found.expiration and 1000 * found.expiration <= EPOCH_MS + self.loop.now
+        return absent if has_expired else found
 
 
 class Record(NamedTuple):
@@ -62,13 +90,17 @@ class Record(NamedTuple):
 
 
 class Sqlite:
-    def __init__(self, loop, origin):
-        self.loop = loop
+    def __init__(self, loop, origin, schema=TABLE, name="d1"):
+        self.loop, self.origin, self.name = loop, origin, name
+        self.is_spent = False  # its daily quota of writes
         self.record = Record(origin, False, True)
         self.active_since = None
         self.connection = apsw.Connection(":memory:", statementcachesize=256)
         self.connection.create_scalar_function("unixepoch", self._unixepoch, -1)
-        self.connection.execute(f"PRAGMA foreign_keys = ON; {TABLE}")
+        self.connection.execute(f"PRAGMA foreign_keys = ON; {schema}")
+
+    def restore(self, image):
+        self.connection.deserialize("main", image)
 
     def _unixepoch(self, *subsec):
         # The half keeps a float's rounding from losing a millisecond.
@@ -78,7 +110,11 @@ class Sqlite:
     def batch(self, statements):
         try:
             with self.connection:
-                return [list(self.connection.execute(*statement)) for statement in statements]
+                changes = self.connection.total_changes()
+                results = [list(self.connection.execute(*statement)) for statement in statements]
+                if self.is_spent and self.connection.total_changes() > changes:
+                    raise Spent
+                return results
         except apsw.ConstraintError as error:
             by_trigger = error.extendedresult == apsw.SQLITE_CONSTRAINT_TRIGGER
             kind = RefusedByTrigger if by_trigger else Refused

@@ -9,9 +9,9 @@ import pytest
 
 from kvd1.errors import GateError
 from kvd1.protocol.install import uninstall
-from tests.sim.cli import Killed
 from tests.sim.mutants import MUTANTS, Mutant, in_wrapper
 from tests.sim.node import Node
+from tests.sim.process import Killed
 from tests.sim.scenario import TIMINGS, build, scenario_of
 from tests.sim.world import World, simulate
 from tests.support.toolchain import ROOT
@@ -84,4 +84,4 @@ def test_a_seed_replays_identically_in_another_process(node):
         text=True,
     )
     assert len(trace) > 100
-    assert printed.splitlines()[1:-1] == trace
+    assert printed.splitlines()[:-1] == trace

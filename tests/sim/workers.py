@@ -45,6 +45,11 @@ class Workers:
         self._send("call", number, self._module, isolate, has_context, method, arguments)
         return call
 
+    def deploy(self, source):
+        """Calls that have begun end in their old isolates."""
+        self._module = self.node.load(source)
+        self._slots = [max(self._slots) + n for n in range(1, _SLOTS + 1)]
+
     def kill(self, isolate):
         self._dead.add(isolate)
         if isolate in self._slots:
@@ -94,11 +99,11 @@ class Workers:
         return {key: self.world.kv.get(key) for key in keys}
 
     def _land_list(self, call, prefix):
-        return self.world.kv.list(prefix)
+        return list(self.world.kv.list(prefix))
 
-    def _land_put(self, call, key, text):
+    def _land_put(self, call, key, text, expiration=None):
         try:
-            self.world.kv.write(key, text, call.who)
+            self.world.kv.write(key, text, call.who, expiration)
         except Refused:
             call.hurt_by.add("KV")
             raise

@@ -10,7 +10,7 @@ from tests.sim.loop import Loop, Violation
 from tests.sim.network import Network
 from tests.sim.operators import Operator
 from tests.sim.oracle import Oracle
-from tests.sim.scenario import build
+from tests.sim.scenario import build, scenario_of
 from tests.sim.stores import EventualKV, Sqlite
 from tests.sim.workers import Workers
 
@@ -65,6 +65,7 @@ class World:
 
 def simulate(node, scenario):
     world, violation = World(node, scenario), None
+    world.loop.log("scenario", scenario)
     try:
         world.loop.run(Operator(world).run)
     except Violation as error:
@@ -72,3 +73,7 @@ def simulate(node, scenario):
     finally:
         world.d1.connection.close()
     return Outcome(scenario.seed, violation, world.counts(), world.loop.trace)
+
+
+def simulate_seed(node, seed):
+    return simulate(node, scenario_of(seed))

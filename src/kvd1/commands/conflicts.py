@@ -7,7 +7,6 @@ SQL that the triggers missed. Either store may then hold the only copy of a valu
 from kvd1.commands.problems import Kind, Problem, ProblemError
 from kvd1.commands.verify import verify
 from kvd1.engine.engine import Engine
-from kvd1.outcomes import DIFFERENCES, how_many
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.waits import Waits
 from kvd1.protocol.walk import Walk
@@ -21,8 +20,7 @@ from kvd1.words import counted
 def count_conflicts(spec: Spec, tables: Tables, run: Run, engine: Engine, waits: Waits) -> int:
     """By a new verify. An old one would not look again at the keys that it had passed."""
     run.commit([forget_verify(run.name)])
-    found = verify(spec, tables, run.ledger, engine, waits, allow_empty=True)
-    return how_many(found.summary.counts, DIFFERENCES)
+    return verify(spec, tables, run.ledger, engine, waits, allow_empty=True).conflicts
 
 
 def refuse_conflicts(

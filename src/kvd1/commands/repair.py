@@ -16,7 +16,7 @@ from kvd1.errors import GateError, UsageError
 from kvd1.outcomes import DIFFERENCES
 from kvd1.protocol import reconcile
 from kvd1.protocol.install import install, lacking_objects
-from kvd1.protocol.ladder import COURSES
+from kvd1.protocol.ladder import COURSES, should_be_equal
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.refit import refit
 from kvd1.protocol.relay import relay_all
@@ -145,6 +145,7 @@ def _restore_the_record(tables: Tables, ledger: Ledger, copy: KvCopy) -> list[St
         record.activate(name, scope, fingerprint, copy.mode),
         record.identify(name, scope, new_id=ledger.clock.token()),
         record.catch_up(name, copy),
+        record.complete_backfill(name, mark=0),  # so that any difference is a conflict
         forget_verify(name),
         history.add(name, "record restored from KV", mode=Mode(copy.mode).label),
     ]
@@ -169,6 +170,8 @@ def _reinstall(tables: Tables, run: Run) -> list[Fix]:
     tables.add_missing()
     layout = tables.layout()
     rebuilt = lacking_objects(record.read(run.ledger), tables, run.ledger)
+    if rebuilt:
+        run.commit([record.set_unguarded(run.name)])
     if any(layout.catalog.cascading_to(table).intersection(rebuilt) for table in layout.owners):
         # On D1, DROP TABLE cascades. The journal would pass those deletes off as intended.
         run.commit([journal.mark_all_clean(run.name)])
@@ -192,9 +195,7 @@ def _reconcile(
     ledger, found, keep = run.ledger, record.read(run.ledger), options.keep
     mode = Mode(found.mode)
     is_finishing = mode == COURSES[spec.to].finish and mode is not Mode.CACHE
-    # A cache is filled in its origin. Any other move has yet to write the new store there.
-    is_filled = spec.to == "cache" and found.backfill_seq is not None
-    if not found.active or (mode == COURSES[spec.to].origin and not is_filled):
+    if not should_be_equal(found):
         return
 
     def conflicts() -> list[str]:

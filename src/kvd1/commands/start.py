@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from kvd1.commands.conflicts import refuse_conflicts
 from kvd1.commands.identity import checked_state
-from kvd1.commands.problems import Kind, Problem, ProblemError
+from kvd1.commands.problems import Kind
 from kvd1.commands.readiness import latest_verify, require_same_mapping
 from kvd1.commands.verify import verify
 from kvd1.direction import Direction, Store
@@ -17,7 +18,7 @@ from kvd1.mapping.compiled import Mapping
 from kvd1.outcomes import DIFFERENCES, Outcome, how_many, in_words, totals
 from kvd1.protocol.backfill import backfill
 from kvd1.protocol.install import check_tables, install, lacking_objects
-from kvd1.protocol.ladder import COURSES, Course, mode_of
+from kvd1.protocol.ladder import COURSES, Course, mode_of, should_be_equal
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.waits import Waits
 from kvd1.protocol.walk import Walk
@@ -29,7 +30,6 @@ from kvd1.state.ledger import Ledger
 from kvd1.state.options import Lane, StartOptions
 from kvd1.state.record import ModeRecord
 from kvd1.state.run import Run, claim
-from kvd1.words import counted
 
 _ROUNDS = 3  # overlapping writes can leave the stores apart, which another backfill repairs
 _FLAG_FOR = {Outcome.DIFFERS: "--overwrite", Outcome.EXTRA: "--prune"}
@@ -66,7 +66,7 @@ def start(
     verified = latest_verify(mapping, state) if settled and not outdated else None
     if (
         verified
-        and not how_many(totals(verified.counts), DIFFERENCES)
+        and not how_many(totals(verified.counts), [*DIFFERENCES, Outcome.REJECTED])
         and live
         and _is_whole(live, tables, ledger)
     ):
@@ -75,18 +75,19 @@ def start(
 
     check_tables(tables.layout(), spec.to)
     tables.require_exact_reals()
-    if live and live.conflicts and not to_d1 and not (options.overwrite and options.prune):
-        # The backfill would overwrite what a bypassing writer left in KV.
-        raise ProblemError(Problem(Kind.CONFLICTS, counted(live.conflicts, "key")))
+    may_replace = options.overwrite and options.prune
+    looks_first = live and not may_replace and _may_hold_only_copies(live, tables, ledger)
     if live and not options.allow_empty and not tables.layout().lacking:
         engine.refuse_to_empty_a_family(spec.direction)
     run = claim(ledger, options, mapping.fingerprint, state)
     tables.add_missing()
+    walk = Walk(engine, run, waits, mode)
     if not state.live:
         _check_stores(engine, run, spec.direction, options)
+    elif looks_first:
+        refuse_conflicts(spec, tables, engine, waits, walk, accepted=())
     _activate(spec, mapping, run, state)
     install(run, tables.layout(), refill=True)
-    walk = Walk(engine, run, waits, mode)
     walk.to(course.start)
     walk.publish_once()
     for _ in range(_ROUNDS):
@@ -99,6 +100,15 @@ def start(
     install(run, tables.layout())  # by now the wrapper has said which release made it
     walk.finish()
     return Started(course, found.summary, found.bypassed)
+
+
+def _may_hold_only_copies(live: ModeRecord, tables: Tables, ledger: Ledger) -> bool:
+    """Whether the target may have values of its own, which another backfill would overwrite."""
+    if not should_be_equal(live) or live.fingerprint != tables.mapping.fingerprint:
+        return False  # the stores differ anyway, so a comparison could not tell
+    if live.to == "d1":  # only through SQL, while no trigger refused it
+        return live.unguarded or bool(lacking_objects(live, tables, ledger))
+    return live.to == "kv" or live.conflicts > 0
 
 
 def _is_whole(live: ModeRecord, tables: Tables, ledger: Ledger) -> bool:

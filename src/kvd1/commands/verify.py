@@ -17,6 +17,7 @@ from kvd1.engine.tally import Tally, count_only, open_tally
 from kvd1.errors import GateError
 from kvd1.outcomes import DIFFERENCES, Outcome, how_many
 from kvd1.protocol.in_flight import recount_in_flight
+from kvd1.protocol.ladder import should_be_equal
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.waits import Waits, in_flight_seconds
 from kvd1.schema.tables import Tables
@@ -36,6 +37,7 @@ class Verified:
     live: bool
     drifting: bool  # a live migration has ended, so only one store is written
     bypassed: int  # keys that changed in KV while the journal did not
+    conflicts: int
     sizes: dict[int, int]
     examples: list[Example]
 
@@ -43,8 +45,9 @@ class Verified:
 def verify(
     spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, allow_empty: bool
 ) -> Verified:
-    # It writes no entry, so it may look at another name's tables.
-    state, mapping = checked_state(ledger, engine, allowed=[Kind.OTHER_OWNER]), tables.mapping
+    # It writes no entry, so it may look at another name's tables, or with other timings.
+    state = checked_state(ledger, engine, allowed=[Kind.OTHER_OWNER, Kind.SHORTER_TIMING])
+    mapping = tables.mapping
     if tables.layout().lacking:
         raise GateError(
             "D1 lacks tables or columns that the spec maps, so nothing can have been copied there.",
@@ -78,7 +81,7 @@ def verify(
     unexplained = recount_in_flight(tally, waits, in_flight) if live else []
     bypassed = _bypassed(live, unexplained) if live and direction is Direction.TO_D1 else 0
     tally.set_facts(replace(tally.facts, bypassed=bypassed))
-    conflicts = how_many(tally.totals, DIFFERENCES)
+    conflicts = how_many(tally.totals, DIFFERENCES) if live and should_be_equal(live) else 0
     noted = [record.set_conflicts(run.name, conflicts, live.epoch)] if live else []
     run.finish(noted, counts=tally.totals)
     return Verified(
@@ -86,6 +89,7 @@ def verify(
         live=live is not None,
         drifting=state.record is not None and live is None,
         bypassed=bypassed,
+        conflicts=conflicts,
         sizes=profile.sizes(),
         examples=profile.examples(tables.database),
     )

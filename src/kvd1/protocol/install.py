@@ -83,7 +83,7 @@ def lacking_objects(found: ModeRecord, tables: Tables, ledger: Ledger) -> list[s
 def install(run: Run, layout: Layout, refill: bool = False) -> bool:
     """Gives the tables what the record needs, and nothing else. False if they had just that.
 
-    With `refill`, it does not trust `_kvd1_links` even if its triggers are all there.
+    With `refill`, it does not trust the stored links even if their triggers are all there.
     """
     name, ledger = run.name, run.ledger
     found, before = record.read(ledger), objects.installed(ledger)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from kvd1.protocol.modes import Mode
 from kvd1.spec.model import Target
 from kvd1.state.current import State
+from kvd1.state.record import ModeRecord
 
 
 class Course(NamedTuple):
@@ -58,6 +59,13 @@ def steps(mode: Mode, goal: Mode) -> list[Step]:
 def mirror_beside(strict: Mode) -> Mode:
     """The mode with the same reads, in which a write needs only one store."""
     return Mode.KV_MIRROR if strict is Mode.KV_STRICT else Mode.D1_MIRROR
+
+
+def should_be_equal(found: ModeRecord) -> bool:
+    """Whether a difference that the journal does not explain is a conflict, or only work to do."""
+    # A cache is filled in its origin. Any other move writes only the old store there.
+    writes_both = found.mode != COURSES[found.to].origin or found.to == "cache"
+    return found.active and found.backfill_seq is not None and writes_both
 
 
 def mode_of(state: State, to: Target) -> Mode:

@@ -81,7 +81,7 @@ def _obstacle(readiness: Readiness, kind: Accept) -> tuple[str, str]:
             to_d1 = readiness.direction is Direction.TO_D1
             fate = "served by key but invisible to SQL" if to_d1 else "missing from KV"
             some = f"{counted(count, 'rejected key')} would be {fate}"
-            remedy = "See `kvd1 rejects` and fix them"
+            remedy = "See `kvd1 rejects`, fix them and run `kvd1 start` again"
         case Accept.UNMATCHED:
             none = "Every key matches a family"
             some = f"{counted(count, 'unmatched key')} would stay in KV"

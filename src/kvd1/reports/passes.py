@@ -91,7 +91,7 @@ def verified(found: Verified) -> Report:
     else:
         report.summary = f"Not verified: {equal} equal, but {in_words(counts, UNFINISHED)}."
     if found.live:
-        report.next = _FIND_THE_CAUSE if report.differences else SEE_STATUS
+        report.next = _FIND_THE_CAUSE if found.conflicts else SEE_STATUS
     elif found.drifting and report.differences:
         report.next = "Nothing: only one of the stores is written now, so they drift apart."
     else:
@@ -117,7 +117,10 @@ def started(found: Started | PastStart) -> Report:
     report.next = "`kvd1 cutover --dry-run` lists the checks, and `kvd1 cutover` moves the reads."
     if left := in_words(counts, LEFT_BEHIND):
         report.summary += f" Not in the target's own form: {left}."
-        report.next = "Fix the spec and run `kvd1 start` again, or see `kvd1 cutover --dry-run`."
+        report.next = (
+            "`kvd1 rejects` lists them. Fix the spec or the data and run `kvd1 start` again, "
+            "or see `kvd1 cutover --dry-run`."
+        )
     return report
 
 

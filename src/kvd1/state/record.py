@@ -20,7 +20,7 @@ _UNPUBLISHED_EPOCHS = 1000
 # Every migration's record, since one may own tables that another's spec maps.
 ALL_RECORDS = (
     "SELECT migration, target, mapping, mode, active, settled, linked, backfill_seq, backfills,"
-    " id, epoch, published, conflicts, kv, d1, timing, tables, objects FROM _kvd1_modes"
+    " id, epoch, published, conflicts, unguarded, kv, d1, timing, tables, objects FROM _kvd1_modes"
 )
 
 
@@ -41,6 +41,7 @@ class ModeRecord:
     epoch: int
     published: bool
     conflicts: int
+    unguarded: bool
     stores: StoreNames | None
     timing: Timing | None
     tables: tuple[str, ...]
@@ -49,7 +50,7 @@ class ModeRecord:
     @classmethod
     def from_row(cls, row: Row) -> "ModeRecord":
         name, to, fingerprint, mode, active, settled, linked, backfill_seq, backfills = row[:9]
-        own_id, epoch, published, conflicts, kv, d1, timing, tables, objects = row[9:]
+        own_id, epoch, published, conflicts, unguarded, kv, d1, timing, tables, objects = row[9:]
         return cls(
             name=name,
             to=to,
@@ -64,6 +65,7 @@ class ModeRecord:
             epoch=epoch,
             published=bool(published),
             conflicts=conflicts,
+            unguarded=bool(unguarded),
             stores=StoreNames(kv, d1) if own_id else None,
             timing=Timing.model_validate_json(timing) if timing else None,
             tables=tuple(json.loads(tables or "[]")),
@@ -140,7 +142,8 @@ def activate(name: str, scope: Scope, fingerprint: str, first_mode: int) -> Stat
         " (migration, target, mapping, timing, tables, spared, mode, active, epoch)"
         f" VALUES (?1, ?2, ?3, ?4, ?5, '[]', {first_mode:d}, 1, 1) ON CONFLICT DO UPDATE"
         " SET epoch = epoch + (NOT active OR mapping != ?3), target = ?2, mapping = ?3,"
-        " timing = ?4, tables = ?5, active = 1, backfill_seq = NULL",
+        " timing = ?4, tables = ?5, active = 1, backfill_seq = NULL, conflicts = 0,"
+        " unguarded = 0",
         (name, scope.to, fingerprint, scope.timing.model_dump_json(), to_json(scope.tables)),
     )
 
@@ -163,7 +166,7 @@ def catch_up(name: str, copy: KvCopy) -> Statement:
     return _update(
         name,
         f"mode = {copy.mode:d}, epoch = max(epoch, {copy.epoch:d}) + {_UNPUBLISHED_EPOCHS},"
-        " settled = 0, relay = NULL, id = coalesce(nullif(?1, ''), id)",
+        " settled = 0, unguarded = 1, relay = NULL, id = coalesce(nullif(?1, ''), id)",
         copy.id or "",
     )
 
@@ -198,7 +201,14 @@ def set_published(name: str) -> Statement:
 
 def set_conflicts(name: str, count: int, epoch: int) -> Statement:
     """Unless the migration has moved on since `epoch`, in which they were found."""
-    return _update(name, f"conflicts = iif(epoch = {epoch:d}, {count:d}, conflicts)")
+    return Statement(
+        f"UPDATE _kvd1_modes SET conflicts = {count:d}, unguarded = unguarded AND {count:d}"
+        f" WHERE {mine(name)} AND epoch = {epoch:d}"
+    )
+
+
+def set_unguarded(name: str) -> Statement:
+    return _update(name, "unguarded = 1")
 
 
 def complete_backfill(name: str, mark: int) -> Statement:
@@ -206,4 +216,4 @@ def complete_backfill(name: str, mark: int) -> Statement:
 
 
 def forget_backfill(name: str) -> Statement:
-    return _update(name, "backfill_seq = NULL")
+    return _update(name, "backfill_seq = NULL, conflicts = 0")

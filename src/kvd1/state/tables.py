@@ -48,6 +48,7 @@ _table(
     _number("epoch"),  # grows with each change of mode or mapping
     _number("published"),  # KV has had time to show a copy with this id
     _number("conflicts"),  # what the last verify found, since this mode and backfill began
+    _number("unguarded"),  # SQL may have written unseen since the stores were last equal
     sa.Column("kv", sa.TEXT),  # these four are the `Scope` that it was made for
     sa.Column("d1", sa.TEXT),
     sa.Column("timing", sa.TEXT),

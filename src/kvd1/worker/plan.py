@@ -38,6 +38,7 @@ def rules() -> dict[str, Any]:
             for mode, behaviour in modes.BEHAVIOUR.items()
         },
         "cacheMode": int(Mode.CACHE),
+        "modeWithoutCache": int(Mode.D1),
         "internalPrefix": INTERNAL_PREFIX,
         "dirty": {"clean": Dirty.CLEAN, "waiting": Dirty.WAITING, "stuck": Dirty.STUCK},
         "limits": {
@@ -78,7 +79,6 @@ def plan(spec: Spec, mapping: Mapping) -> dict[str, Any]:
         "id": check_ins.id_with_format(mapping.fingerprint, timing),
         "kv": spec.kv.binding,
         "d1": spec.d1.binding,
-        "isCache": spec.to == "cache",
         "origin": int(origin),
         "modeKey": record.kv_key(name),
         "modeCacheMs": round(timing.mode_cache * 1000),

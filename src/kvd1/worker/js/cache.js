@@ -33,9 +33,9 @@ export async function keepsTheCache({ kv, d1 }) {
   const { epoch = 0 } = copy ?? {};
   const current = record && record.epoch >= epoch ? record : null;
   if (current?.mode === RULES.cacheMode) return true;
-  if (copy?.mode === RULES.cacheMode && (!current || current.mode === PLAN.origin)) {
+  if (copy?.mode === RULES.cacheMode && (!current || current.mode === RULES.modeWithoutCache)) {
     await batch(d1, [[PLAN.sql.readMisfits, "[]"]]); // throws if D1 could not serve either
-    const moved = { ...copy, mode: PLAN.origin, epoch: current?.epoch ?? epoch + 1 };
+    const moved = { ...copy, mode: RULES.modeWithoutCache, epoch: current?.epoch ?? epoch + 1 };
     await before(deadline, () => unwrapped(kv).put(PLAN.modeKey, JSON.stringify(moved))).then(
       () => report("reads have moved from the cache to D1", "run `kvd1 status`"),
       (error) => report("the relay could not move reads from the cache to D1", error),

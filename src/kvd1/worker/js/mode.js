@@ -113,13 +113,14 @@ async function recordInD1({ d1 }) {
     return { mode: RULES.modes[mode], active: Boolean(active), id, epoch };
   } catch (error) {
     if (!isError("noControlTables", error)) throw error;
-    if (!newest && PLAN.sql.createControlTables.length > 0) await createControlTables(d1);
+    if (!newest) await createControlTables(d1);
     return null;
   }
 }
 
 /** @param {D1Database} d1 */
 export async function createControlTables(d1) {
+  if (PLAN.sql.createControlTables.length === 0) return; // a move to D1 leaves that to the CLI
   try {
     await batch(d1, each(PLAN.sql.createControlTables));
   } catch (error) {

@@ -29,7 +29,6 @@
  * @property {string} id The mapping and timing that this module was built from.
  * @property {string} kv The KV binding's name.
  * @property {string} d1 The D1 binding's name.
- * @property {boolean} isCache
  * @property {number} origin The mode until `kvd1 start` has run.
  * @property {string} modeKey Where KV has its copy of the mode.
  * @property {number} modeCacheMs

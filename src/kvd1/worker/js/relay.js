@@ -18,7 +18,7 @@ export async function relay(env, { limit = 500 } = {}) {
   const { kv, d1 } = storesOf(env);
   const token = crypto.randomUUID();
   const done = { pushed: 0, failed: 0, busy: false };
-  if (!PLAN.isCache || !(await keepsTheCache({ kv, d1 }))) return { ...done, busy: true };
+  if (!(await keepsTheCache({ kv, d1 }))) return { ...done, busy: true };
   const [[lease]] = await batch(d1, [
     [PLAN.sql.acquireLease, token],
     [PLAN.sql.checkIn, PLAN.id],

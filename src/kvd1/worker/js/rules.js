@@ -16,6 +16,7 @@
  * @typedef {object} Rules
  * @property {Record<number, Mode>} modes
  * @property {number} cacheMode
+ * @property {number} modeWithoutCache
  * @property {string} internalPrefix Of kvd1's own keys in KV.
  * @property {{ clean: number, waiting: number, stuck: number }} dirty A key's mark in the journal.
  * @property {Record<Limit, number>} limits

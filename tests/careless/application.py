@@ -1,0 +1,146 @@
+"""The application: puts, deletes and SQL at any time, and its cron trigger."""
+
+import json
+import math
+from itertools import count
+
+from tests.careless.oracle import Write
+from tests.sim.loop import Violation
+from tests.sim.stores import WRITE_INTERVAL, Refused, Version
+
+BUSY_KEYS = ("user:a", "user:b", "user:c", "note:a:1", "note:b:1")
+QUIET_KEYS = ("user:q", "user:r", "note:q:1")  # left to the writers that bypass the wrapper
+_LONG_AGO = -1_000_000
+_YEAR_2100 = 4_102_444_800  # KV takes no expiration so late
+
+
+class Application:
+    def __init__(self, site, oracle):
+        self.site, self.loop, self.oracle = site, site.loop, oracle
+        self.random = site.scenario.random("application")
+        self.behaves = False  # it writes only what fits, and lasts
+        self.stopped = False
+        self._numbers = count(1)
+
+    def begin(self):
+        site = self.site
+        for key in ("user:a", "user:b", "user:q", "note:a:1", "note:q:1"):
+            value = self.new_value(key)
+            if site.scenario.to == "d1":
+                site.kv.versions[key] = [Version(_LONG_AGO, json.dumps(value))]
+            else:
+                site.d1.batch(upsert(key, value))
+            self.oracle.writes[key].append(Write(value, _LONG_AGO, _LONG_AGO, _LONG_AGO))
+        site.staging_kv.versions["user:s"] = [Version(_LONG_AGO, '{"n": 0, "tag": "staging"}')]
+        site.staging_d1.batch(upsert("user:s", {"n": 0, "tag": "staging"}))
+
+    def new_value(self, key):
+        n = next(self._numbers)
+        if key.startswith("user:"):
+            return {"n": n, "tag": f"t{n}"}
+        return {"n": n, "lines": [f"line {line} of {n}" for line in range(n % 3)]}
+
+    def stir(self, step, span):
+        """A step of a command, or a pause between two, has begun. It lasts `span`."""
+        chance = self.site.scenario.density / (20 if step == "request" else 2)
+        if self.random.random() < chance:
+            self.loop.spawn(self.random.uniform(0, span), self._write_something)
+
+    def watch(self, span):
+        if self.random.random() < 0.15:
+            self.loop.spawn(self.random.uniform(0, span), self.cron)
+
+    def cron(self):
+        for method in ("relay", "purge"):
+            if not self.stopped:
+                self.loop.wait(self.site.workers.call(method).done)
+
+    def _write_something(self):
+        random, key = self.random, self.random.choice(BUSY_KEYS)
+        value, ttl = self.new_value(key), None
+        if self.stopped:
+            return
+        if not self.behaves:
+            is_user = key.startswith("user:")
+            oddities = [{}, {}, {}, {}, {"unmapped": 1}, {"tag": "shared"}]
+            value = None if random.random() < 0.2 else value | random.choice(oddities)
+            ttl = random.choice([None, None, 60, 200]) if is_user else None
+        if random.random() < self.site.scenario.sql:
+            expires = None if self.behaves else random.choice([None, None, None, _YEAR_2100])
+            self._write_sql(key, value and self.new_value(key), expires)
+        else:
+            self.write(key, value, ttl)
+
+    def write(self, key, value, ttl=None):
+        site = self.site
+        write = Write(value, self.loop.now, expires=site.seconds + (ttl or math.inf))
+        self.oracle.writes[key].append(write)
+        if value is None:
+            call = site.workers.call("delete", key)
+        else:
+            options = {"expirationTtl": ttl} if ttl else {}
+            call = site.workers.call("put", key, json.dumps(value), options)
+        self.loop.wait(call.done)
+        if call.error:
+            write.over = call.began + 2 * site.deadline
+        else:
+            write.acknowledged = write.over = call.ended
+            self.oracle.counts["writes"] += 1
+        return call.error
+
+    def _write_sql(self, key, value, expires):
+        """Only where `status` says that SQL writes are safe, and to rows that SQL can see."""
+        site = self.site
+        if site.mode() < 5 or site.d1.peek("SELECT 1 FROM _kvd1_misfits WHERE key = ?", key):
+            return
+        self.sql(key, value, expires, trusted=expires is None)
+
+    def sql(self, key, value, expires=None, trusted=False, excused=False):
+        try:
+            self.site.d1.batch(upsert(key, value, expires) if value else _delete(key))
+        except Refused:
+            return
+        self.loop.log("sql", f"{key} = {value}, expires {expires}")
+        now = self.loop.now
+        self.oracle.writes[key].append(
+            Write(value, now, now, now, trusted=trusted, excused=excused)
+        )
+
+    def fix(self, key):
+        """Gives a key a value that fits, and a note its user."""
+        if key.startswith("note:"):
+            user = f"user:{key.split(':')[1]}"
+            self.fix(user)
+        self.loop.sleep(WRITE_INTERVAL)
+        self.write(key, self.new_value(key))
+
+    def read_all(self):
+        call = self.site.workers.call("get", [*BUSY_KEYS, *QUIET_KEYS])
+        self.loop.wait(call.done)
+        if call.error:
+            raise Violation(f"C3: a read fails: {call.error}")
+        return {key: text and json.loads(text) for key, text in call.result.items()}
+
+
+def upsert(key, value, expires=None):
+    family, *parts = key.split(":")
+    if family == "user":
+        text = (
+            "INSERT INTO users VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE"
+            " SET n = excluded.n, tag = excluded.tag, expires_at = excluded.expires_at"
+        )
+        return [(text, (*parts, value["n"], value["tag"], expires))]
+    lines = enumerate(value["lines"])
+    return [
+        *_delete(key),
+        ("INSERT INTO notes VALUES (?, ?, ?)", (*parts, value["n"])),
+        *(("INSERT INTO lines VALUES (?, ?, ?, ?)", (*parts, *line)) for line in lines),
+    ]
+
+
+def _delete(key):
+    family, *parts = key.split(":")
+    if family == "user":
+        return [("DELETE FROM users WHERE id = ?", parts)]
+    where = "WHERE user_id = ? AND id = ?"
+    return [(f"DELETE FROM {table} {where}", parts) for table in ("lines", "notes")]

@@ -1,0 +1,192 @@
+"""The operator, who is careless for a while, and then does as the "Next" line says."""
+
+import re
+from itertools import count
+
+from tests.careless.application import QUIET_KEYS
+from tests.careless.terminal import Terminal
+from tests.sim.loop import Violation
+
+_ANY_LINE = [
+    *(3 * ["start", "cutover", "rollback", "status --check", "resume"]),
+    *["finish", "finish", "cleanup", "verify", "sync", "repair", "rejects --retry", "copy"],
+    *["repair --keep kv", "repair --keep d1", "cleanup --delete-old --export FILE"],
+    *["cutover --accept rejects", "rollback --accept rejects", "finish --accept rejects"],
+    *["start --overwrite --prune", "copy --overwrite --prune", "rollback --accept bypass"],
+]
+_EDITS = [
+    *({"to": to} for to in ("d1", "kv", "cache")),
+    *({"mode_cache": 1}, {"mode_cache": 9}, {"call_deadline": 4}, {"kv_staleness": 6}),
+]
+_MOST_HINTS = 40
+
+
+class Operator:
+    def __init__(self, site, oracle, mishaps):
+        self.site, self.loop, self.oracle, self.mishaps = site, site.loop, oracle, mishaps
+        self.random = site.scenario.random("operator")
+        self.settings = site.deployed
+        self._numbers = count()
+        self._has_asked_to_overwrite = False  # in the run that `resume` would carry on
+
+    def run(self):
+        site = self.site
+        site.clients.begin()
+        self.mishaps.back_up()
+        for line in ["start", "cutover --accept rejects"][: self.random.randrange(3)]:
+            self._pause()
+            self._type(line)
+            self.mishaps.back_up()
+        for _ in range(self.random.randint(3, 8)):
+            self._pause()
+            self._be_careless()
+        self.mishaps.midnight()
+        site.network.calm = site.clients.behaves = True
+        self._follow_the_hints()
+        self._rest()
+
+    def _pause(self):
+        site = self.site
+        for _ in range(3):
+            site.clients.stir("pause", site.settle)
+        site.clients.watch(site.settle)
+        self.loop.sleep(site.settle)
+        site.workers.call("get", "user:a")  # so that the wrapper checks in
+
+    def _be_careless(self):
+        site, random = self.site, self.random
+        if random.random() < 0.3:
+            self.mishaps.back_up()
+        if random.random() < 0.3:
+            self.mishaps.midnight()
+        if random.random() < 0.45:
+            self.mishaps.strike()
+        line, slip = random.choice(_ANY_LINE), random.random()
+        # Until a migration has begun, nothing can tell which stores or spec were meant.
+        has_begun = site.published() and site.d1.peek("SELECT 1 FROM _kvd1_modes")
+        if has_begun and slip < 0.2:
+            self._use_the_wrong_store(line)
+        elif has_begun and slip < 0.27 and site.d1.peek("SELECT 1 FROM _kvd1_modes WHERE active"):
+            self._type(line, self.settings._replace(name="other"))
+        else:
+            if has_begun and slip < 0.4:
+                self.settings = site.deployed._replace(**random.choice(_EDITS))
+                self.loop.log("operator", f"edits the spec to {self.settings}")
+            elif slip > 0.7:
+                self.settings = site.deployed
+            self._type(line, kills=0.25)
+
+    def _use_the_wrong_store(self, line):
+        site = self.site
+        kv, d1 = self.random.choice([(site.staging_kv, site.d1), (site.kv, site.staging_d1)])
+
+        def staging():
+            return dict(site.staging_kv.versions), site.staging_d1.connection.serialize("main")
+
+        before = staging()
+        self.loop.log("operator", f"uses {kv.name}'s KV with {d1.name}'s D1")
+        ran = Terminal(site, next(self._numbers), self.settings, kv, d1).run(self._with_files(line))
+        self.oracle.counts["wrong stores"] += 1
+        if ran.ok or staging() != before:
+            raise Violation(f"C2: kvd1 {line} went ahead on the wrong store: {ran.said}")
+        self.oracle.check_kept()
+
+    def _type(self, line, settings=None, kills=0):
+        site, random, oracle = self.site, self.random, self.oracle
+        terminal = Terminal(site, next(self._numbers), settings or self.settings, site.kv, site.d1)
+        if random.random() < kills:
+            terminal.dies_at = self.loop.now + random.choice([150, 500, 5 * site.settle]) * (
+                random.random()
+            )
+        asks = bool(re.search("--overwrite|--prune|--accept bypass", line))
+        if asks or (line == "resume" and self._has_asked_to_overwrite):
+            oracle.excuse_what_is_in_doubt()
+        unreported = self.mishaps.unreported()
+        ran = terminal.run(self._with_files(line))
+        self._has_asked_to_overwrite |= asks and ran.result is None
+        oracle.counts.update(commands=1, kills=ran.said == "Killed.")
+        self.loop.sleep(20)  # for its last request
+        oracle.doubt_what_was_exported()
+        oracle.check_kept()
+        if ran.ok and not settings:
+            self._check_success(ran, unreported)
+        return ran
+
+    def _with_files(self, line):
+        return line.replace("FILE", f"old-{next(self._numbers)}.json")
+
+    def _check_success(self, ran, unreported):
+        site, command = self.site, ran.line.split()[0]
+        if command == "status" and unreported and self.mishaps.unreported():
+            raise Violation(f"C2: the health check passed, but {unreported}")
+        if command == "repair" and (left := self.mishaps.unreported()):
+            raise Violation(f"C2: repair passed, but {left}")
+        if command == "repair" and unreported == "D1 has gone back" and "restored" not in ran.said:
+            raise Violation("C2: repair did not report the restore")
+        if command == "verify" and not ran.result.counts["in_flight"]:
+            for key in QUIET_KEYS:
+                if site.in_kv(key) != site.in_d1(key):
+                    raise Violation(f"C2: verify passed, but the stores differ in {key}")
+        if claimed := re.search(r"(KV|D1) (still )?serves", ran.said):
+            if (claimed[1] == "KV") != (site.mode() in (1, 2, 3, 7)) and command != "status":
+                raise Violation(f"C2: kvd1 {ran.line} said {claimed[0]} in mode {site.mode()}")
+            of_record = site.in_kv if site.mode() <= 3 else site.in_d1
+            self.oracle.check_served(f"kvd1 {ran.line}", of_record)
+
+    def _follow_the_hints(self):
+        ran = None
+        for _ in range(_MOST_HINTS):
+            if ran is None or ran.ok:
+                ran = self._type("status --check")
+                if ran.ok and ran.next.startswith(("Nothing", "Keep a relay")):
+                    return
+            ran = self._follow(ran)
+        raise Violation(f"C3: the hints go round in circles: {ran and ran.next}")
+
+    def _follow(self, ran):
+        """Gives the last command that it ran, or None if it did something else."""
+        site, said = self.site, f"{ran.said} {ran.next}"
+        if under_way := re.search(r'a migration to "(\w+)" is under way', said):
+            return self._edit("to", under_way[1])
+        if setting := re.match(r'(?:Restore|Go back to) (\w+) = "?(\w+)', ran.next):
+            return self._edit(*setting.groups())
+        if "`kvd1 worker`" in said:
+            return self._edit("to", self.settings.to)
+        if re.search("`kvd1 rejects`|Fix those rows", ran.next):
+            listing = self._type("verify" if "Fix those rows" in said else "rejects")
+            for finding in listing.result.findings if listing.result else ():
+                site.clients.fix(finding.key)
+            said += listing.next
+        if "Keep the other store" in said:
+            return self._type("repair --keep " + ("d1" if "kv" in ran.line else "kv"))
+        # Of `copy` and `start` it takes the one for traffic, and it does not turn back.
+        lines = re.findall(r"`kvd1 ([^`]+)`", said)
+        lines = [line for line in lines if not re.search("plan|rollback|--dry-run|--follow", line)]
+        lines = [line.replace("copy", "start") for line in lines if line != "rejects"]
+        if "repair --keep kv" in lines:
+            lines = [self.random.choice(["repair --keep kv", "repair --keep d1"])]
+        if not lines and ran.next.startswith("Nothing"):
+            return None
+        if not lines:
+            raise Violation(f"C3: nothing to run after kvd1 {ran.line}: {said}")
+        self._pause()
+        return self._type(lines[0])
+
+    def _edit(self, setting, value):
+        self.settings = self.settings._replace(
+            **{setting: int(value) if value.isdigit() else value}
+        )
+        self.site.deploy(self.settings)
+        self._pause()
+
+    def _rest(self):
+        site = self.site
+        site.clients.stopped = True
+        self.loop.sleep(site.settle)
+        if site.mode() == 7 and not (ran := self._type("sync")).ok:
+            raise Violation(f"C3: the last sync failed: {ran.said}")
+        self.loop.sleep(site.settle)
+        self.oracle.check_kept()
+        self.oracle.check_served("the last command", site.clients.read_all().get)
+        if error := site.clients.write("user:a", site.clients.new_value("user:a")):
+            raise Violation(f"C3: a put fails: {error}")

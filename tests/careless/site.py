@@ -1,0 +1,144 @@
+"""One seed's production stores, a staging pair beside them, and the Workers that serve them."""
+
+import json
+from functools import cache
+from typing import NamedTuple
+
+from kvd1.mapping.compiled import Mapping
+from kvd1.spec.load import parse_spec
+from kvd1.worker.wrapper import wrapper_source
+from tests.sim.loop import EPOCH_MS, Loop
+from tests.sim.network import Network
+from tests.sim.scenario import scenario_of
+from tests.sim.stores import EventualKV, Sqlite
+from tests.sim.workers import Workers
+
+MODE_KEY = "_kvd1:mode:shop"
+TABLES = {
+    "users": "(id TEXT PRIMARY KEY NOT NULL, n INTEGER, tag TEXT UNIQUE, expires_at INTEGER)",
+    "notes": "(user_id TEXT NOT NULL REFERENCES users, id TEXT NOT NULL, n INTEGER,"
+    " PRIMARY KEY (user_id, id))",
+    "lines": "(user_id TEXT NOT NULL, id TEXT NOT NULL, position INTEGER NOT NULL, body TEXT,"
+    " PRIMARY KEY (user_id, id, position), FOREIGN KEY (user_id, id) REFERENCES notes)",
+}
+_SPEC = """
+name = "{name}"
+to = "{to}"
+kv.binding = "KV"
+d1.binding = "DB"
+
+[timing]
+mode_cache = {mode_cache}
+kv_staleness = {kv_staleness}
+call_deadline = {call_deadline}
+
+[families.users]
+key = "user:{{id}}"
+expiration = "expires_at"
+columns = {{ n = "integer", tag = "text" }}
+
+[families.notes]
+key = "note:{{user_id}}:{{id}}"
+columns = {{ n = "integer" }}
+children.lines = {{ value = {{ column = "body", type = "text" }}, empty = "array" }}
+"""
+
+
+class Settings(NamedTuple):
+    """What the operator may edit in the spec."""
+
+    to: str
+    name: str = "shop"
+    mode_cache: int = 3
+    kv_staleness: int = 4
+    call_deadline: int = 2
+
+
+@cache
+def spec_of(settings):
+    return parse_spec(_SPEC.format_map(settings._asdict()))
+
+
+@cache
+def mapping():
+    return Mapping(spec_of(Settings("d1")))
+
+
+@cache
+def wrapper_of(settings):
+    return wrapper_source(spec_of(settings), mapping())
+
+
+class Site:
+    def __init__(self, node, seed):
+        self.scenario = scenario = scenario_of(seed, cli_faults=0)
+        self.deployed = Settings(scenario.to)
+        self.mode_cache, self.staleness, self.deadline = (1000 * s for s in self.deployed[2:])
+        self.settle = self.mode_cache + self.staleness + 2 * self.deadline
+        self.loop = Loop()
+        self.network = Network(self.loop, self.deadline)
+        self.kv, self.d1 = self._stores("production")
+        self.staging_kv, self.staging_d1 = self._stores("staging")
+        self.workers = Workers(self, node, wrapper_of(self.deployed))
+        self.clients = None  # the application, which is built on the site
+
+    def _stores(self, name):
+        schema = "; ".join(f"CREATE TABLE {table} {body}" for table, body in TABLES.items())
+        origin = 1 if self.scenario.to == "d1" else 6
+        return (
+            EventualKV(self.loop, self.scenario, self.staleness, name),
+            Sqlite(self.loop, origin, schema, name),
+        )
+
+    def deploy(self, settings):
+        self.loop.log("operator", f"deploys {settings}")
+        self.deployed = settings
+        self.workers.deploy(wrapper_of(settings))
+
+    def close(self):
+        self.d1.connection.close()
+        self.staging_d1.connection.close()
+
+    @property
+    def seconds(self):
+        return (EPOCH_MS + self.loop.now) / 1000
+
+    def published(self):
+        """KV's copy of the record, if every read of KV would find one."""
+        versions = self.kv.versions.get(MODE_KEY)
+        if versions and versions[0].at < self.loop.now - self.staleness:
+            return json.loads(versions[-1].text)
+        return None
+
+    def mode(self):
+        """The one that the Workers are in, or are about to be in."""
+        versions = self.kv.versions.get(MODE_KEY)
+        copy = json.loads(versions[-1].text) if versions else {"epoch": -1}
+        for mode, epoch in self.d1.peek("SELECT mode, epoch FROM _kvd1_modes"):
+            if epoch >= copy["epoch"]:
+                return mode
+        return copy.get("mode", self.d1.origin)
+
+    def in_kv(self, key):
+        text = self.kv.latest(key)
+        return text and json.loads(text)
+
+    def in_d1(self, key):
+        """By the simulation's own reading of the tables."""
+        held_raw = "SELECT data, expiration FROM _kvd1_misfits WHERE key = ?"
+        for text, expiration in self.d1.peek(held_raw, key):
+            return json.loads(text) if self._is_alive(expiration) else None
+        family, *parts = key.split(":")
+        if family == "user":
+            query = "SELECT n, tag, expires_at FROM users WHERE id = ?"
+            for n, tag, expiration in self.d1.peek(query, *parts):
+                return {"n": n, "tag": tag} if self._is_alive(expiration) else None
+            return None
+        where = "WHERE user_id = ? AND id = ?"
+        for (n,) in self.d1.peek(f"SELECT n FROM notes {where}", *parts):
+            lines = self.d1.peek(f"SELECT body FROM lines {where} ORDER BY position", *parts)
+            return {"n": n, "lines": [body for (body,) in lines]}
+        return None
+
+    def _is_alive(self, expiration):
+        return expiration is None or expiration > self.seconds
