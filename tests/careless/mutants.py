@@ -11,6 +11,7 @@ from tests.careless.world import simulate
 
 class Mutant(NamedTuple):
     patches: list
+    promise: str  # the one of the oracle's that it must break
     seed: int = 0  # the first that is known to kill it
 
     def first_kill(self, node, seeds):
@@ -18,7 +19,8 @@ class Mutant(NamedTuple):
             for replacement in self.patches:
                 stack.enter_context(replacement)
             outcomes = (simulate(node, seed) for seed in seeds)
-            return next((outcome for outcome in outcomes if outcome.violation), None)
+            kills = (one for one in outcomes if (one.violation or "").startswith(self.promise))
+            return next(kills, None)
 
 
 def giving(owner, rule, answer):
@@ -26,12 +28,20 @@ def giving(owner, rule, answer):
 
 
 MUTANTS = {
-    "a migration knows its stores": Mutant([giving(identity, "_between_the_stores", None)]),
-    "a migration knows its spec": Mutant(
-        [giving(identity, "_with_the_spec", []), giving(identity, "_would_displace", False)]
+    "a migration knows its stores": Mutant(
+        [giving(identity, "_between_the_stores", None)], "C2", 2
     ),
-    "nothing unexplained is overwritten": Mutant([giving(conflicts, "count_conflicts", 0)]),
-    "one health check": Mutant([giving(health, "_in_the_tables", [])]),
+    "a migration knows its spec": Mutant(
+        [giving(identity, "_with_the_spec", []), giving(identity, "_would_displace", False)],
+        "C3",
+        65,
+    ),
+    "nothing unexplained is overwritten": Mutant(
+        [giving(conflicts, "count_conflicts", 0)], "C1", 38
+    ),
+    "one health check": Mutant([giving(health, "_in_the_tables", [])], "C2", 1),
     # For a released wrapper, kvd1 leaves triggers standing that name other tables.
-    "a trigger names only its own table": Mutant([giving(check_ins, "latest_is_released", True)]),
+    "a trigger names only its own table": Mutant(
+        [giving(check_ins, "latest_is_released", True)], "C4", 4
+    ),
 }

@@ -18,6 +18,7 @@ _EDITS = [
     *({"to": to} for to in ("d1", "kv", "cache")),
     *({"mode_cache": 1}, {"mode_cache": 9}, {"call_deadline": 4}, {"kv_staleness": 6}),
 ]
+_IN_USE = "SELECT 1 FROM _kvd1_modes WHERE active OR mode = iif(target = 'd1', 6, 1)"
 _MOST_HINTS = 40
 
 
@@ -66,7 +67,7 @@ class Operator:
         has_begun = site.published() and site.d1.peek("SELECT 1 FROM _kvd1_modes")
         if has_begun and slip < 0.2:
             self._use_the_wrong_store(line)
-        elif has_begun and slip < 0.27 and site.d1.peek("SELECT 1 FROM _kvd1_modes WHERE active"):
+        elif has_begun and slip < 0.27 and site.d1.peek(_IN_USE):
             self._type(line, self.settings._replace(name="other"))
         else:
             if has_begun and slip < 0.4:
@@ -138,7 +139,9 @@ class Operator:
         for _ in range(_MOST_HINTS):
             if ran is None or ran.ok:
                 ran = self._type("status --check")
-                if ran.ok and ran.next.startswith(("Nothing", "Keep a relay")):
+                if ran.ok and ran.next.startswith("Nothing"):
+                    return
+                if ran.ok and ran.next.startswith("Keep a relay") and self._type("sync").ok:
                     return
             ran = self._follow(ran)
         raise Violation(f"C3: the hints go round in circles: {ran and ran.next}")
@@ -163,14 +166,18 @@ class Operator:
         lines = re.findall(r"`kvd1 ([^`]+)`", said)
         lines = [line for line in lines if not re.search("plan|rollback|--dry-run|--follow", line)]
         lines = [line.replace("copy", "start") for line in lines if line != "rejects"]
+        if "rejects --retry" in lines and not site.d1.peek("SELECT 1 FROM _kvd1_modes"):
+            lines = ["start"]
         if "repair --keep kv" in lines:
             lines = [self.random.choice(["repair --keep kv", "repair --keep d1"])]
-        if not lines and ran.next.startswith("Nothing"):
+        if not lines and ran.next.startswith(("Nothing", "Keep a relay")):
             return None
         if not lines:
             raise Violation(f"C3: nothing to run after kvd1 {ran.line}: {said}")
-        self._pause()
-        return self._type(lines[0])
+        for line in dict.fromkeys(lines):
+            self._pause()
+            ran = self._type(line)
+        return ran
 
     def _edit(self, setting, value):
         self.settings = self.settings._replace(

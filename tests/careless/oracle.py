@@ -40,10 +40,13 @@ class Oracle:
         last = max(w.began for w in writes if w.acknowledged <= self.site.loop.now)
         return [write for write in writes if write.over >= last]
 
+    @property
+    def _soon(self):
+        return self.site.seconds + _EXPIRY_SLACK
+
     def is_right(self, key, value):
-        soon = self.site.seconds + _EXPIRY_SLACK
         return any(
-            write.value == value or (value is None and write.expires < soon)
+            write.value == value or (value is None and write.expires < self._soon)
             for write in self.current(key)
         )
 
@@ -73,7 +76,8 @@ class Oracle:
         exported = _exported(files)
         for key in self.writes if files else ():
             for write in self.current(key):
-                if write.value is None or write.value in exported[key]:
+                is_absent = write.value is None or write.expires < self._soon
+                if is_absent or write.value in exported[key]:
                     write.trusted = False
 
     def excuse_what_is_in_doubt(self):

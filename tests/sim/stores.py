@@ -123,11 +123,11 @@ class Sqlite:
             raise Refused(f"D1_ERROR: {error}: SQLITE_ERROR") from None
 
     def peek(self, query, *params):
-        """Rows for the simulation's own use; none if the table is not there yet."""
+        """Rows for the simulation's own use; none if the table or column is not there yet."""
         try:
             return list(self.connection.execute(query, params))
         except apsw.SQLError as error:
-            if "no such table" not in str(error):
+            if "no such " not in str(error):
                 raise
             return []
 

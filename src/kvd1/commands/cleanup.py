@@ -42,7 +42,9 @@ def cleanup(
     spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, export: Path | None
 ) -> CleanedUp:
     """With `export`, the old store's entries are written there and then deleted."""
-    state = checked_state(ledger, engine, allowed=[Kind.OTHER_RUN, Kind.OTHER_OWNER])
+    state = checked_state(
+        ledger, engine, allowed=[Kind.OTHER_RUN, Kind.OTHER_OWNER, Kind.OWNED_KEYS]
+    )
     if state.live or _can_be_resumed(ledger, state):
         raise OutOfTurnError(
             "The migration is not finished, so its bookkeeping is in use.",

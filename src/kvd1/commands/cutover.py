@@ -74,7 +74,7 @@ def cutover(
     run = claim(ledger, CutoverOptions(accept=accepted), mapping.fingerprint, state)
     install(run, tables.layout())  # the triggers may be an earlier release's
     walk = Walk(engine, run, waits, mode)
-    if spec.to == "kv" and mode == course.start:  # the drain overwrites whatever KV holds
+    if spec.to == "kv" and course.is_before_cutover(mode):  # the drain overwrites what KV holds
         refuse_conflicts(spec, tables, engine, waits, walk, accepted)
     walk.to(course.cutover, accepted, retreat=course.start)
     if course.cutover is Mode.D1_MIRROR:

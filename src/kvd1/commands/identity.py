@@ -55,6 +55,8 @@ def mismatches(ledger: Ledger, fingerprint: str, records: Records) -> Iterator[P
         for other in state.other_records:
             if _would_displace(scope, fingerprint, other):
                 yield Problem(Kind.OTHER_OWNER, expected=other.name)
+            if _would_write_its_keys(scope, fingerprint, other):
+                yield Problem(Kind.OWNED_KEYS, expected=other.name)
     run = state.unfinished
     # One that has handled no entry binds only `resume`: it may have failed on the wrong store.
     if run and any(n for outcome, n in run.counts.items() if outcome not in _NOT_MOVED):
@@ -123,6 +125,13 @@ def _would_displace(scope: Scope, fingerprint: str, other: ModeRecord) -> bool:
         return False
     # A cache leaves D1 as the record, so it can stand beside another name.
     return scope.to != "cache" or (other.active and same_mapping)
+
+
+def _would_write_its_keys(scope: Scope, fingerprint: str, other: ModeRecord) -> bool:
+    """Whether this spec would write D1's values over keys that another name keeps in KV."""
+    same_namespace = other.stores is not None and other.stores.kv == scope.stores.kv
+    in_use = other.active or other.mode == Mode.KV
+    return scope.to != "d1" and same_namespace and other.fingerprint == fingerprint and in_use
 
 
 def with_an_unfinished_run(scope: Scope, state: State) -> Iterator[Problem]:

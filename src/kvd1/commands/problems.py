@@ -21,6 +21,7 @@ class Kind(StrEnum):
     NOTHING_TO_MOVE = auto()
     SHORTER_TIMING = auto()
     OTHER_OWNER = auto()
+    OWNED_KEYS = auto()
     OTHER_RUN = auto()
     # Found by `health`.
     KV_UNREADABLE = auto()

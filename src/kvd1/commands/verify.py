@@ -46,7 +46,8 @@ def verify(
     spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, allow_empty: bool
 ) -> Verified:
     # It writes no entry, so it may look at another name's tables, or with other timings.
-    state = checked_state(ledger, engine, allowed=[Kind.OTHER_OWNER, Kind.SHORTER_TIMING])
+    allowed = [Kind.OTHER_OWNER, Kind.OWNED_KEYS, Kind.SHORTER_TIMING]
+    state = checked_state(ledger, engine, allowed)
     mapping = tables.mapping
     if tables.layout().lacking:
         raise GateError(

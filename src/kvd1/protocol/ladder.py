@@ -63,9 +63,10 @@ def mirror_beside(strict: Mode) -> Mode:
 
 def should_be_equal(found: ModeRecord) -> bool:
     """Whether a difference that the journal does not explain is a conflict, or only work to do."""
-    # A cache is filled in its origin. Any other move writes only the old store there.
-    writes_both = found.mode != COURSES[found.to].origin or found.to == "cache"
-    return found.active and found.backfill_seq is not None and writes_both
+    course, mode = COURSES[found.to], Mode(found.mode)
+    if not found.active or mode is course.origin is Mode.KV:  # there, no write is journalled
+        return False
+    return found.backfill_seq is not None or not course.is_before_cutover(mode)
 
 
 def mode_of(state: State, to: Target) -> Mode:

@@ -59,6 +59,10 @@ _WORDS = {
         'The spec\'s tables in D1 {d1} belong to the migration "{expected}".',
         'Restore name = "{expected}" in the spec.',
     ),
+    Kind.OWNED_KEYS: Worded(
+        'The spec\'s keys in KV {kv} belong to the migration "{expected}".',
+        'Restore name = "{expected}" in the spec.',
+    ),
     Kind.OTHER_RUN: Worded(
         "An unfinished run was made for {expected}, and this command has {found}.",
         "Go back to {expected} and run `kvd1 resume`, or abandon that run with `kvd1 cleanup`.",
