@@ -98,3 +98,9 @@ def test_a_scratch_table_that_an_outage_left_is_removed_by_the_next_run(account)
     account.next_day()
     account.run("doctor", "--write")
     assert leftovers(account) == []
+
+
+def test_a_staleness_that_only_suits_a_local_kv_is_warned_of(account):
+    with (account.folder / "kvd1.toml").open("a") as spec:
+        spec.write("\n[timing]\nkv_staleness = 0\n")
+    assert "kv_staleness is under 60 s" in account.run("doctor").err

@@ -121,6 +121,7 @@ SPECS = {
     "alerts": Spec(ALERTS, name="alerts"),
     "users_expiring": Spec(EXPIRING_USERS, name="users"),
     "alerts_cached": Spec(ALERTS, "cache", name="alerts"),
+    "orders": Spec(ORDERS),
     "orders_cached": Spec(ORDERS, "cache"),
     "linked": Spec(ALERTS + USERS),
     "indexed": Spec(USERS + EMAILS),

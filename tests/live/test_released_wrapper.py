@@ -6,8 +6,12 @@ import pytest
 
 from kvd1.clock import Clock
 from tests.live.raw import RawKV, RawTables
+from tests.live.test_rebuilds import rebuild
+from tests.live.test_user_tables import ALERTS, ENTRIES, USERS
 from tests.live.traffic import SQL_WRITES, Traffic
 from tests.release import CORPUS
+from tests.support.project import record
+from tests.support.runtime import SqlFailedError
 
 
 @pytest.fixture
@@ -55,3 +59,18 @@ def test_its_relay_feeds_a_cache_that_main_cut_over(app, started):
         traffic.until_done("put", "delete", *SQL_WRITES)
     assert app.worker.call("relay")["pushed"] > 0
     assert RawKV(app).everything() == RawTables(app).everything() == traffic.expected
+
+
+def test_its_delete_keeps_dependents_and_a_new_wrapper_frees_the_tables(app):
+    app.d1.sql(USERS.format(""), ALERTS.format(""))
+    app.kv.put([record(*entry) for entry in ENTRIES.items()])
+    current = app.use("linked")
+    app.worker = app.plain.through("released_linked")
+    app.cut_over()
+    app.worker.delete("user:1")
+    assert app.worker.everything() == {k: v for k, v in ENTRIES.items() if k != "user:1"}
+    with pytest.raises(SqlFailedError, match="error in trigger _kvd1_"):
+        rebuild(app, "alerts")
+    current.keys()
+    app.run("repair", expect=1)  # for the alerts, which are misfits now
+    rebuild(app, "alerts")

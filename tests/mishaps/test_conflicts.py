@@ -129,10 +129,43 @@ def test_an_interrupted_verify_does_not_clear_known_conflicts(site):
     assert site.problems() == ["conflicts"]
 
 
-def test_a_second_start_does_not_overwrite_known_conflicts_in_kv(site):
+def test_a_second_start_does_not_overwrite_conflicts_in_kv(site):
+    site.begin("kv", 3).up_to("cutover").run("rollback")
+    site.sql("DELETE FROM _kvd1_runs WHERE lane = 'verify'")  # so that `start` has work to do
+    bypass(site)
+    assert "kvd1 repair" in site.json("start", expect=3).json["next"]
+    assert site.in_kv() == BYPASSED
+
+
+@pytest.mark.parametrize("is_repaired", [False, True])
+def test_a_second_start_does_not_overwrite_sql_that_no_trigger_refused(site, is_repaired):
+    site.begin("d1", 3).up_to("start").drop("trigger")
+    site.sql("UPDATE users SET n = 7 WHERE id = '1'")
+    if is_repaired:
+        site.run("repair", expect=1)
+    assert "kvd1 repair" in site.json("start", expect=3).json["next"]
+    assert site.in_d1()["user:1"] == 7
+
+
+def test_a_cutover_that_turns_a_rollback_round_looks_first(site):
     bypass(site.begin("kv", 3).up_to("start"))
+    site.sql("UPDATE _kvd1_modes SET mode = 6, epoch = epoch + 1, settled = 0")
+    assert "3 keys" in site.json("cutover", expect=3).json["error"]
+    assert site.in_kv() == BYPASSED
+
+
+def test_the_keys_that_a_backfill_has_not_reached_are_no_conflicts(site):
+    site.begin("kv").interrupt("start")
     site.run("verify", expect=1)
-    assert "kvd1 repair" in site.refuses("start")
+    assert site.problems() == []
+    site.run("resume")
+
+
+def test_a_refused_start_names_every_flag_that_it_needs(site):
+    bypass(site.begin("kv", 3))
+    assert (
+        "`kvd1 start --overwrite --prune`" in site.json("start", "--prune", expect=3).json["next"]
+    )
 
 
 def test_repair_does_not_delete_more_than_it_exports(site):

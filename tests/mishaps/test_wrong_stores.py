@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from kvd1.state.run import claim
 from tests.mishaps.conftest import USERS, users
 from tests.support.project import record
 
@@ -93,6 +94,24 @@ def test_another_name_cannot_take_the_tables(site, reached, to, words, families)
 def test_another_name_may_read_the_tables(site):
     site.begin("d1").up_to("finish").use("kv", kv="export.json", name="export").run("copy")
     assert '"user:5"' in (site.folder / "export.json").read_text()
+
+
+@pytest.mark.parametrize(("to", "reached"), [("d1", "start"), ("kv", "finish")])
+def test_another_name_cannot_overwrite_the_keys_that_kv_serves(site, to, reached):
+    site.begin(to).up_to(reached).use("kv", name="other")
+    assert 'name = "test"' in site.refuses("copy", "--overwrite", "--prune")
+
+
+def test_of_two_cutovers_that_claim_at_once_one_goes_through(site, monkeypatch):
+    def rival_claims_first(*arguments):
+        monkeypatch.setattr("kvd1.commands.cutover.claim", claim)
+        site.run("cutover")
+        return claim(*arguments)
+
+    site.begin("d1").up_to("start")
+    monkeypatch.setattr("kvd1.commands.cutover.claim", rival_claims_first)
+    assert "Another kvd1 process" in site.json("cutover", expect=3).json["error"]
+    assert (site.mode(), site.problems()) == (5, [])
 
 
 @pytest.mark.parametrize("command", ["start", "cutover", "rollback", "finish"])

@@ -3,7 +3,7 @@
     git archive --prefix=release/ f420fde | tar -x -C "$TMPDIR"
     PYTHONPATH="$TMPDIR/release/src" python -m tests.release.make_corpus tests/release/f420fde
 
-It uses only the public interface. A corpus that has been committed never changes.
+It uses only the public interface. A file of the corpus never changes once it is committed.
 """
 
 import json
@@ -204,6 +204,8 @@ def record_wrappers(folder, project):
         (folder / f"busy_{to}.d.ts").unlink()
         project.run("start", "--allow-empty")
         (folder / f"busy_{to}.json").write_text(json.dumps(stores.save(project), indent=1) + "\n")
+    SPECS["linked"].write(project).run("worker", "--out", str(folder / "linked.js"))
+    (folder / "linked.d.ts").unlink()
 
 
 def record_fingerprints(path, project):

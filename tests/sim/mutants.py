@@ -148,7 +148,7 @@ MUTANTS = {
     "token check before a KV write": Mutant(
         [without(kv_writes, "confirm_just_now")],
         _focus("d1", 1, 2, 3, 4, 5, 6, upsets=4, itinerary=("start", "cutover", "finish")),
-        seed=317,
+        seed=1707,
     ),
     "checks still hold at the claim": Mutant(
         [replacing(run, "still_as_checked", lambda name, checked: [])],

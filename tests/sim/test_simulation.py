@@ -29,6 +29,12 @@ def test_no_seed_breaks_a_promise(node, first):
     assert {outcome.seed: outcome.violation for outcome in outcomes if outcome.violation} == {}
 
 
+def test_a_deadline_far_longer_than_kvs_lag_loses_no_write(node):
+    focus = {"timing": (1, 1, 20), "itinerary": ("start", "cutover", "start"), "hot_period": 0}
+    outcomes = (simulate(node, scenario_of(seed, to="d1", **focus)) for seed in range(20))
+    assert [outcome.violation for outcome in outcomes] == [None] * 20
+
+
 def test_a_repair_at_any_time_breaks_no_promise(node, tmp_path):
     exports = 0
     for seed in range(40):

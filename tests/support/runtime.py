@@ -3,6 +3,7 @@
 import json
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import quote
 
 import httpx
@@ -35,13 +36,14 @@ def serve(folder):
         dev_server(folder, [str(WRANGLER)], environment()) as url,
         httpx.Client(base_url=url, trust_env=False, timeout=120) as client,
     ):
-        yield Runtime(url, client)
+        yield Runtime(url, client, folder)
 
 
 @dataclass
 class Runtime:
     url: str
     client: httpx.Client
+    folder: Path
 
     def kv(self, namespace):
         return Namespace(self.client, namespace)

@@ -41,6 +41,7 @@ class Trial(StrEnum):
     KV_DELETE = "kv delete"
     ATOMIC = "atomic"
     TRIGGERS = "triggers"
+    BATCH_TRIGGERS = "batch triggers"
     FOREIGN_KEYS = "foreign keys"
     LARGE = "large"
 
@@ -194,6 +195,16 @@ def _write_d1(tables: Tables) -> Iterator[Tried]:
                 f"INSERT INTO {table} VALUES ('a', NULL) {_REPEATABLE}"
             )
 
+    def batch_triggers() -> bool:
+        with _scratch_table(database) as table:
+            copies = f"INSERT INTO {table} VALUES ('b', NULL) {_REPEATABLE}"
+            return not fails(
+                f"INSERT INTO {table} VALUES ('a', NULL) {_REPEATABLE}",
+                f"CREATE TRIGGER {table}_t BEFORE DELETE ON {table} BEGIN {copies}; END",
+                f"DELETE FROM {table} WHERE id = 'a'",
+                f"DROP TRIGGER {table}_t",
+            ) and bool(database.rows(f"SELECT 1 FROM {table} WHERE id = 'b'"))
+
     def deferred() -> bool:
         with _scratch_table(database) as table:
             rows = ("('a', 'b')", "('b', NULL)")
@@ -207,5 +218,6 @@ def _write_d1(tables: Tables) -> Iterator[Tried]:
 
     yield _try(Trial.ATOMIC, atomic)
     yield _try(Trial.TRIGGERS, triggers)
+    yield _try(Trial.BATCH_TRIGGERS, batch_triggers)
     yield _try(Trial.FOREIGN_KEYS, deferred)
     yield _try(Trial.LARGE, large)

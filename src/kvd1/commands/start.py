@@ -142,7 +142,8 @@ def _check_stores(engine: Engine, run: Run, direction: Direction, options: Start
     engine.run(job, tally)
     if at_risk := [outcome for outcome in forbidden if tally.totals[outcome]]:
         run.finish(refused="the target holds other data")
-        flags = " ".join(_FLAG_FOR[outcome] for outcome in at_risk)
+        needed = {*at_risk, *options.repairs}
+        flags = " ".join(flag for outcome, flag in _FLAG_FOR.items() if outcome in needed)
         raise GateError(
             "The target already holds entries that a live migration would replace or delete: "
             f"{in_words(tally.totals, at_risk)}.",

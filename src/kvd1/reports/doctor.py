@@ -17,6 +17,7 @@ _CLAIMS = {
     Trial.KV_DELETE: "The scratch keys were removed",
     Trial.ATOMIC: "A batch that fails leaves nothing behind",
     Trial.TRIGGERS: "Triggers can be created, and fire",
+    Trial.BATCH_TRIGGERS: "One batch can create a trigger, fire it and drop it",
     Trial.FOREIGN_KEYS: "Foreign keys can be deferred within a batch",
     Trial.LARGE: "A batch of the largest size arrives whole",
 }
@@ -25,6 +26,7 @@ _MILDER_REMEDIES = {
     Trial.ODD_KEYS: "kvd1 reports such keys as rejected. --gateway reads them through a binding.",
     Trial.KV_DELETE: "They expire in an hour.",
     Trial.TRIGGERS: "`kvd1 copy` needs none; `kvd1 start` will refuse.",
+    Trial.BATCH_TRIGGERS: "The wrapper could not delete a key that other keys' rows refer to.",
 }
 
 
