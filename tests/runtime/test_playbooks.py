@@ -25,6 +25,7 @@ ENDINGS = {
     "worker-rollback": ("d1", "SELECT count(*) FROM sessions WHERE id = 's9'", 1),
     "restore": ("d1", "SELECT count(*) FROM sessions", 4),
     "demotion": ("kv", "plan:2", b'{"name":"pro","cents":1200,"features":["history","tools"]}'),
+    "schema-migration": ("kv", "plan:2", b'"cents":1000'),
     "cache": ("kv", "plan-named:team", b"3"),
 }
 
@@ -33,6 +34,10 @@ def commands(name):
     text = (PLAYBOOKS / name / "README.md").read_text()
     blocks = re.findall(r"```sh\n(.*?)```", text, re.S)
     return [line.strip() for block in blocks for line in block.splitlines() if line.strip()]
+
+
+def statements_in(path):
+    return filter(str.strip, path.read_text().split(";"))
 
 
 def interrupt(*_):
@@ -64,7 +69,7 @@ def test_playbook(name, tmp_path, runtime, monkeypatch):
             kv, d1 = runtime.new_stores()
             project.bind(kv.id, d1.id, runtime.url)
         kv.put(json.loads((root / "agent/sessions.json").read_text()))
-        d1.sql(*filter(str.strip, (root / "agent/tables.sql").read_text().split(";")))
+        d1.sql(*statements_in(root / "agent/tables.sql"))
         at_first = d1.sql(TABLES)
 
         for line in commands(name):
@@ -79,6 +84,8 @@ def test_playbook(name, tmp_path, runtime, monkeypatch):
                     project.run(*words, expect=int(line.endswith("# exits 1")))
                 case ["npx", "wrangler", "d1", "execute", "DB", "--command", text]:
                     d1.sql(text)
+                case ["npx", "wrangler", "d1", "execute", "DB", "--file", file]:
+                    d1.sql(*statements_in(project.folder / file))
                 case ["npx", "wrangler", "kv", "key", "put", key, value, *_]:
                     kv.put([{"key": key, "value": value}])
                 case ["npx", "wrangler", "d1", "time-travel", "restore", *_]:

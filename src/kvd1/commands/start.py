@@ -82,7 +82,8 @@ def start(
     run = claim(ledger, options, mapping.fingerprint, state)
     tables.add_missing()
     walk = Walk(engine, run, waits, mode)
-    if not state.live:
+    # A rollback that reached mode kv has stopped the journal, even if it died before its end.
+    if live is None or (mode is Mode.KV and live.backfill_seq is not None):
         _check_stores(engine, run, spec.direction, options)
     elif looks_first:
         refuse_conflicts(spec, tables, engine, waits, walk, accepted=())
