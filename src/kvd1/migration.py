@@ -1,92 +1,56 @@
 """The Python API. Each method runs one command, and has `reports` put its result into words."""
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
-from kvd1 import limits
-from kvd1.clock import Clock, Observer
+from kvd1 import runs
+from kvd1.clock import Clock
 from kvd1.commands import (
-    cleanup,
-    copy,
     cutover,
     doctor,
     document,
-    finish,
+    eject,
     plan,
     probe,
-    rejects,
-    repair,
-    resume,
-    rollback,
+    remap,
     schema,
-    start,
     status,
     sync,
-    verify,
 )
 from kvd1.commands.health import MAX_LAG_SECONDS
-from kvd1.commands.next_step import OutOfTurnError
-from kvd1.commands.problems import ProblemError
-from kvd1.direction import Direction, Store
-from kvd1.errors import GateError, SqlError, StoreError, UsageError
-from kvd1.mapping.compiled import Mapping
-from kvd1.parts import Parts, assemble
-from kvd1.reports import checks, generated, hints, moves, passes, problems
+from kvd1.direction import Store
+from kvd1.errors import UsageError
+from kvd1.opening import Opener
+from kvd1.parts import Parts, waves_of
+from kvd1.reports import checks, generated, moves
 from kvd1.reports import doctor as doctor_report
 from kvd1.reports import document as document_report
 from kvd1.reports import plan as plan_report
-from kvd1.reports import repair as repair_report
+from kvd1.reports import remap as remap_report
 from kvd1.reports import status as status_report
 from kvd1.reports.results import Checklist, Report, Result
-from kvd1.spec.load import load_spec
 from kvd1.state import history
 from kvd1.state.options import (
-    Accepted,
-    CleanupOptions,
     CopyOptions,
-    CutoverOptions,
-    FinishOptions,
     PlanOptions,
     RepairOptions,
-    RetryOptions,
-    RollbackOptions,
     StartOptions,
-    VerifyOptions,
     parse_accepted,
 )
-from kvd1.state.scope import StoreNames
-from kvd1.stores.connect import Access, Connector
-from kvd1.stores.retry import Database, Retry
+from kvd1.state.scope import WAVE_MARK
 from kvd1.worker.gateway import write_gateway
 from kvd1.worker.wrapper import write_wrapper
 
-R = TypeVar("R", bound=Result)
 StrPath = str | Path
 
 
-class Migration:
+class Migration(Opener):
     """A spec and the way to its stores. Each method opens the stores, and closes them again.
 
     Methods raise `Kvd1Error`. A result whose `ok` is False is not an error: it says what remains.
     """
-
-    def __init__(
-        self,
-        spec: StrPath = "kvd1.toml",
-        access: Access | None = None,
-        *,
-        observer: Observer | None = None,
-        rate: float | None = None,
-        exact: bool = False,
-    ) -> None:
-        self.path = Path(spec)
-        self.spec = load_spec(self.path)
-        self.mapping = Mapping(self.spec)
-        self.access, self.observer = access or Access(), observer or Observer()
-        self._rate, self._exact, self._announced = rate, exact, False
 
     def plan(
         self,
@@ -103,7 +67,7 @@ class Migration:
 
         def command(parts: Parts) -> Report:
             found = plan.plan(
-                self.spec, parts.ledger.scope, parts.tables, parts.engine, options, sample, kept
+                parts.spec, parts.ledger.scope, parts.tables, parts.engine, options, sample, kept
             )
             return plan_report.planned(found)
 
@@ -115,7 +79,7 @@ class Migration:
 
         def command(parts: Parts) -> Result:
             found = schema.schema(self.spec.name, parts.tables, apply, folder)
-            return generated.schema(self.spec, found)
+            return generated.schema(parts.spec, found)
 
         return self._run(command, writes=apply, reads_kv=False)
 
@@ -124,39 +88,41 @@ class Migration:
     ) -> Report:
         """Copy data that nothing is writing, or carry on an interrupted copy."""
         options = CopyOptions(overwrite=overwrite, prune=prune, allow_empty=allow_empty)
-        return self._run(partial(self._copy, options), writes=True)
+        return self._run(partial(runs.run_copy, options), writes=True)
 
     def verify(self, *, allow_empty: bool = False) -> Report:
         """Compare every entry."""
-        return self._run(partial(self._verify, allow_empty))
+        return self._run(partial(runs.run_verify, allow_empty))
 
     def start(
         self, *, overwrite: bool = False, prune: bool = False, allow_empty: bool = False
     ) -> Report:
         """Begin dual writes, backfill and verify."""
         options = StartOptions(overwrite=overwrite, prune=prune, allow_empty=allow_empty)
-        return self._run(partial(self._start, options), writes=True)
+        return self._run(partial(runs.run_start, options), writes=True)
 
     def cutover_plan(self, *, accept: Collection[str] = ()) -> Checklist:
         """The checks and steps of a cutover, without acting."""
         accepted = parse_accepted(accept)
 
         def command(parts: Parts) -> Checklist:
-            return checks.preview(cutover.preview(self.spec, parts.ledger, parts.engine, accepted))
+            return checks.preview(cutover.preview(parts.spec, parts.ledger, parts.engine, accepted))
 
         return self._run(command, reads_kv=False)
 
     def cutover(self, *, accept: Collection[str] = ()) -> Result:
         """Let the new store serve. `accept` may hold "rejects", "unmatched" and "bypass"."""
-        return self._run(partial(self._cutover, parse_accepted(accept)))
+        return self._run(partial(runs.run_cutover, parse_accepted(accept)))
 
     def rollback(self, *, accept: Collection[str] = ()) -> Result:
         """Undo the cutover; before a cutover, undo the start."""
-        return self._run(partial(self._rollback, parse_accepted(accept)))
+        return self._run(
+            partial(runs.run_rollback, parse_accepted(accept)), pick=runs.last_live_wave
+        )
 
     def finish(self, *, accept: Collection[str] = ()) -> Result:
         """Stop writing the old store."""
-        return self._run(partial(self._finish, parse_accepted(accept)))
+        return self._run(partial(runs.run_finish, parse_accepted(accept)))
 
     def repair(
         self, *, keep: Literal["d1", "kv"] | None = None, export: StrPath | None = None
@@ -164,10 +130,28 @@ class Migration:
         """Put back what is missing. With `keep`, resolve conflicts in that store's favour."""
         if keep not in ("d1", "kv", None):
             raise UsageError(f'"{keep}" is not a store to keep.', "Pass --keep d1 or --keep kv.")
-        options = RepairOptions(
-            keep=Store(keep.upper()) if keep else None, export=str(export) if export else None
-        )
-        return self._run(partial(self._repair, options))
+        kept = Store(keep.upper()) if keep else None
+
+        def command(parts: Parts) -> Result:
+            file = _for_wave(export, parts)
+            return runs.run_repair(
+                RepairOptions(keep=kept, export=str(file) if file else None), parts
+            )
+
+        return self._run_on_each(command, asks_kv=True)
+
+    def remap(self, *, unchecked: bool = False) -> Report:
+        """Adopt the edited spec. `unchecked` goes on even if the old mapping cannot be run."""
+        return self._run_on_those_begun(partial(runs.run_remap, unchecked))
+
+    def remap_plan(self) -> Result:
+        """What a remap would add, change and cost, without acting."""
+
+        def command(parts: Parts) -> Result:
+            found = remap.preview(parts.spec, parts.tables, parts.ledger, parts.engine)
+            return remap_report.rehearsed(found)
+
+        return self._run_on_those_begun(command)
 
     def cleanup(self, *, delete_old: bool = False, export: StrPath | None = None) -> Result:
         """Remove the bookkeeping. `delete_old` also exports the old data, and deletes it."""
@@ -175,25 +159,37 @@ class Migration:
             raise UsageError(
                 "--delete-old and --export FILE go together.", "Pass both, or neither."
             )
-        return self._run(partial(self._cleanup, Path(export) if export else None))
+        return self._run_on_those_begun(lambda p: runs.run_cleanup(_for_wave(export, p), p))
+
+    def eject(self, *, dry_run: bool = False, wrangler: bool = False) -> Result:
+        """Remove all that kvd1 added to D1. `wrangler` writes that as a migration file."""
+        folder = self._connector(Clock()).migrations_folder(self.spec.d1) if wrangler else None
+
+        def command(whole: Parts) -> Result:
+            waves = [eject.Wave(p.spec, p.tables, p.ledger, p.engine) for p in waves_of(whole)]
+            return remap_report.ejected(self.spec, eject.eject(waves, dry_run, folder))
+
+        return self._run_on_the_whole(command, reads_kv=False)
 
     def resume(self) -> Result:
         """Carry on whatever was interrupted."""
-        return self._run(self._resume, writes=True)
+        return self._run(runs.run_resume, writes=True)
 
     def sync(self, *, follow_every: float | None = None) -> Result:
         """In cache mode, push D1's changes to KV: once, or every so many seconds for good."""
 
-        def command(parts: Parts) -> Result:
+        def command(whole: Parts) -> Result:
+            waves = [parts.for_a_move for parts in waves_of(whole)]
             if follow_every is not None:
-                sync.follow(*parts.for_a_move, follow_every)
-            return moves.synced(sync.sync(*parts.for_a_move))
+                sync.follow(waves, follow_every)
+            return moves.synced(sync.sync(waves))
 
-        return self._run(command)
+        return self._run_on_the_whole(command)
 
-    def worker(self, out: StrPath) -> Result:
-        """Write the Worker's wrapper and its types."""
-        return generated.wrapper(self.spec, write_wrapper(self.spec, self.mapping, Path(out)))
+    def worker(self, out: StrPath, *, check: bool = False) -> Result:
+        """Write the Worker's wrapper and its types, or only check that they are up to date."""
+        spec = self._written.in_force(is_local=False)  # one file serves everywhere
+        return generated.wrapper(spec, write_wrapper(spec, self.mapping, Path(out), check))
 
     def gateway(self, out: StrPath, *, days: float = 7) -> Result:
         """Write the gateway Worker into a folder."""
@@ -210,14 +206,14 @@ class Migration:
             found = probe.probe(parts.kv, parts.tables, parts.engine, saved, family, column, reads)
             return document_report.probed(found)
 
-        return self._run(command)
+        return self._run_on_the_whole(command)
 
     def document(self, readme: StrPath = "README.md", *, check: bool = False) -> Result:
         """Write, or only check, the section that records where the state lives."""
         saved = probe.figures_path(self.path)
 
         def command(parts: Parts) -> Result:
-            placement = document.placement(self.spec, self.mapping, parts.ledger, saved)
+            placement = document.placement(parts.spec, parts.tables.mapping, parts.ledger, saved)
             section = document_report.section(placement)
             found = document.document(Path(readme), self.spec.name, section, check)
             return document_report.documented(found)
@@ -235,136 +231,33 @@ class Migration:
 
     def announce(self) -> None:
         """Tell the observer which stores the spec resolves to."""
-        self._run(lambda _: Result("announce"), reads_kv=False)
+        self._run_on_the_whole(lambda _: Result("announce"), reads_kv=False)
 
     def status(self, *, check: bool = False, max_lag: float | None = None) -> Result:
         """Where the migration stands. With `check`, it is not `ok` if there is a problem."""
         lag = MAX_LAG_SECONDS if max_lag is None else max_lag
 
         def command(parts: Parts) -> Result:
-            found = status.status(self.spec, parts.tables, parts.ledger, parts.engine, lag)
+            found = status.status(parts.spec, parts.tables, parts.ledger, parts.engine, lag)
             return status_report.status(found, parts.labels, check)
 
-        return self._run(command, reads_kv=False)
+        return self._run_on_each(command, reads_kv=False)
 
     def log(self) -> Result:
         """The migration's history."""
-        return self._run(
-            lambda parts: status_report.log(history.read(parts.ledger)), reads_kv=False
-        )
+
+        def command(whole: Parts) -> Result:
+            events = (event for wave in waves_of(whole) for event in history.read(wave.ledger))
+            return status_report.log(sorted(events, key=lambda event: event.at))
+
+        return self._run_on_the_whole(command, reads_kv=False)
 
     def rejects(self, *, retry: bool = False) -> Report:
         """What did not fit; `retry` copies those keys alone, with the spec as it is now."""
+        return self._run_on_each(runs.run_retry if retry else runs.run_rejects, reads_kv=retry)
 
-        def command(parts: Parts) -> Report:
-            return passes.rejects(rejects.rejects(self.spec, self.mapping, parts.ledger))
 
-        return self._run(self._retry_rejects if retry else command, reads_kv=retry)
-
-    # The commands that `resume` can carry on.
-
-    def _resume(self, parts: Parts) -> Result:
-        match found := resume.interrupted(self.spec, parts.ledger, parts.engine):
-            case resume.NothingInterrupted():
-                return moves.nothing_interrupted(found)
-            case CopyOptions():
-                return self._copy(found, parts)
-            case RetryOptions():
-                return self._retry_rejects(parts)
-            case VerifyOptions():
-                return self._verify(found.allow_empty, parts)
-            case StartOptions():
-                return self._start(found, parts)
-            case CutoverOptions():
-                return self._cutover(found.accept, parts)
-            case RollbackOptions():
-                return self._rollback(found.accept, parts)
-            case FinishOptions():
-                return self._finish(found.accept or (), parts)
-            case RepairOptions():  # its export may have been written already
-                return self._repair(RepairOptions(keep=found.keep), parts)
-            case CleanupOptions():
-                return self._cleanup(None, parts)
-        raise NotImplementedError(found.command)
-
-    def _copy(self, options: CopyOptions, parts: Parts) -> Report:
-        found = copy.copy(self.spec, parts.tables, parts.ledger, parts.engine, options)
-        return passes.copied(found)
-
-    def _retry_rejects(self, parts: Parts) -> Report:
-        if rejects.refit_misfits(self.spec, *parts.for_a_move):
-            return passes.rejects(rejects.rejects(self.spec, self.mapping, parts.ledger))
-        found = copy.retry_rejects(self.spec, parts.tables, parts.ledger, parts.engine)
-        return passes.copied(found)
-
-    def _verify(self, allow_empty: bool, parts: Parts) -> Report:
-        return passes.verified(verify.verify(self.spec, *parts.for_a_move, allow_empty))
-
-    def _start(self, options: StartOptions, parts: Parts) -> Report:
-        return passes.started(start.start(self.spec, *parts.for_a_move, options))
-
-    def _cutover(self, accepted: Accepted, parts: Parts) -> Result:
-        return moves.cut_over(cutover.cutover(self.spec, *parts.for_a_move, accepted))
-
-    def _rollback(self, accepted: Accepted, parts: Parts) -> Result:
-        return moves.rolled_back(rollback.rollback(self.spec, *parts.for_a_move, accepted))
-
-    def _finish(self, accepted: Accepted, parts: Parts) -> Result:
-        return moves.finished(finish.finish(self.spec, *parts.for_a_move, accepted))
-
-    def _repair(self, options: RepairOptions, parts: Parts) -> Result:
-        found = repair.repair(self.spec, *parts.for_a_move, options)
-        return repair_report.repaired(found, parts.labels)
-
-    def _cleanup(self, export: Path | None, parts: Parts) -> Result:
-        found = cleanup.cleanup(self.spec, parts.tables, parts.ledger, parts.engine, export)
-        return moves.cleaned_up(found)
-
-    # Opening the stores.
-
-    def _run(self, command: Callable[[Parts], R], writes: bool = False, reads_kv: bool = True) -> R:
-        """A store in a file is created only if the command `writes`."""
-        with self._open(writes, reads_kv) as parts:
-            labels = parts.labels
-            self._announce_once(labels)
-            try:
-                result = command(parts)
-            except (OutOfTurnError, cutover.NotReadyError) as error:
-                raise hints.refusal(error) from error
-            except ProblemError as error:
-                raise GateError(*problems.worded(error.problem, labels)) from error
-            except SqlError as error:
-                raise StoreError(
-                    f"D1 refused a statement: {error.message}", "`kvd1 schema` checks the tables."
-                ) from error
-        result.details["stores"] = {store.lower(): label for store, label in labels.items()}
-        result.details["usage"] = dict(parts.engine.usage.counts)
-        return result
-
-    @contextmanager
-    def _open(self, writes: bool, reads_kv: bool) -> Iterator[Parts]:
-        clock, spec = Clock(), self.spec
-        connector, from_kv = self._connector(clock), spec.direction is Direction.TO_D1
-        with ExitStack() as stack:
-            stack.callback(connector.close)
-            stack.callback(clock.stop)
-            kv = connector.kv(spec.kv, source=from_kv and reads_kv, writable=writes)
-            stack.enter_context(closing(kv))
-            d1 = connector.d1(spec.d1, source=not from_kv, writable=writes)
-            database = Database(stack.enter_context(closing(d1)), connector.retry)
-            names = StoreNames(connector.name("kv", spec.kv), connector.name("d1", spec.d1))
-            yield assemble(
-                spec, self.mapping, kv, database, names, connector.usage, self._rate, self._exact
-            )
-
-    def _connector(self, clock: Clock) -> Connector:
-        return Connector(self.path.parent, self.access, Retry(clock, self.observer))
-
-    def _announce_once(self, labels: dict[Store, str]) -> None:
-        if not self._announced:
-            source, target = self.spec.direction.source, self.spec.direction.target
-            self.observer.note(f"From {source}: {labels[source]}\nTo   {target}: {labels[target]}")
-            is_local = self.spec.kv.file or self.access.local or self.access.local_url
-            if self.spec.timing.kv_staleness < limits.KV_STALENESS_SECONDS and not is_local:
-                self.observer.note(hints.SHORT_STALENESS)
-        self._announced = True
+def _for_wave(file: StrPath | None, parts: Parts) -> Path | None:
+    """Each later wave gets a file of its own, such as old+2.json."""
+    _, mark, number = parts.spec.name.partition(WAVE_MARK)
+    return Path(file).with_stem(Path(file).stem + mark + number) if file else None

@@ -1,23 +1,28 @@
 """Builds, from two open stores, the parts that commands are given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 
 from kvd1.direction import Store
 from kvd1.engine.engine import Engine, Settings
 from kvd1.mapping.compiled import Mapping
+from kvd1.protocol.kv_copy import read_copy
 from kvd1.protocol.waits import Waits, expiration_slack_seconds
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
+from kvd1.state import plans, record
 from kvd1.state.ledger import Ledger
-from kvd1.state.scope import Scope, StoreNames
+from kvd1.state.scope import Scope, StoreNames, wave_name
 from kvd1.stores.base import KV, Usage
 from kvd1.stores.retry import Database
+from kvd1.waves import Recorded, split
 
 
 @dataclass(frozen=True)
 class Parts:
-    """Only `Migration` holds this. It hands each command the parts that it needs."""
+    """Only `Migration` and `runs` hold this. They hand each command the parts that it needs."""
 
+    spec: Spec
     kv: KV
     tables: Tables
     ledger: Ledger
@@ -43,10 +48,42 @@ def assemble(
     rate: float | None = None,
     exact: bool = False,
 ) -> Parts:
-    tables = Tables(database, mapping, spec.direction)
-    mapped = tuple(table.lower() for family in mapping.table_families for table in family.tables)
-    scope = Scope(spec.to, stores, spec.timing, mapped)
-    ledger = Ledger(spec.name, scope, database, tables.catalog)
+    tables, ledger = _in_d1(spec, mapping, database, stores)
     settings = Settings(rate, exact, live_slack=expiration_slack_seconds(spec.timing))
     engine = Engine(kv, tables, ledger, usage, settings)
-    return Parts(kv, tables, ledger, engine, Waits(spec.timing, ledger.clock, ledger.observer))
+    waits = Waits(spec.timing, ledger.clock, ledger.observer)
+    return Parts(spec, kv, tables, ledger, engine, waits)
+
+
+def _in_d1(
+    spec: Spec, mapping: Mapping, database: Database, stores: StoreNames
+) -> tuple[Tables, Ledger]:
+    tables = Tables(database, mapping, spec.direction)
+    mapped = tuple(table.lower() for family in mapping.table_families for table in family.tables)
+    scope = Scope(spec.to, stores, spec.timing, mapped, plans.plan_id(spec, mapping.fingerprint))
+    return tables, Ledger(spec.name, scope, database, tables.catalog)
+
+
+def waves_of(whole: Parts, asks_kv: bool = False) -> list[Parts]:
+    """Parts for each wave. With `asks_kv`, also for those of which D1 has lost the record."""
+    specs = split(whole.spec, _recorded(whole, asks_kv))
+    if specs == [whole.spec]:
+        return [whole]
+    found = []
+    for spec in specs:
+        database, stores = whole.tables.database, whole.ledger.scope.stores
+        tables, ledger = _in_d1(spec, Mapping(spec), database, stores)
+        engine = whole.engine.on_other_tables(tables, ledger)
+        found.append(replace(whole, spec=spec, tables=tables, ledger=ledger, engine=engine))
+    return found
+
+
+def _recorded(whole: Parts, asks_kv: bool) -> list[Recorded]:
+    records, found = record.read_all(whole.ledger), []
+    for number in count(1):
+        name = wave_name(whole.spec.name, number)
+        known = records.get(name) or (read_copy(whole.engine, name) if asks_kv else None)
+        if known is None or known.to is None:
+            break
+        found.append(Recorded(known.to, known.mode, (known.outline or {}).get("families", [])))
+    return found

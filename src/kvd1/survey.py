@@ -1,5 +1,6 @@
 """The Python API before there is a spec: look at the stores, and draft one."""
 
+import hashlib
 import os
 import re
 from collections.abc import Collection
@@ -101,6 +102,7 @@ class Survey:
         name = (
             names.snake(source.binding or Path(source.file or "").stem).replace("_", "-") or "state"
         )
+        name = _with_choice(name, only)
         text = render(name, to, kv, d1, sections, notes)
         Mapping(parse_spec(text, "the draft"))
         write_text(self.path, text)
@@ -195,6 +197,17 @@ class Survey:
             f"Which {store.upper()} store?",
             f"Name a binding, an id or a file with --{store}.{choices}",
         )
+
+
+def _with_choice(name: str, only: Collection[str]) -> str:
+    """Specs that move different families of one namespace must not share a record."""
+    if not only:
+        return name
+    chosen = " ".join(sorted(set(only)))
+    whole = f"{name}-{names.snake(chosen).replace('_', '-')}"
+    if re.fullmatch(r"[a-z0-9-]{1,64}", whole):
+        return whole
+    return f"{name[:55]}-{hashlib.sha256(chosen.encode()).hexdigest()[:8]}"
 
 
 def _check_chosen(only: Collection[str], known: list[str]) -> None:

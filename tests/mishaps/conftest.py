@@ -5,7 +5,6 @@ import pytest
 
 import kvd1
 from kvd1.clock import Clock, Observer
-from kvd1.state import check_ins
 from tests.release.stores import contents, save, sql
 from tests.support.project import Project, record
 
@@ -51,10 +50,11 @@ class Site(Project):
             self.sql(TABLE, f"INSERT INTO users VALUES {rows}")
         return self
 
-    def check_in(self):
-        migration = kvd1.Migration(self.folder / "kvd1.toml")
-        wrapper = check_ins.wrapper_id(migration.mapping.fingerprint, migration.spec.timing)
-        self.sql(f"REPLACE INTO _kvd1_wrappers VALUES ('test', '{wrapper}', unixepoch() * 1000)")
+    def check_in(self, wrapper="follows/0", age=0):
+        seen = f"(unixepoch() - {age}) * 1000"
+        self.sql(
+            f"REPLACE INTO _kvd1_wrappers SELECT migration, '{wrapper}', {seen} FROM _kvd1_modes"
+        )
 
     def up_to(self, last, *flags):
         for command in ("start", "cutover", "finish", "cleanup"):

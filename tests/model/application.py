@@ -28,7 +28,9 @@ def _begin(world):
             steps = [(store, True) for store in behaviour.writes]
             if behaviour.mirror:
                 steps.append((behaviour.mirror, False))
-            write = Write(value, tuple(steps), mode.store_of_record is Store.D1, overlaps=overlaps)
+            # A wrapper also marks a key whose mirror write has failed, but nothing relies on that.
+            only_d1 = all(store is Store.D1 for store, _ in steps)
+            write = Write(value, tuple(steps), marks_dirty=only_d1, overlaps=overlaps)
             yield _with(begun, write)
     if world.mode >= modes.first_mode_for_sql():
         by_sql = begun._replace(legal=overlaps | {value})

@@ -35,6 +35,7 @@ app = typer.Typer(
   Nothing is writing: kvd1 plan, kvd1 copy, kvd1 verify
   Under traffic:      kvd1 worker, kvd1 start, kvd1 cutover, kvd1 finish
   Interrupted:        kvd1 status, kvd1 resume
+  The spec changed:   kvd1 remap
   Something changed:  kvd1 status --check, kvd1 repair
 
 Options follow the command.

@@ -1,5 +1,6 @@
 """The commands of a migration under traffic, and the Workers that kvd1 generates."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -29,13 +30,17 @@ def worker(
     out: Annotated[Path, Option(metavar="FILE.js", help="Where to write the module.")] = Path(
         "kvd1.js"
     ),
+    check: Annotated[
+        bool, Option("--check", help="Write nothing; exit 1 if the file is out of date.")
+    ] = False,
 ) -> "Result":
     """Generate the Worker's wrapper and its types, from the spec alone.
 
     \b
       kvd1 worker --out src/kvd1.js
+      kvd1 worker --out src/kvd1.js --check
     """
-    return common.migration.worker(out)
+    return common.migration.worker(out, check=check)
 
 
 @command(*PASS_OPTIONS, resumable=True)
@@ -121,6 +126,34 @@ def repair(
     return common.migration.repair(keep=keep, export=export)
 
 
+@command(*PASS_OPTIONS, resumable=True)
+def remap(
+    common: Common,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show the DDL, the entries that would change and the cost.")
+    ] = False,
+) -> "Result":
+    """Adopt the edited spec, in any mode. The wrappers follow, with no deploy.
+
+    \b
+      kvd1 remap --dry-run
+      kvd1 remap
+    """
+    from kvd1.commands.remap_checks import UncheckedError
+
+    if dry_run:
+        return common.migration.remap_plan()
+    common.confirm("Adopt the edited spec, and add any tables and columns that it needs?")
+    try:
+        return common.migration.remap()
+    except UncheckedError as error:
+        if not (common.yes or sys.stdin.isatty()):
+            raise
+        common.observer.note(error.message)
+        common.confirm("Adopt the new mapping unchecked?", required=True)
+        return common.migration.remap(unchecked=True)
+
+
 @command(*STORE_OPTIONS)
 def cleanup(
     common: Common,
@@ -140,6 +173,25 @@ def cleanup(
     if delete_old and export:
         common.confirm(f"Export the old entries to {export}, and then delete them?", required=True)
     return common.migration.cleanup(export=export, delete_old=delete_old)
+
+
+@command(*STORE_OPTIONS)
+def eject(
+    common: Common,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the SQL, and stop.")] = False,
+    wrangler: Annotated[
+        bool, Option("--wrangler", help="Write the SQL as a Wrangler migration; do not run it.")
+    ] = False,
+) -> "Result":
+    """Once the wrapper is gone, remove all that kvd1 added to D1.
+
+    \b
+      kvd1 eject --dry-run
+      kvd1 eject --wrangler
+    """
+    if not dry_run:
+        common.confirm("Remove kvd1 from D1, its log included? No wrapper will work afterwards.")
+    return common.migration.eject(dry_run=dry_run, wrangler=wrangler)
 
 
 @command(*STORE_OPTIONS)

@@ -54,6 +54,7 @@ def cleanup(
     if export:
         _check_deletable(spec, tables, state, export)
     elif state.move is None and state.verify is None:
+        checked_state(ledger, engine)  # is the name mistyped?
         return CleanedUp(erased=False, has_record=has_record, misfits=held_raw)
     options = CleanupOptions(export=str(export) if export else None)
     run = claim(ledger, options, tables.mapping.fingerprint, state)

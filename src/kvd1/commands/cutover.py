@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from kvd1.commands.conflicts import refuse_conflicts
+from kvd1.commands.following import give_a_plan_if_it_has_none
 from kvd1.commands.health import require_sound_tables
 from kvd1.commands.identity import checked_state
 from kvd1.commands.next_step import Standing, standing
@@ -14,10 +15,11 @@ from kvd1.protocol.ladder import COURSES, Step, mode_of, steps
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.refit import refit
 from kvd1.protocol.relay import relay_once
-from kvd1.protocol.waits import Waits, settle_seconds
+from kvd1.protocol.waits import Waits, lingering_seconds, settle_seconds
 from kvd1.protocol.walk import Walk
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
+from kvd1.state import check_ins, record
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Accept, Accepted, CutoverOptions, parse_accepted
 from kvd1.state.run import claim
@@ -72,6 +74,8 @@ def cutover(
     if state.live:
         require_sound_tables(state.live, tables, ledger)
     run = claim(ledger, CutoverOptions(accept=accepted), mapping.fingerprint, state)
+    give_a_plan_if_it_has_none(spec, mapping, run)
+    _outlast_slower_wrappers(spec, ledger, waits)
     install(run, tables.layout())  # the triggers may be an earlier release's
     walk = Walk(engine, run, waits, mode)
     if spec.to == "kv" and course.is_before_cutover(mode):  # the drain overwrites what KV holds
@@ -83,3 +87,10 @@ def cutover(
     if course.cutover is Mode.CACHE:
         relay_once(engine, ledger, waits)  # for what was written while the mode settled
     return standing(spec, mapping, ledger, moved=True)
+
+
+def _outlast_slower_wrappers(spec: Spec, ledger: Ledger, waits: Waits) -> None:
+    """An isolate that last asked before the start goes by the timings that it was built with."""
+    longest = max((seen.lingers for seen in check_ins.read(ledger)), default=0)
+    if longest > lingering_seconds(spec.timing):
+        waits.for_slower_wrappers(longest - record.read(ledger).active_for)

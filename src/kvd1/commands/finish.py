@@ -1,6 +1,7 @@
 """`finish`: stops writing the old store."""
 
 from kvd1.commands.conflicts import refuse_conflicts
+from kvd1.commands.following import give_a_plan_if_it_has_none
 from kvd1.commands.health import require_sound_tables
 from kvd1.commands.identity import checked_state
 from kvd1.commands.next_step import OutOfTurnError, Standing, next_step, standing
@@ -38,6 +39,7 @@ def finish(
         )
     require_sound_tables(state.live, tables, ledger)
     run = claim(ledger, FinishOptions(accept=accepted or None), mapping.fingerprint, state)
+    give_a_plan_if_it_has_none(spec, mapping, run)
     walk = Walk(engine, run, waits, mode)
     refuse_conflicts(spec, tables, engine, waits, walk, accepted)
     run.record_bookmark("the finish")

@@ -13,7 +13,7 @@ from kvd1.schema.tables import Tables
 from kvd1.state import journal, misfits
 from kvd1.state.current import State, read_state
 from kvd1.state.ledger import Ledger
-from kvd1.state.options import CopyOptions, RepairOptions, StartOptions
+from kvd1.state.options import CopyOptions, RemapOptions, RepairOptions, StartOptions
 from kvd1.state.record import ModeRecord
 from kvd1.words import counted
 
@@ -39,8 +39,12 @@ def health(
         found = [problem for problem in found if problem.kind is not Kind.OTHER_OWNER]
     if state.record and not found:
         found += _in_the_mode(state.record, records)
-        if not isinstance(state.unfinished_move, StartOptions):  # which may still install them
+        if isinstance(state.unfinished_move, RemapOptions):
+            found.append(Problem(Kind.UNFINISHED_REMAP))
+        elif not isinstance(state.unfinished_move, StartOptions):  # which may still install them
             found += _in_the_tables(state.record, tables, ledger)
+        if not found:
+            found += _in_the_plan(state, state.record, ledger)
         found += _in_the_entries(state, ledger, max_lag)
     return Health(state, found)
 
@@ -65,7 +69,8 @@ def _in_the_tables(record: ModeRecord, tables: Tables, ledger: Ledger) -> Iterat
     if not record.active and record.mode != Mode.D1:
         return
     if record.fingerprint != tables.mapping.fingerprint:
-        if record.active or record.to == ledger.scope.to == "d1":
+        is_followed = record.to == ledger.scope.to and (record.plan_id or record.to == "d1")
+        if record.active or is_followed:
             yield Problem(Kind.OTHER_MAPPING, tables.mapping.fingerprint, record.fingerprint)
         return
     try:
@@ -77,6 +82,15 @@ def _in_the_tables(record: ModeRecord, tables: Tables, ledger: Ledger) -> Iterat
         yield Problem(Kind.MISSING_COLUMNS)
     elif lacking := lacking_objects(record, tables, ledger):
         yield Problem(Kind.MISSING_TRIGGERS, ", ".join(lacking))
+
+
+def _in_the_plan(state: State, record: ModeRecord, ledger: Ledger) -> Iterator[Problem]:
+    in_use = record.to == ledger.scope.to and record.mode != Mode.KV
+    if in_use and not state.unfinished_move:
+        if record.plan_id not in (None, ledger.scope.plan_id):
+            yield Problem(Kind.OTHER_SETTINGS)
+        elif state.has_rows_of_another_mapping(record.fingerprint):
+            yield Problem(Kind.OUTDATED_ROWS)
 
 
 def _in_the_entries(state: State, ledger: Ledger, max_lag: float) -> Iterator[Problem]:

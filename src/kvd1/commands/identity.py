@@ -44,6 +44,9 @@ def checked_state(ledger: Ledger, engine: Engine, allowed: Collection[Kind] = ()
 def mismatches(ledger: Ledger, fingerprint: str, records: Records) -> Iterator[Problem]:
     """The gravest comes first."""
     (state, copy), scope = records, ledger.scope
+    if copy and copy.ejected:
+        yield Problem(Kind.EJECTED)
+        return
     if ledger.lost_tables:
         yield Problem(Kind.LOST_TABLES, ", ".join(ledger.lost_tables))
         return
@@ -112,7 +115,7 @@ def _with_the_spec(scope: Scope, ours: ModeRecord) -> Iterator[Problem]:
     elif ours.to != scope.to and ours.mode != COURSES[scope.to].origin:
         yield Problem(Kind.NOTHING_TO_MOVE, scope.to, ours.to)
     # A running wrapper may still have the longer ones, and would outlast the CLI's waits.
-    for name, recorded in ours.timing if ours.active and ours.timing else ():
+    for name, recorded in ours.timing.model_dump().items() if ours.active and ours.timing else ():
         if (given := getattr(scope.timing, name)) < recorded:
             yield Problem(Kind.SHORTER_TIMING, f"{name} = {given:g}", f"{name} = {recorded:g}")
 

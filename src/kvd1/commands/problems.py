@@ -10,6 +10,7 @@ class Kind(StrEnum):
     """The values are the `kind` of each of the `problems` in `status --json`."""
 
     # Found by `identity`: the command is not pointed at what the migration was made for.
+    EJECTED = auto()
     LOST_TABLES = auto()
     WRONG_NAMESPACE = auto()
     WRONG_DATABASE = auto()
@@ -28,7 +29,10 @@ class Kind(StrEnum):
     STRICT_MODE = auto()
     COPY_BEHIND = auto()
     UNFINISHED_REPAIR = auto()
+    UNFINISHED_REMAP = auto()
     OTHER_MAPPING = auto()
+    OTHER_SETTINGS = auto()
+    OUTDATED_ROWS = auto()
     UNSUITED_TABLES = auto()
     MISSING_COLUMNS = auto()
     MISSING_TRIGGERS = auto()

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 from kvd1.commands.conflicts import count_conflicts
+from kvd1.commands.following import give_a_plan_if_it_has_none, storing
 from kvd1.commands.health import Health, health
 from kvd1.commands.identity import Records, mismatches, read_records
 from kvd1.commands.next_step import NextStep, OutOfTurnError, Resume, next_step
@@ -27,9 +28,10 @@ from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state import findings, history, journal, record
 from kvd1.state.ledger import Ledger
-from kvd1.state.options import Lane, RepairOptions, StartOptions
+from kvd1.state.options import Lane, RemapOptions, RepairOptions, StartOptions
 from kvd1.state.record import KvCopy
 from kvd1.state.run import Run, claim, forget_verify
+from kvd1.state.scope import WAVE_MARK
 from kvd1.stores.base import Statement
 from kvd1.stores.dump import read_dump, write_dump
 
@@ -40,6 +42,7 @@ _REPAIRABLE = {*_D1_WENT_BACK, Kind.NO_COPY, Kind.MOVED_STORE}
 class Fix(Enum):
     CONTROL_TABLES = auto()
     RECORD = auto()
+    PLAN = auto()
     COLUMNS = auto()
     CASCADE = auto()
     TRIGGERS = auto()
@@ -66,25 +69,29 @@ class Repaired:
 def repair(
     spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, options: RepairOptions
 ) -> Repaired:
-    work, export = Work(), _export_path(options, waits)
+    work, export = Work(), _export_path(spec, options, waits)
     if ledger.restore_lost_tables():
         work.fixes.append(Fix.CONTROL_TABLES)
     state, copy = records = read_records(ledger, engine)
     kinds = _repairable_mismatches(records, tables, ledger)
     went_back = kinds & _D1_WENT_BACK
     if state.record or copy:
-        if not kinds and isinstance(state.unfinished_move, StartOptions):
+        if not kinds and isinstance(move := state.unfinished_move, StartOptions | RemapOptions):
             # The keys that it has not copied yet would look like conflicts.
-            raise OutOfTurnError("The start has not finished.", Resume(StartOptions.command))
+            raise OutOfTurnError(f"The {move.command} has not finished.", Resume(move.command))
         # With the claim, which gives the record an id and would so hide that it is behind.
-        restoring = _restore_the_record(tables, ledger, copy) if copy and went_back else []
+        restoring = _restore_the_record(spec, tables, ledger, copy) if copy and went_back else []
         run = claim(ledger, options, tables.mapping.fingerprint, state, restoring)
         if restoring:
             work.fixes.append(Fix.RECORD)
         work.fixes += _reinstall(tables, run)
+        if give_a_plan_if_it_has_none(spec, tables.mapping, run):
+            work.fixes.append(Fix.PLAN)
+        if {Fix.CONTROL_TABLES, Fix.COLUMNS} & set(work.fixes):
+            _distrust_the_journal(run)
         found = record.read(ledger)
         walk = Walk(engine, run, waits, Mode(found.mode))
-        if kinds or (copy and copy.mode != found.mode):
+        if kinds or Fix.PLAN in work.fixes or (copy and copy.mode != found.mode):
             walk.unsettle()
             work.fixes.append(Fix.KV_COPY)
         if Fix.CASCADE in work.fixes:  # until a settle has passed, its deletes count as in flight
@@ -101,9 +108,10 @@ def repair(
     return Repaired(work, after, next_step(spec, tables.mapping, ledger, after.state))
 
 
-def _export_path(options: RepairOptions, waits: Waits) -> Path:
+def _export_path(spec: Spec, options: RepairOptions, waits: Waits) -> Path:
+    wave = "".join(spec.name.partition(WAVE_MARK)[1:])
     now = datetime.fromtimestamp(waits.clock.now(), UTC)
-    path = Path(options.export or f"kvd1-repair-{now:%Y%m%d-%H%M%S}.json")
+    path = Path(options.export or f"kvd1-repair-{now:%Y%m%d-%H%M%S}{wave}.json")
     if options.keep and path.exists():
         raise UsageError(
             f"{path} already exists, and may be the only copy of replaced data.", "Name a new file."
@@ -138,12 +146,15 @@ def _repairable_mismatches(records: Records, tables: Tables, ledger: Ledger) -> 
     return kinds
 
 
-def _restore_the_record(tables: Tables, ledger: Ledger, copy: KvCopy) -> list[Statement]:
+def _restore_the_record(
+    spec: Spec, tables: Tables, ledger: Ledger, copy: KvCopy
+) -> list[Statement]:
     """The wrappers follow the newer record, which is KV's. So D1 takes its mode."""
     name, scope, fingerprint = ledger.name, ledger.scope, tables.mapping.fingerprint
     writes = [
         record.activate(name, scope, fingerprint, copy.mode),
         record.identify(name, scope, new_id=ledger.clock.token()),
+        *storing(spec, tables.mapping),
         record.catch_up(name, copy),
         record.complete_backfill(name, mark=0),  # so that any difference is a conflict
         forget_verify(name),
@@ -156,6 +167,12 @@ def _restore_the_record(tables: Tables, ledger: Ledger, copy: KvCopy) -> list[St
     if copy.mode != Mode.CACHE:
         writes.append(journal.mark_all_clean(name))
     return writes
+
+
+def _distrust_the_journal(run: Run) -> None:
+    """D1 has lost values, so for a key that is dirty, KV's may be the better one."""
+    if record.read(run.ledger).mode != Mode.CACHE:
+        run.commit([journal.mark_all_clean(run.name)])
 
 
 def _uses_the_tables(run: Run) -> bool:

@@ -9,7 +9,14 @@ from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
 from kvd1.spec.model import Spec
 from kvd1.state.ledger import Ledger
-from kvd1.state.options import CleanupOptions, CopyOptions, Options, StartOptions, VerifyOptions
+from kvd1.state.options import (
+    CleanupOptions,
+    CopyOptions,
+    EjectOptions,
+    Options,
+    StartOptions,
+    VerifyOptions,
+)
 
 
 @dataclass(frozen=True)
@@ -23,10 +30,13 @@ def interrupted(spec: Spec, ledger: Ledger, engine: Engine) -> Options | Nothing
     mapping = engine.mapping
     run = state.unfinished
     if run is None:
+        checked_state(ledger, engine, allowed=[Kind.SHORTER_TIMING])  # is the name mistyped?
         return NothingInterrupted(next_step(spec, mapping, ledger, state))
     for problem in with_an_unfinished_run(ledger.scope, state):
         raise ProblemError(problem)
     options = run.options
+    if isinstance(options, EjectOptions):
+        raise GateError("An eject has not finished.", "Run `kvd1 eject`.")
     if isinstance(options, CleanupOptions) and options.export:
         raise GateError(
             "The cleanup stopped while it was deleting the old data. What it has deleted is in "

@@ -22,11 +22,11 @@ def schema(name: str, tables: Tables, apply: bool, migrations: Path | None) -> L
         tables.add_missing()
         return Lacking(ddl, applied=True)
     if ddl and migrations:
-        return Lacking(ddl, file=_write_wrangler_migration(migrations, name, ddl))
+        return Lacking(ddl, file=write_wrangler_migration(migrations, name, ddl))
     return Lacking(ddl)
 
 
-def _write_wrangler_migration(folder: Path, name: str, ddl: Iterable[str]) -> Path:
+def write_wrangler_migration(folder: Path, name: str, ddl: Iterable[str]) -> Path:
     """Returns the file, which is an earlier one if that already holds this DDL."""
     text = "".join(f"{statement};\n" for statement in ddl)
     numbers = [0]

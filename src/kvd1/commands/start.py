@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
-from kvd1.commands.conflicts import refuse_conflicts
+from kvd1.commands.conflicts import may_hold_only_copies, refuse_conflicts
+from kvd1.commands.following import changing_the_mapping, settle_the_plan, storing
 from kvd1.commands.identity import checked_state
 from kvd1.commands.problems import Kind
 from kvd1.commands.readiness import latest_verify, require_same_mapping
+from kvd1.commands.remap_checks import refuse_to_take_over
 from kvd1.commands.verify import verify
 from kvd1.direction import Direction, Store
 from kvd1.engine.engine import Engine
@@ -14,11 +16,10 @@ from kvd1.engine.passes import EmptySourceError
 from kvd1.engine.summary import Summary, summarize
 from kvd1.engine.tally import open_tally
 from kvd1.errors import GateError
-from kvd1.mapping.compiled import Mapping
 from kvd1.outcomes import DIFFERENCES, Outcome, how_many, in_words, totals
 from kvd1.protocol.backfill import backfill
 from kvd1.protocol.install import check_tables, install, lacking_objects
-from kvd1.protocol.ladder import COURSES, Course, mode_of, should_be_equal
+from kvd1.protocol.ladder import COURSES, Course, mode_of
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.waits import Waits
 from kvd1.protocol.walk import Walk
@@ -30,6 +31,7 @@ from kvd1.state.ledger import Ledger
 from kvd1.state.options import Lane, StartOptions
 from kvd1.state.record import ModeRecord
 from kvd1.state.run import Run, claim
+from kvd1.state.scope import previous_wave
 
 _ROUNDS = 3  # overlapping writes can leave the stores apart, which another backfill repairs
 _FLAG_FOR = {Outcome.DIFFERS: "--overwrite", Outcome.EXTRA: "--prune"}
@@ -56,13 +58,14 @@ def start(
     course, mapping = COURSES[spec.to], tables.mapping
     mode = mode_of(state, spec.to)
     if not course.is_before_cutover(mode):
-        if state.live:
-            require_same_mapping(mapping, state.live)
+        if state.record and (state.live or mode is Mode.D1):
+            require_same_mapping(mapping, state.record)
         return PastStart(mode)
     to_d1 = spec.direction is Direction.TO_D1
     outdated = to_d1 and state.has_rows_of_another_mapping(mapping.fingerprint)
     live = state.live
-    settled = mode == course.start and live and live.settled and live.timing in (None, spec.timing)
+    has_plan = live and live.plan_id in (None, ledger.scope.plan_id)
+    settled = mode == course.start and live and live.settled and has_plan
     verified = latest_verify(mapping, state) if settled and not outdated else None
     if (
         verified
@@ -76,21 +79,33 @@ def start(
     check_tables(tables.layout(), spec.to)
     tables.require_exact_reals()
     may_replace = options.overwrite and options.prune
-    looks_first = live and not may_replace and _may_hold_only_copies(live, tables, ledger)
+    looks_first = live and not may_replace and may_hold_only_copies(live, tables, ledger)
+    if live and live.fingerprint != mapping.fingerprint and not may_replace:
+        refuse_to_take_over(engine, live)
     if live and not options.allow_empty and not tables.layout().lacking:
         engine.refuse_to_empty_a_family(spec.direction)
     run = claim(ledger, options, mapping.fingerprint, state)
     tables.add_missing()
-    walk = Walk(engine, run, waits, mode)
+    walk = Walk(engine, run, waits.covering(state.record.timing if state.record else None), mode)
     # A rollback that reached mode kv has stopped the journal, even if it died before its end.
     if live is None or (mode is Mode.KV and live.backfill_seq is not None):
         _check_stores(engine, run, spec.direction, options)
     elif looks_first:
         refuse_conflicts(spec, tables, engine, waits, walk, accepted=())
-    _activate(spec, mapping, run, state)
+    _activate(spec, tables, run, state)
     install(run, tables.layout(), refill=True)
+    if earlier_wave := previous_wave(spec.name):
+        walk.publish()  # first, so that a wrapper which hears of this wave can find it
+        run.commit([record.set_has_next(earlier_wave)])
+        walk.publish(earlier_wave)
+        waits.before_writing_a_key_again()
+    # Unless a step follows, whose settle also lets the plan reach every wrapper.
+    is_new_plan = state.record and state.record.plan_id != ledger.scope.plan_id
+    if mode == course.start and (is_new_plan or earlier_wave):
+        settle_the_plan(spec, walk)
     walk.to(course.start)
     walk.publish_once()
+    run.commit([record.set_timing(spec.name, spec.timing)])
     for _ in range(_ROUNDS):
         # A rewrite also tries each misfit again.
         rewrite = to_d1 and (outdated or options.overwrite or misfits.count_unexpired(ledger) > 0)
@@ -101,15 +116,6 @@ def start(
     install(run, tables.layout())  # by now the wrapper has said which release made it
     walk.finish()
     return Started(course, found.summary, found.bypassed)
-
-
-def _may_hold_only_copies(live: ModeRecord, tables: Tables, ledger: Ledger) -> bool:
-    """Whether the target may have values of its own, which another backfill would overwrite."""
-    if not should_be_equal(live) or live.fingerprint != tables.mapping.fingerprint:
-        return False  # the stores differ anyway, so a comparison could not tell
-    if live.to == "d1":  # only through SQL, while no trigger refused it
-        return live.unguarded or bool(lacking_objects(live, tables, ledger))
-    return live.to == "kv" or live.conflicts > 0
 
 
 def _is_whole(live: ModeRecord, tables: Tables, ledger: Ledger) -> bool:
@@ -152,13 +158,19 @@ def _check_stores(engine: Engine, run: Run, direction: Direction, options: Start
         )
 
 
-def _activate(spec: Spec, mapping: Mapping, run: Run, state: State) -> None:
+def _activate(spec: Spec, tables: Tables, run: Run, state: State) -> None:
     """Creates or updates the mode record, without changing the mode."""
-    name = spec.name
+    name, mapping, before = spec.name, tables.mapping, state.record
+    # Until the plan has settled, a wrapper may go by the timings that it had.
+    timing = spec.timing.covering(before.timing if before else None)
+    scope = run.ledger.scope._replace(timing=timing)
     writes = [
-        record.activate(name, run.ledger.scope, mapping.fingerprint, COURSES[spec.to].origin),
+        record.activate(name, scope, mapping.fingerprint, COURSES[spec.to].origin),
         record.identify(name, run.ledger.scope, new_id=run.ledger.clock.token()),
+        *storing(spec, mapping),
     ]
+    if before and before.fingerprint != mapping.fingerprint:
+        writes += changing_the_mapping(spec, tables, run, state)
     if spec.direction is Direction.TO_D1:
         writes.append(rows_mapping.about_to_write(name, mapping.fingerprint))
     if not state.live:

@@ -1,11 +1,13 @@
 """`sync`: runs the relay from the CLI, in cache mode."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
 from kvd1.commands.health import require_sound_tables
 from kvd1.commands.identity import checked_state
 from kvd1.commands.problems import Kind, Problem, ProblemError
+from kvd1.commands.readiness import require_same_mapping
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError, TransientError
 from kvd1.protocol.modes import Mode
@@ -26,27 +28,32 @@ class Synced:
     stuck: list[str]  # the keys that KV cannot take, as they may be shown
 
 
-def sync(tables: Tables, ledger: Ledger, engine: Engine, waits: Waits) -> Synced:
+Waves = Sequence[tuple[Tables, Ledger, Engine, Waits]]
+
+
+def sync(waves: Waves) -> Synced:
     """Pushes what is dirty now."""
-    _require_a_sound_cache(tables, ledger, engine, waits)
-    pushed = relay_all(engine, ledger, waits)
-    return Synced(pushed, list(map(engine.mapping.show_key, journal.stuck_keys(ledger))))
+    pushed, stuck = 0, []
+    for tables, ledger, engine, waits in waves:
+        _require_a_sound_cache(tables, ledger, engine, waits)
+        pushed += relay_all(engine, ledger, waits)
+        stuck += [engine.mapping.show_key(key) for key in journal.stuck_keys(ledger)]
+    return Synced(pushed, stuck)
 
 
-def follow(
-    tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, interval: float
-) -> NoReturn:
+def follow(waves: Waves, interval: float) -> NoReturn:
     """Relays until it is interrupted, or until the migration leaves cache mode."""
     while True:
-        try:
-            _require_a_sound_cache(tables, ledger, engine, waits)
-            relayed = relay_once(engine, ledger, waits)
-            if relayed and relayed.pushed:
-                ledger.observer.note(f"Pushed {counted(relayed.pushed, 'key')}.")
-        except TransientError as error:
-            ledger.observer.note(f"{error.message} Carrying on.")
+        for tables, ledger, engine, waits in waves:
+            try:
+                _require_a_sound_cache(tables, ledger, engine, waits)
+                relayed = relay_once(engine, ledger, waits)
+                if relayed and relayed.pushed:
+                    ledger.observer.note(f"Pushed {counted(relayed.pushed, 'key')}.")
+            except TransientError as error:
+                ledger.observer.note(f"{error.message} Carrying on.")
+            tables.read_again()
         waits.clock.sleep(interval)
-        tables.read_again()
 
 
 def _require_a_sound_cache(tables: Tables, ledger: Ledger, engine: Engine, waits: Waits) -> None:
@@ -58,12 +65,7 @@ def _require_a_sound_cache(tables: Tables, ledger: Ledger, engine: Engine, waits
             'With to = "cache", run `kvd1 start` and `kvd1 cutover`. '
             "For a one-off, use `kvd1 copy`.",
         )
-    if state.live.fingerprint != engine.mapping.fingerprint:
-        raise GateError(
-            "The spec's mapping is not the one that the cache was filled with.",
-            "Restore the spec; or run `kvd1 rollback`, then `start` and `cutover` "
-            "with the new one.",
-        )
+    require_same_mapping(engine.mapping, state.live)
     try:
         require_sound_tables(state.live, tables, ledger)
         if state.live.conflicts and not state.unfinished_move:  # which may be resolving them

@@ -6,10 +6,11 @@ from functools import partial
 
 from kvd1.commands.identity import checked_state
 from kvd1.commands.problems import Kind
+from kvd1.commands.readiness import require_same_mapping
 from kvd1.direction import Direction
 from kvd1.engine.engine import Engine
 from kvd1.engine.examples import Example
-from kvd1.engine.job import Job
+from kvd1.engine.job import Job, Rows
 from kvd1.engine.pairs import UNREADABLE, Verdict
 from kvd1.engine.profile import Profile
 from kvd1.engine.summary import Summary, summarize
@@ -43,12 +44,21 @@ class Verified:
 
 
 def verify(
-    spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, allow_empty: bool
+    spec: Spec,
+    tables: Tables,
+    ledger: Ledger,
+    engine: Engine,
+    waits: Waits,
+    allow_empty: bool,
+    suspects_rows: bool = False,
 ) -> Verified:
+    """With `suspects_rows`, a column that an earlier mapping left unfilled is a difference."""
     # It writes no entry, so it may look at another name's tables, or with other timings.
     allowed = [Kind.OTHER_OWNER, Kind.OWNED_KEYS, Kind.SHORTER_TIMING]
     state = checked_state(ledger, engine, allowed)
     mapping = tables.mapping
+    if state.live:
+        require_same_mapping(mapping, state.live)
     if tables.layout().lacking:
         raise GateError(
             "D1 lacks tables or columns that the spec maps, so nothing can have been copied there.",
@@ -64,7 +74,9 @@ def verify(
         backfill=live.backfills if live else None,
     )
     run = claim(ledger, options, mapping.fingerprint)
-    job = Job.verify(direction, live=live is not None, allow_empty=allow_empty)
+    is_suspect = suspects_rows and state.has_rows_of_another_mapping(mapping.fingerprint)
+    rows = Rows.SUSPECT if is_suspect and (live or direction is Direction.TO_D1) else Rows.CURRENT
+    job = Job.verify(direction, live=live is not None, allow_empty=allow_empty, rows=rows)
     tally = open_tally(run, job, lambda: Facts(began=waits.clock.now()))
     recent = 1000 * (tally.facts.began - in_flight_seconds(spec.timing))
 
@@ -82,8 +94,10 @@ def verify(
     unexplained = recount_in_flight(tally, waits, in_flight) if live else []
     bypassed = _bypassed(live, unexplained) if live and direction is Direction.TO_D1 else 0
     tally.set_facts(replace(tally.facts, bypassed=bypassed))
-    conflicts = how_many(tally.totals, DIFFERENCES) if live and should_be_equal(live) else 0
-    noted = [record.set_conflicts(run.name, conflicts, live.epoch)] if live else []
+    conflicts, noted = 0, []
+    if live and should_be_equal(live) and not is_suspect:  # an unfilled column is no conflict
+        conflicts = how_many(tally.totals, DIFFERENCES)
+        noted.append(record.set_conflicts(run.name, conflicts, live.epoch))
     run.finish(noted, counts=tally.totals)
     return Verified(
         summarize(mapping, ledger, Lane.VERIFY, tally.checkpoint.counts, coverage.inexact),

@@ -123,7 +123,10 @@ class Comparer:
     ) -> Verdict:
         if target is None:
             return Verdict(pair, Outcome.MISSING, changed=changed)
-        if found := differences(family, source, target, self.slack):
+        found = differences(family, source, target, self.slack)
+        if pair.unfilled and not found:
+            found = [Difference(pair.unfilled, "a value", "never filled")]
+        if found:
             return Verdict(pair, Outcome.DIFFERS, differences=found, changed=changed)
         return Verdict(pair, Outcome.CHANGED if changed else Outcome.SAME, changed=changed)
 

@@ -42,6 +42,19 @@ def dollars(counts: Counter[str]) -> float:
     return sum(counts[name] * price.per_million / 1e6 for name, price in limits.PRICES.items())
 
 
+def remap_cost(entries: int, rewritten: int, is_live: bool, to: str) -> Counter[str]:
+    """It counts one row for each entry, so an entry's children add to it."""
+    pages = math.ceil(entries / limits.BATCH_ENTRIES)
+    # It reads D1 by two mappings, twice, and then to rewrite it.
+    cost = Counter(requests=_LIVE_REQUESTS + 8 * pages, d1_rows_written=rewritten)
+    cost["d1_rows_read"] = 5 * _READS_PER_ROW * entries
+    if is_live:  # the verify; and toward KV, the backfill
+        passes, kv_pages = 1 if to == "d1" else 2, math.ceil(entries / limits.KV_BULK_GET_KEYS)
+        cost.update(kv_reads=passes * entries, requests=passes * (kv_pages + 3 * pages))
+        cost["kv_writes"] = _MODES_PUBLISHED + (entries if to == "cache" else 0)
+    return cost
+
+
 class Meter:
     """Made before a rehearsal on `local`, and asked after it."""
 
@@ -49,7 +62,7 @@ class Meter:
         self, name: str, layout: Layout, local: apsw.Connection, usage: Usage, exact: bool
     ) -> None:
         self._layout, self._local, self._usage, self._exact = layout, local, usage, exact
-        self._wrapper_indexes = len(triggers.wrapper_indexes(name, layout))
+        self._wrapper_indexes = len(triggers.wrapper_indexes(name, layout.mapping))
         self._requests_before = usage.counts["requests"]
         self._rows_before = self._row_counts()
 

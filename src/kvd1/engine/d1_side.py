@@ -7,6 +7,7 @@ from kvd1.entry import Entry, Reason, key_refusal, to_json
 from kvd1.errors import SqlError
 from kvd1.mapping import links, queries, read, sql
 from kvd1.mapping.families import QueryFamily, TableFamily, whole_type
+from kvd1.mapping.unfilled import unfilled_query
 from kvd1.schema.paging import PAGE_ROWS, RowPages
 from kvd1.schema.tables import Tables
 from kvd1.state import answers, misfits
@@ -21,8 +22,11 @@ _SHARED_KEY = Reason("key", "belongs to more than one row")
 
 
 class D1Side:
-    def __init__(self, tables: Tables, ledger: Ledger, reader: Reader | None = None) -> None:
-        """`reader` runs the lookups, in place of the database itself."""
+    def __init__(
+        self, tables: Tables, ledger: Ledger, reader: Reader | None = None, suspects: bool = False
+    ) -> None:
+        """`reader` runs the lookups, in place of the database. `suspects` sets `unfilled`."""
+        self._suspects = suspects
         self._tables, self._mapping, self._ledger = tables, tables.mapping, ledger
         self._read = reader or tables.database.batch
 
@@ -38,6 +42,10 @@ class D1Side:
         probe = f"SELECT 1 FROM {sql.name(family.root.table)} WHERE {where} LIMIT 1"
         held_raw = (pair.family is family for pair in self.scan_misfits(None))
         return bool(self._tables.database.rows(probe)) or any(held_raw)
+
+    def has_rows_in(self, table: str) -> bool:
+        probe = f"SELECT 1 FROM {sql.name(table)} LIMIT 1"
+        return bool(self._tables.catalog().table(table) and self._tables.database.rows(probe))
 
     def count(self) -> int:
         counts = (
@@ -114,7 +122,19 @@ class D1Side:
     def look_up(self, pairs: Sequence[Pair], wanted: Callable[[Pair], bool]) -> list[Pair]:
         """The same pairs, of which the `wanted` ones have what D1 holds for them."""
         found = iter(self._look_up([pair for pair in pairs if wanted(pair)]))
-        return [next(found) if wanted(pair) else pair for pair in pairs]
+        looked_up = [next(found) if wanted(pair) else pair for pair in pairs]
+        return self._with_unfilled(looked_up) if self._suspects else looked_up
+
+    def _with_unfilled(self, pairs: list[Pair]) -> list[Pair]:
+        in_rows = ((0, pair) for pair in pairs if pair.d1 and not (pair.misfit or pair.key_problem))
+        queries = [
+            Statement(unfilled_query(family), (pack_keys(members),))
+            for family, members in by_table_family(in_rows)
+        ]
+        found = {
+            row[0]: row[1] for rows in (self._read(queries) if queries else []) for row in rows
+        }
+        return [pair._replace(unfilled=found.get(pair.key)) for pair in pairs]
 
     def look_up_lazily(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
         """For pairs whose sizes are unknown, so that only a few values are held at a time."""

@@ -13,7 +13,7 @@ from kvd1.direction import Direction, Store
 from kvd1.engine.compare import Comparer
 from kvd1.engine.d1_side import D1Side
 from kvd1.engine.fit import FitCheck
-from kvd1.engine.job import Job
+from kvd1.engine.job import Job, Rows
 from kvd1.engine.key_writer import KeyWriter
 from kvd1.engine.kv_side import KVSide
 from kvd1.engine.pairs import Pair, Verdict, batches
@@ -42,6 +42,7 @@ _TITLES = {
     Task.BACKFILL: "Backfilling",
     Task.SWEEP: "Sweeping",
     Task.COMPARISON: "Comparing",
+    Task.REWRITE: "Rewriting the rows",
 }
 
 
@@ -86,6 +87,10 @@ class Engine:
     def on_another_d1(self, tables: Tables, ledger: Ledger) -> "Engine":
         return Engine(self._kv, tables, ledger, Usage(), self.settings)
 
+    def on_other_tables(self, tables: Tables, ledger: Ledger) -> "Engine":
+        """For another mapping of the same stores."""
+        return Engine(self._kv, tables, ledger, self.usage, self.settings)
+
     def kv_side(self, exact: bool = False) -> KVSide:
         exact = exact or self.settings.exact
         return KVSide(self._kv, self.mapping, self._clock, self._observer, exact)
@@ -120,7 +125,7 @@ class Engine:
 
     def row_writer(self, job: Job, guard: Guard | None = None) -> RowWriter:
         name, layout = self._ledger.name, self._tables.layout()
-        stored = dependents.read_stored(self._ledger) if job.live else []
+        stored = dependents.read_stored(self._ledger) if guard else []
         return RowWriter(name, layout, job, self._kv, self._retry, self.usage, guard, stored)
 
     def key_writer(self, confirm: Callable[[], None]) -> KeyWriter:
@@ -160,7 +165,10 @@ class Engine:
         # Reading through the run saves its checkpoint in the same request. A rehearsal toward KV
         # cannot, because its run is in another database.
         reader = tally.run.read if tally.run.ledger is self._ledger else None
-        kv, d1 = self.kv_side(), D1Side(self._tables, self._ledger, reader)
+        kv, d1 = (
+            self.kv_side(),
+            D1Side(self._tables, self._ledger, reader, job.rows is Rows.SUSPECT),
+        )
         batch_entries = math.ceil(min(self.settings.rate or math.inf, limits.BATCH_ENTRIES))
         scanner = Scanner(job, self.mapping, kv, d1, batch_entries, read_ahead=self._kv.remote)
         if not job.sample:
@@ -177,7 +185,7 @@ class Engine:
                 found.append(sum(len(keys) for _, keys in pages(self._kv)))
 
         if self._observer.wants_total and not job.sample and job.task is not Task.RETRY:
-            if job.direction is Direction.TO_KV:
+            if job.direction is Direction.TO_KV or job.task is Task.REWRITE:
                 found.append(scanner.d1.count())
             elif self._kv.remote:
                 Thread(target=count_kv, daemon=True).start()

@@ -16,6 +16,7 @@ class Rows(Enum):
 
     NONE = auto()  # the tables began empty, so there is nothing to look up
     CURRENT = auto()
+    SUSPECT = auto()  # an earlier mapping wrote some, so a column may never have been filled
     OUTDATED = auto()  # even an entry that is equal is written again
 
     @staticmethod
@@ -71,8 +72,10 @@ class Job:
         return Job(Task.RETRY, Direction.TO_D1, repairs=options.repairs)
 
     @staticmethod
-    def verify(direction: Direction, *, live: bool, allow_empty: bool) -> "Job":
-        return Job(Task.VERIFY, direction, live=live, allow_empty=allow_empty or live)
+    def verify(
+        direction: Direction, *, live: bool, allow_empty: bool, rows: Rows = Rows.CURRENT
+    ) -> "Job":
+        return Job(Task.VERIFY, direction, rows=rows, live=live, allow_empty=allow_empty or live)
 
     @staticmethod
     def target_check(direction: Direction) -> "Job":
@@ -95,6 +98,11 @@ class Job:
     def repair() -> "Job":
         """Writes chosen entries to D1. It is no pass: `Engine.write_rows` runs it."""
         return Job(Task.REPAIR, Direction.TO_D1, recorded=frozenset(), live=True)
+
+    @staticmethod
+    def rewrite(rows: Rows) -> "Job":
+        """Writes entries back over their own rows. It leaves alone those that do not fit."""
+        return Job(Task.REWRITE, Direction.TO_D1, frozenset([Outcome.DIFFERS]), rows=rows)
 
     @staticmethod
     def comparison() -> "Job":

@@ -29,6 +29,7 @@ class Pair(NamedTuple):
     misfit: Reason | None = None  # why D1 holds `d1` raw, if it does
     key_problem: Reason | None = None  # why the key cannot be compared at all
     row_problem: Reason | None = None  # why its rows make no entry
+    unfilled: str | None = None  # a column or table that its rows should use, and do not
     counted_elsewhere: bool = False  # another stage compares it; this one only moves past it
     retried: Finding | None = None  # what an earlier stage or run made of it
 

@@ -7,7 +7,7 @@ from kvd1.engine.compare import Comparer
 from kvd1.engine.job import Job
 from kvd1.engine.pairs import Verdict
 from kvd1.engine.scan import Batches, Scanner
-from kvd1.engine.stages import Answered, FromD1, FromKV, OnlyInD1, Other, Stage, stages_of
+from kvd1.engine.stages import Answered, FromD1, FromKV, InPlace, OnlyInD1, Other, Stage, stages_of
 from kvd1.engine.tally import Apply, Tally
 from kvd1.entry import ReasonKind
 from kvd1.errors import StoreError
@@ -50,6 +50,8 @@ class Pass:
                 return self.scanner.from_d1(family, position)
             case OnlyInD1(family):
                 return self.scanner.only_in_d1(family, position)
+            case InPlace(own):
+                return self.scanner.in_place(own, position)
             case Answered(queried):
                 return self.scanner.answered(queried, position)
             case Other.ONLY_IN_KV:

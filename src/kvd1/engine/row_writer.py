@@ -22,8 +22,8 @@ from kvd1.state.run import ShrinkError
 from kvd1.stores.base import KV, Listed, Statement, Usage
 from kvd1.stores.retry import Retry
 
-# Given numbered keys, a statement that aborts as `journal.abort_if_written_since` does.
-Guard = Callable[[Sequence[tuple[int, str]]], Statement]
+# Given numbered keys, statements that abort as `journal.abort_if_written_since` does.
+Guard = Callable[[Sequence[tuple[int, str]]], Statement | list[Statement]]
 
 _BUSY_SECONDS = 1.0  # D1 runs one query at a time, so a long batch stalls the application
 _OVERLOADED_SECONDS = 2
@@ -95,7 +95,8 @@ class RowWriter:
         keys = [(number, verdict.key) for number, verdict in repairs]
         saving = dependents.around(self._for_dependents, tables_deleted_from(repairs), statements)
         own = journal.as_own_writes(self._name, [key for _, key in keys], saving)
-        return [self._guard(keys), *own]
+        guards = self._guard(keys)
+        return [*guards, *own] if isinstance(guards, list) else [guards, *own]
 
     def _adapt_batch_size(self, written: int) -> None:
         duration = self._usage.last_duration

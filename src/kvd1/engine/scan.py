@@ -67,6 +67,20 @@ class Scanner:
                 found = [_counted_elsewhere(pair) if pair.misfit else pair for pair in found]
             yield self.kv.look_up(found)
 
+    def in_place(self, family: TableFamily, position: Position | None) -> Batches:
+        for batch in batches(self.d1.scan(family, position, sized=True), self.batch_entries):
+            # Rows that make no entry, or that a misfit hides, have nothing to be written from.
+            found = self.d1.look_up(batch, lambda pair: pair.key_problem is None)
+            yield [
+                pair._replace(kv=pair.d1)
+                if pair.d1 and not (pair.key_problem or pair.misfit) and self._is_outdated(pair)
+                else _counted_elsewhere(pair._replace(key_problem=None))
+                for pair in found
+            ]
+
+    def _is_outdated(self, pair: Pair) -> bool:
+        return self.job.rows is Rows.OUTDATED or pair.unfilled is not None
+
     def only_in_kv(self, position: Position | None) -> Batches:
         def unasked() -> Iterator[Pair]:
             for listed in self.kv.never_asked_for("", position.after if position else ""):

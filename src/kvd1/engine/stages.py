@@ -38,6 +38,13 @@ class OnlyInD1:
 
 
 @dataclass(frozen=True)
+class InPlace:
+    """A family's rows, each beside the entry that they make."""
+
+    family: TableFamily
+
+
+@dataclass(frozen=True)
 class Answered:
     """A query's answers beside KV's values, and then the family's other keys in KV."""
 
@@ -51,12 +58,14 @@ class Other(Enum):
     RETRY_BLOCKED = auto()  # the rejects that other rows caused
 
 
-Stage = FromKV | FromD1 | OnlyInD1 | Answered | Other
+Stage = FromKV | FromD1 | OnlyInD1 | InPlace | Answered | Other
 
 
 def stages_of(job: Job, layout: Layout) -> list[Stage]:
     if job.task is Task.RETRY:
         return [Other.RETRY_LEFT_BEHIND, Other.RETRY_BLOCKED]
+    if job.task is Task.REWRITE:
+        return [InPlace(family) for family in layout.load_order]
     queried = [] if job.answers is Answers.SKIP else layout.mapping.query_families
     answered = [Answered(family) for family in queried]
     source: list[Stage]

@@ -102,24 +102,28 @@ def size(family: TableFamily, node: Node) -> str:
     """Roughly the bytes of a row and of the rows below it, without loading them."""
     columns = (sql.column(node.table, column.name) for column in columns_of(family, node))
     own = sql.total(f"coalesce(octet_length({column}), 0)" for column in columns)
-    below = (f"(SELECT total({size(family, c)}) {_elements(node, c)})" for c in node.children)
+    below = (f"(SELECT total({size(family, c)}) {elements_of(node, c)})" for c in node.children)
     return sql.total([own, *below])
 
 
-def _elements(parent: Node, child: Child) -> str:
+def elements_of(parent: Node, child: Child) -> str:
     """The FROM and WHERE clauses for the child's rows of the parent's current row."""
     table = sql.name(child.table)
     return f"FROM {table} WHERE {links.belongs(child, sql.name(parent.table), table)}"
 
 
-def _array(parent: Node, child: Child) -> str:
+def element(child: Child) -> str:
     if isinstance(child.content, Field):
-        element = _field(child, child.content)
-    else:
-        element = f"json({_document(child, child.content)})"
+        return _field(child, child.content)
+    return f"json({_document(child, child.content)})"
+
+
+def _array(parent: Node, child: Child) -> str:
     columns = [child.position] if child.position else child.order
     order = ", ".join(f"{sql.column(child.table, column)} COLLATE BINARY" for column in columns)
-    return f"(SELECT json_group_array({element} ORDER BY {order}) {_elements(parent, child)})"
+    return (
+        f"(SELECT json_group_array({element(child)} ORDER BY {order}) {elements_of(parent, child)})"
+    )
 
 
 def _document(node: Node, document: Document) -> str:
@@ -145,7 +149,7 @@ def _present(node: Node, member: Field | Child) -> str:
     if isinstance(member, Field):
         has_value = f"{sql.column(node.table, member.column)} IS NOT NULL"
         return sql.TRUE if member.null == "null" else has_value
-    has_rows = f"EXISTS (SELECT 1 {_elements(node, member)})"
+    has_rows = f"EXISTS (SELECT 1 {elements_of(node, member)})"
     return sql.TRUE if member.empty == "array" else has_rows
 
 
@@ -190,7 +194,7 @@ def _problem(node: Node) -> str:
     if node.expiration:
         cases.append(_expiration_problem(node, node.expiration))
     for child in node.children:
-        found = f"(SELECT min({_problem(child)}) {_elements(node, child)})"
+        found = f"(SELECT min({_problem(child)}) {elements_of(node, child)})"
         cases.append((f"{found} IS NOT NULL", found))
     return sql.first(cases)
 

@@ -5,7 +5,7 @@ the spec does not map even when the row exists. A row that would not change is n
 """
 
 from kvd1 import limits
-from kvd1.mapping import links, sql, wire
+from kvd1.mapping import links, read, sql, wire
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.tree import Child, Node
 from kvd1.mapping.wanted import WantedRows, wanted_rows
@@ -43,6 +43,26 @@ def delete_statements(family: TableFamily, condition: str = "1") -> list[str]:
 def fit_guard(fit_query: str) -> str:
     """Aborts with `unfit:<the reason, in hex>` unless the one entry fits."""
     return sql.abort(f"SELECT '{UNFIT}:' || hex(_why) FROM ({fit_query})")
+
+
+def reads_the_same_guard(family: TableFamily, other: TableFamily) -> str:
+    """Aborts as `fit_guard` does, if another mapping of the same keys reads the entry otherwise."""
+    ours, theirs = (f"SELECT _v, _m, _x FROM ({read.read_query(f)})" for f in (family, other))
+    why = sql.reason("value", "was put during a remap, and would have read differently")
+    return fit_guard(f"SELECT {why} AS _why FROM ({ours} EXCEPT {theirs})")
+
+
+def unchanged_guard(family: TableFamily, word: str) -> str:
+    """Aborts with `<word>:<entries>` if any of the entries no longer reads as it is given."""
+    given = "SELECT value ->> 1, value ->> 3, value ->> 4, value ->> 5 FROM json_each(?1)"
+    # `wire.pack_entries` has lowercase hex, and SQLite's is uppercase.
+    value = "lower(_v)" if family.whole == "blob" else "'' || _v"
+    stored = f"SELECT _k, {value}, '' || _m, _x FROM ({read.read_query(family)})"
+    return sql.abort(
+        f"WITH _changed (_key, _v, _m, _x) AS ({given} EXCEPT {stored})"
+        f" SELECT '{word}:' || group_concat(value ->> 0) FROM json_each(?1)"
+        " WHERE value ->> 1 IN (SELECT _key FROM _changed)"
+    )
 
 
 def stored_guards(family: TableFamily) -> list[str]:

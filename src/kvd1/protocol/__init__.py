@@ -15,7 +15,7 @@ mutant is in `tests/sim/mutants.py` or `tests/model/mutants.py`, and must break 
    The CLI moves one mode at a time and lets each settle. A wrapper fetches the mode again after L,
    from D1 or from its copy in KV, and gives up a call after R.
    code:    `ladder.steps`, `Walk.publish`, `Waits.to_settle`, `waits.settle_seconds`,
-            `mode.js isStillTrusted`, `call.js before`
+            `waves.js isStillTrusted`, `call.js before`
    mutants: "mode 3 is not skipped", "mode 4 is not skipped", "settle", "2R in the settle",
             "mode cache expiry", "KV's copy of the mode"
 

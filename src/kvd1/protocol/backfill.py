@@ -17,7 +17,6 @@ from kvd1.protocol.sweep import copy_under_traffic
 from kvd1.protocol.waits import Waits
 from kvd1.state import history, journal, record, rows_mapping
 from kvd1.state.checkpoint import Facts
-from kvd1.state.journal import Dirty
 from kvd1.state.ledger import Ledger
 from kvd1.state.run import Run
 
@@ -40,13 +39,12 @@ def _copy_to_kv(engine: Engine, run: Run, waits: Waits, job: Job) -> Tally:
     superseded = partial(left_to_the_gate, run.ledger, tally.facts.since)
     writer = replace(live_writer(engine, waits, run.check), superseded=superseded)
     engine.run(job, tally, writer.apply)
+    waits.for_racing_writes()
+    run.commit([journal.mark_written_since(run.name, tally.facts.since)])  # it may have raced them
     waits.for_the_backfill_to_show()
     return tally
 
 
 def left_to_the_gate(ledger: Ledger, since: int, keys: Sequence[str]) -> list[str]:
-    """A hot key can use up KV's writes to it, and refuse ours for good. But it is dirty."""
-    writes = journal.last_writes(ledger, keys)
-    return [
-        k for k, write in writes.items() if write.dirty is not Dirty.CLEAN and write.seq > since
-    ]
+    """A hot key can use up KV's writes to it, and refuse ours for good. But it is marked dirty."""
+    return [key for key, write in journal.last_writes(ledger, keys).items() if write.seq > since]

@@ -140,7 +140,7 @@ def _wanted(name: str, layout: Layout, purposes: Collection[Purpose]) -> list[Wa
     defined += dependents.triggers(name, layout)
     for family in layout.mapping.table_families:
         defined += triggers.misfit_triggers(name, family)
-    defined += triggers.wrapper_indexes(name, layout)
+    defined += triggers.wrapper_indexes(name, layout.mapping)
     return [item for item in dict.fromkeys(defined) if item.purpose in purposes]
 
 

@@ -69,5 +69,12 @@ def should_be_equal(found: ModeRecord) -> bool:
     return found.backfill_seq is not None or not course.is_before_cutover(mode)
 
 
+def is_over(found: ModeRecord | None, to: Target) -> bool:
+    """Whether a move to `to` has come to its end. A cache stays live there."""
+    if found is None or (found.to, found.mode) != (to, COURSES[to].finish):
+        return False
+    return to == "cache" or not found.active
+
+
 def mode_of(state: State, to: Target) -> Mode:
     return Mode(state.record.mode) if state.record else COURSES[to].origin

@@ -28,6 +28,11 @@ def settle_seconds(timing: Timing) -> float:
     return last_call + landing_seconds(timing)
 
 
+def lingering_seconds(timing: Timing) -> float:
+    """An isolate that found no record may write by that for this long."""
+    return timing.mode_cache + landing_seconds(timing)
+
+
 def lease_seconds(timing: Timing) -> float:
     """A relay's write begins within R of a renewal, and lands within R more."""
     return landing_seconds(timing)
@@ -56,6 +61,13 @@ def expiration_slack_seconds(timing: Timing) -> float:
 class Waits:
     def __init__(self, timing: Timing, clock: Clock, observer: Observer) -> None:
         self.timing, self.clock, self._observer = timing, clock, observer
+
+    def covering(self, other: Timing | None) -> "Waits":
+        """For a change of plan, after which wrappers may still go by the `other` timings."""
+        return type(self)(self.timing.covering(other), self.clock, self._observer)
+
+    def for_slower_wrappers(self, seconds: float) -> None:
+        self._wait("Waiting for a wrapper that was built with longer timings", seconds)
 
     def to_settle(self, mode: Mode) -> None:
         """Afterwards every write of an earlier mode has landed."""

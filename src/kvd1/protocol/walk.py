@@ -64,15 +64,15 @@ class Walk:
         published = [record.set_published(name)] if self._has_published else []
         self.run.finish([*writes, *published, record.set_settled(name, True)], **detail)
 
-    def publish(self) -> None:
+    def publish(self, earlier_wave: str | None = None) -> None:
         """Copies the record to KV, where a wrapper can find it while D1 is down."""
-        copy = record.kv_entry(record.read(self.run.ledger))
+        copy = record.kv_entry(record.read(self.run.ledger, earlier_wave))
         try:
             live_writer(self._engine, self._waits, self.run.check).write({copy.key: copy})
         except QuotaError as error:
             unpublished = f"Mode {self.mode.label} cannot be published."
             raise QuotaError(f"{error.message} {unpublished}", error.hint) from error
-        self._has_published = True
+        self._has_published |= earlier_wave is None
 
     def publish_once(self) -> None:
         if not self._has_published:

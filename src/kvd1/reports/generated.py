@@ -1,5 +1,7 @@
 """Words for the commands that generate something: schema, worker and gateway."""
 
+import shlex
+
 from kvd1.commands.schema import Lacking
 from kvd1.reports.results import Result
 from kvd1.spec.model import Spec
@@ -26,7 +28,7 @@ def schema(spec: Spec, found: Lacking) -> Result:
 
 
 def wrapper(spec: Spec, found: WrapperWritten) -> Result:
-    return Result(
+    result = Result(
         "worker",
         f"Wrote {found.module} and {found.types.name}, for mapping {found.fingerprint}.",
         f"Import `wrap` from it, use `wrap(env, ctx)` wherever `env.{spec.kv.binding}` was used, "
@@ -37,6 +39,12 @@ def wrapper(spec: Spec, found: WrapperWritten) -> Result:
             "mapping": found.fingerprint,
         },
     )
+    if found.outdated:
+        result.summary, result.failed = f"{found.outdated[0]} is missing or out of date.", True
+        result.next = f"Run `kvd1 worker --out {shlex.quote(str(found.module))}`."
+    elif found.outdated is not None:
+        result.summary, result.next = f"{found.module} is up to date.", ""
+    return result
 
 
 def gateway(found: GatewayWritten) -> Result:

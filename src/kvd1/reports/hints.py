@@ -13,7 +13,8 @@ CHANGES_COUNT = (
 )
 SHORT_STALENESS = (
     f"Warning: timing.kv_staleness is under {limits.KV_STALENESS_SECONDS} s. On Cloudflare, KV can "
-    "lag for longer than that, and a live migration would then lose writes."
+    "lag for longer than that, and a live migration would then lose writes. Put it under "
+    "[timing.local]."
 )
 _STEPS = {
     Do.PLAN: "`kvd1 plan` rehearses the move; then `kvd1 copy`, or `kvd1 start` under traffic.",

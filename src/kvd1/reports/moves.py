@@ -10,6 +10,7 @@ from kvd1.direction import Store
 from kvd1.protocol.modes import Mode
 from kvd1.reports.hints import hint
 from kvd1.reports.results import Result
+from kvd1.spec.model import Spec
 from kvd1.words import counted
 
 
@@ -41,10 +42,16 @@ def rolled_back(found: Standing) -> Result:
     return _standing("rollback", "Rolled back" if found.moved else "Nothing to roll back", found)
 
 
-def finished(found: Standing) -> Result:
+def finished(spec: Spec, found: Standing) -> Result:
     if found.mode is Mode.CACHE:
         return _standing("finish", "Cache mode is permanent, so there is nothing to finish", found)
-    return _standing("finish", "Finished" if found.moved else "Already finished", found)
+    result = _standing("finish", "Finished" if found.moved else "Already finished", found)
+    if spec.empty_stores != "finished":
+        result.notes.append(
+            'Put empty_stores = "finished" at the top of the spec and run `kvd1 worker`, so that '
+            "new checkouts, tests and previews begin in this mode."
+        )
+    return result
 
 
 def _standing(command: str, verb: str, found: Standing) -> Result:

@@ -131,13 +131,16 @@ def rejects(found: Rejects) -> Report:
         report.summary = f"{in_words(report.counts, UNFINISHED)}."
     if report.findings and found.can_retry:
         report.next = "Fix the spec or the data, then `kvd1 rejects --retry`."
+    elif report.findings:
+        report.next = "Give those keys values that fit, or delete them."
     return report
 
 
 def _notes_on_traffic(counts: Counter[str], bypassed: int) -> list[str]:
     notes = []
     if counts[Outcome.IN_FLIGHT]:
-        notes.append(f"{counted(counts[Outcome.IN_FLIGHT], 'key')} in flight could not be judged.")
+        keys = counted(counts[Outcome.IN_FLIGHT], "key")
+        notes.append(f"{keys} in flight could not be judged: just written, or not yet sent to KV.")
     if bypassed:
         notes.append(
             f"{counted(bypassed, 'key')} changed in one store while the journal did not: a writer "

@@ -15,6 +15,10 @@ class Worded(NamedTuple):
 _CHECK_THE_STORES = "Check --env, and [kv] and [d1] in the spec."
 _REPAIR = "Run `kvd1 repair`."
 _WORDS = {
+    Kind.EJECTED: Worded(
+        "This migration has been ejected.",
+        "Nothing; or, if it was cut short, `kvd1 eject`. A new migration needs another `name`.",
+    ),
     Kind.LOST_TABLES: Worded("D1 {d1} has lost some of kvd1's tables: {found}.", _REPAIR),
     Kind.WRONG_NAMESPACE: Worded(
         "The migration in D1 {d1} belongs to the KV namespace {expected}, not to {kv}.",
@@ -43,7 +47,7 @@ _WORDS = {
     ),
     Kind.OTHER_DIRECTION: Worded(
         'The spec says to = "{found}", but a migration to "{expected}" is under way.',
-        "Restore `to`, and finish or roll back that migration first.",
+        "Restore `to`, and end that migration first.",
     ),
     Kind.NOTHING_TO_MOVE: Worded(
         'The spec says to = "{found}", but that move\'s source is no longer the store of record, '
@@ -52,8 +56,7 @@ _WORDS = {
     ),
     Kind.SHORTER_TIMING: Worded(
         "The spec says {found}, but the migration was started with {expected}.",
-        "Restore {expected}. Before cutover, you can instead deploy the new wrapper and run "
-        "`kvd1 start` again.",
+        "Restore {expected}, or adopt the shorter one with `kvd1 remap`.",
     ),
     Kind.OTHER_OWNER: Worded(
         'The spec\'s tables in D1 {d1} belong to the migration "{expected}".',
@@ -80,9 +83,17 @@ _WORDS = {
     Kind.UNFINISHED_REPAIR: Worded("A repair has not finished.", _REPAIR),
     Kind.OTHER_MAPPING: Worded(
         "The spec's mapping ({found}) is not the migration's ({expected}).",
-        "Restore the spec. Before cutover, you can instead deploy the new wrapper and run "
-        "`kvd1 start` again.",
+        "`kvd1 remap --dry-run` shows what the edit would do, and `kvd1 remap` adopts it. "
+        "Or restore the spec.",
     ),
+    Kind.OTHER_SETTINGS: Worded(
+        "The spec's `timing` or `misfits` is not the one that the wrappers follow.",
+        "`kvd1 remap` adopts the edit.",
+    ),
+    Kind.OUTDATED_ROWS: Worded(
+        "An earlier mapping wrote some rows, so a column may be unfilled.", "Run `kvd1 remap`."
+    ),
+    Kind.UNFINISHED_REMAP: Worded("A remap has not finished.", "Run `kvd1 resume`."),
     Kind.UNSUITED_TABLES: Worded("{found}", "{expected}"),
     Kind.MISSING_COLUMNS: Worded(
         "D1 {d1} lacks tables or columns that the spec maps.",
@@ -95,9 +106,10 @@ _WORDS = {
     Kind.CONFLICTS: Worded(
         "The stores differ in {found} that the journal does not explain, so either may hold the "
         "only copy of a value.",
-        "`kvd1 verify` shows them. Stop any writer that bypasses the wrapper; then run "
-        "`kvd1 repair --keep kv` or `kvd1 repair --keep d1`, which exports what it replaces. "
-        "With --accept bypass, a move lets the store that serves win, and exports nothing.",
+        "`kvd1 verify` shows them. If D1 has lost data, or a writer bypassed the wrapper (stop it "
+        "first), run `kvd1 repair --keep kv`. If D1 is right, run `kvd1 repair --keep d1`. Each "
+        "exports what it replaces. With --accept bypass, a move lets the store that serves win, "
+        "and exports nothing.",
     ),
     Kind.RELAY_LAG: Worded(
         "A change has waited {found} s for the relay, which is over {expected} s.",

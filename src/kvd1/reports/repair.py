@@ -11,6 +11,7 @@ from kvd1.words import counted
 _FIXES = {
     Fix.CONTROL_TABLES: "Created the control tables that were dropped. They are empty.",
     Fix.RECORD: "Restored the migration's record from KV's copy.",
+    Fix.PLAN: "Gave the record the plan that wrappers follow.",
     Fix.COLUMNS: "Created the tables and columns that were missing.",
     Fix.CASCADE: "A rebuilt table may have taken other tables' rows with it, by a cascade.",
     Fix.TRIGGERS: "Brought kvd1's triggers and indexes up to date.",
@@ -32,7 +33,7 @@ def repaired(found: Repaired, labels: dict[Store, str]) -> Result:
     work, done = found.work, [_FIXES[fix] for fix in found.work.fixes]
     if work.export:
         resolved = counted(work.resolved, "conflict")
-        done.append(f"Resolved {resolved}; the values that lost are in {work.export}.")
+        done.append(f"Resolved {resolved}; any value that it replaced is in {work.export}.")
     if work.refitted:
         done.append(f"Turned {counted(work.refitted, 'misfit')} into rows.")
     left = found.health.problems

@@ -1,5 +1,6 @@
 """The database's real schema, read once and then examined in a local SQLite copy."""
 
+import json
 import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -85,6 +86,13 @@ class Table:
     def row_order(self) -> tuple[str, ...]:
         """The columns by which the table pages cheaply."""
         return ("_rowid_",) if self.has_rowid else self.primary_key
+
+
+def has_any_table_sql(names: list[str]) -> str:
+    listed = sql.literal(json.dumps([name.lower() for name in names]))
+    return (
+        f"SELECT 1 FROM sqlite_master WHERE lower(name) IN (SELECT value FROM json_each({listed}))"
+    )
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A local copy of the real database, on which a dry run can really write."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 import apsw
 
@@ -15,14 +15,21 @@ from kvd1.stores.retry import Database
 
 
 def rehearse(
-    database: Database, layout: Layout, local: apsw.Connection, enforce_foreign_keys: bool
+    database: Database,
+    layout: Layout,
+    local: apsw.Connection,
+    enforce_foreign_keys: bool,
+    also: Set[str] = frozenset(),
 ) -> None:
-    """Give `local` the real schema, the rows that can affect the mapping, and the missing DDL."""
+    """Give `local` the real schema, the rows that can affect the mapping, and the missing DDL.
+
+    It `also` copies the rows of those tables.
+    """
     existing = layout.existing
     local.execute("PRAGMA foreign_keys = OFF")
     existing.create(local, "table", "view", "index")
     done = 0
-    for name in sorted(layout.involved & existing.tables.keys()):
+    for name in sorted((layout.involved | also) & existing.tables.keys()):
         table = existing.tables[name]
         if table.is_virtual:
             continue

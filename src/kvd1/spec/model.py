@@ -136,6 +136,15 @@ class FamilySpec(TableSpec):
     """Why this state lives where it does, for `kvd1 document`."""
 
 
+class LocalTiming(Section):
+    kv_staleness: float | None = Field(default=None, ge=0, le=86400)
+    """W, for a local KV."""
+    mode_cache: float | None = Field(default=None, ge=0, le=86400)
+    """L, for a local Worker."""
+    call_deadline: float | None = Field(default=None, gt=0, le=86400)
+    """R, for a local Worker."""
+
+
 class Timing(Section):
     kv_staleness: float = Field(default=90, ge=0, le=86400)
     """W: the most that a KV read or listing lags a write, in seconds."""
@@ -143,6 +152,17 @@ class Timing(Section):
     """L: how long the wrapper trusts the mode, in seconds."""
     call_deadline: float = Field(default=15, gt=0, le=86400)
     """R: the longest that a wrapper's write may take, in seconds."""
+    local: LocalTiming | None = Field(default=None, exclude=True)
+    """What replaces these with --local, or with stores in files."""
+
+    def in_force(self, is_local: bool) -> "Timing":
+        replaced = self.local.model_dump(exclude_none=True) if self.local and is_local else {}
+        return Timing(**self.model_dump() | replaced)
+
+    def covering(self, other: "Timing | None") -> "Timing":
+        """Each bound at the longer of the two."""
+        theirs = (other or self).model_dump()
+        return Timing(**{name: max(own, theirs[name]) for name, own in self.model_dump().items()})
 
 
 class Spec(Section):
@@ -158,6 +178,11 @@ class Spec(Section):
     """The kinds of key. The first that matches takes a key."""
     timing: Timing = Timing()
     """Bounds that a live migration relies on."""
+    empty_stores: Literal["origin", "finished"] = "origin"
+    """With "finished", a wrapper that finds nothing to move begins in the final mode."""
+
+    def in_force(self, is_local: bool) -> "Spec":
+        return self.model_copy(update={"timing": self.timing.in_force(is_local)})
 
     @property
     def direction(self) -> Direction:

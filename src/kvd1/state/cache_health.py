@@ -21,7 +21,7 @@ def _is_untrusted(name: str) -> str:
 
 
 def check_sql(name: str) -> str:
-    """Gives [mode, id, epoch, untrusted] as JSON, or NULL. See `record.mode_sql` for the FROM."""
+    """Gives [mode, id, epoch, untrusted] as JSON, or NULL. See `record.RECORD_SQL` for the FROM."""
     found = (
         f"SELECT json_array(mode, id, epoch, {_is_untrusted(name)})"
         f" FROM _kvd1_modes WHERE {mine(name)}"

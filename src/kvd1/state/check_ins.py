@@ -1,49 +1,59 @@
-"""Which wrappers are running. Each checks in when it fetches the mode."""
+"""Which wrappers are running. Each checks in when it fetches the mode.
+
+The first release's wrapper gives its mapping and timings, since it can follow no others. A later
+one follows the record's plan.
+"""
+
+from typing import NamedTuple
 
 from kvd1.spec.model import Timing
 from kvd1.state.ledger import NOW, Ledger, mine
-from kvd1.stores.base import Row, Statement
+from kvd1.stores.base import Statement
 
-_FORMAT = 2  # the first release's wrapper gives none
+_FOLLOWS = "follows/"
+# ?1 is a migration's name and ?2 the wrapper's id. To save rows, it is written every ?3 ms at most.
+CHECK_IN_SQL = (
+    f"INSERT INTO _kvd1_wrappers SELECT migration, ?2, {NOW} FROM _kvd1_modes WHERE migration = ?1"
+    " ON CONFLICT DO UPDATE SET seen_at = excluded.seen_at WHERE seen_at < excluded.seen_at - ?3"
+)
 
 
-def wrapper_id(fingerprint: str, timing: Timing) -> str:
-    """It holds the timings, because a wrapper with longer ones would outlast the CLI's waits."""
+class CheckIn(NamedTuple):
+    wrapper: str
+    age: float  # in seconds
+
+    @property
+    def is_released(self) -> bool:
+        return not self.wrapper.startswith(_FOLLOWS)
+
+    @property
+    def lingers(self) -> float:
+        """See `following_id`."""
+        return 0 if self.is_released else float(self.wrapper.removeprefix(_FOLLOWS))
+
+
+def released_id(fingerprint: str, timing: Timing) -> str:
     return f"{fingerprint}/{timing.mode_cache:g}/{timing.call_deadline:g}"
 
 
-def id_with_format(fingerprint: str, timing: Timing) -> str:
-    return f"{wrapper_id(fingerprint, timing)}/{_FORMAT}"
+def following_id(lingers: float) -> str:
+    """`lingers`: for how many seconds after `start` it may go by its own timings."""
+    return f"{_FOLLOWS}{lingers:g}"
 
 
-def check_in_sql(name: str, every_seconds: float) -> str:
-    """?1 is the wrapper's id. To save rows, it is written at most `every_seconds`."""
-    return (
-        f"INSERT INTO _kvd1_wrappers SELECT migration, ?1, {NOW} FROM _kvd1_modes"
-        f" WHERE {mine(name)} ON CONFLICT DO UPDATE SET seen_at = excluded.seen_at"
-        f" WHERE seen_at < excluded.seen_at - {round(1000 * every_seconds)}"
+def read(ledger: Ledger, name: str | None = None) -> list[CheckIn]:
+    """The latest first. By default, those of the ledger's own migration."""
+    rows = ledger.rows(
+        f"SELECT mapping, ({NOW} - seen_at) / 1000.0 FROM _kvd1_wrappers"
+        f" WHERE {mine(name or ledger.name)} ORDER BY seen_at DESC"
     )
-
-
-def ages(ledger: Ledger) -> dict[str, float]:
-    """For each wrapper's id, the seconds since it last checked in."""
-    return {_without_format(wrapper): age / 1000 for wrapper, age in _oldest_first(ledger)}
+    return [CheckIn(*row) for row in rows]
 
 
 def latest_is_released(ledger: Ledger) -> bool | None:
     """Whether the first release made the wrapper that checked in last. None if none has."""
-    rows = _oldest_first(ledger)
-    return _without_format(rows[-1][0]) == rows[-1][0] if rows else None
-
-
-def _without_format(wrapper: str) -> str:
-    return "/".join(wrapper.split("/")[:3])
-
-
-def _oldest_first(ledger: Ledger) -> list[Row]:
-    return ledger.rows(
-        f"SELECT mapping, {NOW} - seen_at FROM _kvd1_wrappers WHERE {ledger.mine} ORDER BY seen_at"
-    )
+    found = read(ledger)
+    return found[0].is_released if found else None
 
 
 def forget_all(name: str) -> Statement:

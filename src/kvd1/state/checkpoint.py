@@ -24,6 +24,7 @@ class Task(StrEnum):
     SWEEP = "sweep"
     COMPARISON = "comparison"
     REPAIR = "repair"
+    REWRITE = "rewrite"
 
 
 class Position(NamedTuple):

@@ -1,6 +1,7 @@
 """The journal: for each key written during a live migration, when, and whether KV lacks it.
 
 The wrapper and the triggers add to it. Only the CLI and a relay ever mark a key clean.
+A write that the wrapper mirrors to KV does not make its key dirty, unless that mirror write fails.
 D1's REST API passes every parameter as text, so `0 + ?2` makes one a number.
 """
 
@@ -62,9 +63,12 @@ def _where_triggers_ask(name: str) -> str:
 
 
 def begin_own_writes_sql(name: str) -> str:
-    """Names the keys (?1) that this batch writes, so that triggers can tell it from plain SQL."""
+    """Names the keys (?1) that this batch writes, so that triggers can tell it from plain SQL.
+
+    The dot tells it from the first release's; see `released`.
+    """
     return (
-        "UPDATE _kvd1_modes SET own = (SELECT char(10) || group_concat(json_quote(value),"
+        "UPDATE _kvd1_modes SET own = (SELECT '.' || char(10) || group_concat(json_quote(value),"
         f" char(10)) || char(10) FROM json_each(?1)) {_where_triggers_ask(name)}"
     )
 
@@ -165,6 +169,17 @@ def mark_waiting(name: str, keys: Sequence[str]) -> list[Statement]:
         " FROM json_each(?1) WHERE true ON CONFLICT DO UPDATE SET dirty = 1, seq = 0"
     )
     return [Statement(mark, (chunk,)) for chunk in _chunks(keys)]
+
+
+def mark_unmirrored_sql(name: str) -> str:
+    """For a wrapper whose mirror write of the key ?1 to KV has failed."""
+    return f"UPDATE _kvd1_journal SET dirty = 1 WHERE {mine(name)} AND key = ?1 AND dirty = 0"
+
+
+def mark_written_since(name: str, seq: int) -> Statement:
+    return Statement(
+        f"UPDATE _kvd1_journal SET dirty = 1 WHERE {mine(name)} AND dirty = 0 AND seq > {seq:d}"
+    )
 
 
 def mark_clean(name: str, keys: Sequence[str], up_to_seq: int | None = None) -> list[Statement]:

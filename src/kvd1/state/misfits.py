@@ -21,6 +21,11 @@ from kvd1.stores.base import Row, Statement
 
 _SMALL_BYTES = 100_000  # a Worker can hold a sample of these in memory
 _UNEXPIRED = "coalesce(expiration > unixepoch(), 1)"
+# `released.refuse_reads` renames the last column.
+_BY_POSITION = (
+    "WITH _held (migration, key, chunk, data, encoding, metadata, expiration, reason)"
+    " AS NOT MATERIALIZED (SELECT * FROM _kvd1_misfits)"
+)
 _DECODERS: dict[str, Callable[[str], bytes]] = {
     "text": str.encode,
     "base64": base64.b64decode,
@@ -52,7 +57,7 @@ def is_misfit(name: str, key: str) -> str:
 def read_sql(name: str) -> str:
     """The chunks of the keys in ?1, for `assemble`."""
     return (
-        "SELECT key, data, encoding, metadata, expiration, reason FROM _kvd1_misfits"
+        f"{_BY_POSITION} SELECT key, data, encoding, metadata, expiration, reason FROM _held"
         f" WHERE {mine(name)} AND {GIVEN_KEYS} ORDER BY key, chunk"
     )
 
@@ -96,10 +101,10 @@ def listing(ledger: Ledger, after: str = "") -> Iterator[Listed]:
     """In key order, without their values."""
     size = (
         "(SELECT total(octet_length(data)) FROM _kvd1_misfits AS m"
-        " WHERE m.migration = _kvd1_misfits.migration AND m.key = _kvd1_misfits.key)"
+        " WHERE m.migration = _held.migration AND m.key = _held.key)"
     )
     query = (
-        f"SELECT key, expiration, {size}, reason FROM _kvd1_misfits"
+        f"{_BY_POSITION} SELECT key, expiration, {size}, reason FROM _held"
         f" WHERE {ledger.mine} AND chunk = 0"
     )
     for key, expiration, stored, reason in ledger.by_key(query, after):
@@ -154,6 +159,20 @@ def abort_if_changed(
     held = ((number, as_read[key]) for number, key in keys)
     given = [(n, m.entry.key, m.data, m.entry.metadata, m.entry.expiration) for n, m in held]
     return Statement(changed_guard_sql(name), (to_json(given),))
+
+
+def abort_if_any(name: str, keys: Sequence[tuple[int, str]]) -> Statement:
+    """As `journal.abort_if_written_since`, for keys that have become misfits."""
+    held = (
+        f"SELECT '{WRITTEN_SINCE}:' || group_concat(j.value ->> 0) FROM json_each(?1) AS j"
+        f" WHERE {is_misfit(name, 'j.value ->> 1')}"
+    )
+    return Statement(sql.abort(held), (to_json(keys),))
+
+
+def abort_if_there_is_one(name: str) -> Statement:
+    unexpired = f"SELECT 'misfits' FROM _kvd1_misfits WHERE {mine(name)} AND {_UNEXPIRED}"
+    return Statement(sql.abort(unexpired))
 
 
 def changed_guard_sql(name: str) -> str:

@@ -121,6 +121,17 @@ class RepairOptions(Options):
     export: str | None = None
 
 
+class RemapOptions(Options):
+    command = "remap"
+
+    unchecked: bool = False  # adopt the mapping even if the old one cannot be run
+    back_to_cache: bool = False
+
+
+class EjectOptions(Options):
+    command = "eject"
+
+
 class CleanupOptions(Options):
     command = "cleanup"
 
@@ -139,7 +150,9 @@ _BY_COMMAND: dict[str, type[Options]] = {
         RollbackOptions,
         FinishOptions,
         RepairOptions,
+        RemapOptions,
         CleanupOptions,
+        EjectOptions,
     )
 }
 

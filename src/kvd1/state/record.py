@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -20,7 +21,14 @@ _UNPUBLISHED_EPOCHS = 1000
 # Every migration's record, since one may own tables that another's spec maps.
 ALL_RECORDS = (
     "SELECT migration, target, mapping, mode, active, settled, linked, backfill_seq, backfills,"
-    " id, epoch, published, conflicts, unguarded, kv, d1, timing, tables, objects FROM _kvd1_modes"
+    " id, epoch, published, conflicts, unguarded, kv, d1, timing, tables, objects, plan_id,"
+    " outline, has_next, unixepoch() - activated_at FROM _kvd1_modes"
+)
+# For a wrapper: the record named ?1 as JSON, or NULL. Until the table is upgraded it lacks some of
+# these columns, and their names then mean the outer query's.
+RECORD_SQL = (
+    "SELECT (SELECT json_array(mode, active, id, epoch, plan_id, has_next) FROM _kvd1_modes"
+    " WHERE migration = ?1) FROM (SELECT NULL AS id, 0 AS epoch, NULL AS plan_id, 0 AS has_next)"
 )
 
 
@@ -46,11 +54,22 @@ class ModeRecord:
     timing: Timing | None
     tables: tuple[str, ...]
     objects: dict[str, str] | None  # each name, with its table
+    plan_id: str | None
+    outline: dict[str, Any] | None
+    has_next: bool
+    active_for: int  # seconds since `activated_at`
+
+    @property
+    def moved_keys(self) -> set[str]:
+        """The templates of its table and query families. A released record gives none."""
+        families = self.outline["families"] if self.outline else []
+        return {family["key"] for family in families if family["kind"] != "keep"}
 
     @classmethod
     def from_row(cls, row: Row) -> "ModeRecord":
         name, to, fingerprint, mode, active, settled, linked, backfill_seq, backfills = row[:9]
-        own_id, epoch, published, conflicts, unguarded, kv, d1, timing, tables, objects = row[9:]
+        own_id, epoch, published, conflicts, unguarded, kv, d1, timing, tables, objects = row[9:19]
+        plan_id, outline, has_next, active_for = row[19:]
         return cls(
             name=name,
             to=to,
@@ -70,6 +89,10 @@ class ModeRecord:
             timing=Timing.model_validate_json(timing) if timing else None,
             tables=tuple(json.loads(tables or "[]")),
             objects=json.loads(objects) if objects else None,
+            plan_id=plan_id,
+            outline=json.loads(outline) if outline else None,
+            has_next=bool(has_next),
+            active_for=active_for,
         )
 
 
@@ -85,35 +108,37 @@ class KvCopy(BaseModel):
     to: Target | None = None
     mapping: str | None = None
     d1: str | None = None
+    outline: dict[str, Any] | None = None
+    has_next: bool = False
+    ejected: bool = False
 
 
-def read(ledger: Ledger) -> ModeRecord:
-    """For a run that knows that there is one."""
-    [row] = ledger.rows(f"{ALL_RECORDS} WHERE {ledger.mine}")
+def read(ledger: Ledger, name: str | None = None) -> ModeRecord:
+    """For a run that knows that there is one. By default, that of the ledger's own migration."""
+    [row] = ledger.rows(f"{ALL_RECORDS} WHERE {mine(name or ledger.name)}")
     return ModeRecord.from_row(row)
 
 
-def mode_sql(name: str) -> str:
-    """Gives [mode, active, id, epoch] as JSON, or NULL.
-
-    Until the table is upgraded it has no id or epoch, and those names mean the outer query's.
-    """
-    found = f"SELECT json_array(mode, active, id, epoch) FROM _kvd1_modes WHERE {mine(name)}"
-    return f"SELECT ({found}) FROM (SELECT NULL AS id, 0 AS epoch)"
+def read_all(ledger: Ledger) -> dict[str, ModeRecord]:
+    [rows] = ledger.read_as_upgraded([ALL_RECORDS])
+    return {found.name: found for found in map(ModeRecord.from_row, rows)}
 
 
 def kv_key(name: str) -> str:
     return f"{INTERNAL_PREFIX}mode:{name}"
 
 
-def kv_entry(record: ModeRecord) -> Entry:
+def kv_entry(record: ModeRecord, ejected: bool = False) -> Entry:
     copy = KvCopy(
         mode=record.mode,
         id=record.id,
-        epoch=record.epoch,
+        epoch=record.epoch + ejected,
         to=record.to,
         mapping=record.fingerprint,
         d1=record.stores.d1 if record.stores else None,
+        outline=record.outline,
+        has_next=record.has_next,
+        ejected=ejected,
     )
     return Entry(kv_key(record.name), copy.model_dump_json().encode())
 
@@ -139,13 +164,35 @@ def activate(name: str, scope: Scope, fingerprint: str, first_mode: int) -> Stat
     """Begins journalling. A record that exists keeps its mode. A new one then needs `identify`."""
     return Statement(
         "INSERT INTO _kvd1_modes"
-        " (migration, target, mapping, timing, tables, spared, mode, active, epoch)"
-        f" VALUES (?1, ?2, ?3, ?4, ?5, '[]', {first_mode:d}, 1, 1) ON CONFLICT DO UPDATE"
-        " SET epoch = epoch + (NOT active OR mapping != ?3), target = ?2, mapping = ?3,"
+        " (migration, target, mapping, timing, tables, spared, mode, active, epoch, activated_at)"
+        f" VALUES (?1, ?2, ?3, ?4, ?5, '[]', {first_mode:d}, 1, 1, unixepoch())"
+        " ON CONFLICT DO UPDATE SET activated_at = iif(active, activated_at, unixepoch()),"
+        " epoch = epoch + (NOT active OR mapping != ?3), target = ?2, mapping = ?3,"
         " timing = ?4, tables = ?5, active = 1, backfill_seq = NULL, conflicts = 0,"
         " unguarded = 0",
         (name, scope.to, fingerprint, scope.timing.model_dump_json(), to_json(scope.tables)),
     )
+
+
+def create_finished(name: str, to: Target, fingerprint: str, mode: int) -> Statement:
+    """For a wrapper. It cannot name the stores, so it leaves the id to the first command."""
+    return Statement(
+        "INSERT OR IGNORE INTO _kvd1_modes (migration, target, mapping, spared, mode, settled)"
+        f" VALUES (?1, ?2, ?3, '[]', {mode:d}, 1)",
+        (name, to, fingerprint),
+    )
+
+
+def set_mapping(name: str, scope: Scope, fingerprint: str) -> Statement:
+    return _update(name, "mapping = ?1, tables = ?2", fingerprint, to_json(scope.tables))
+
+
+def set_timing(name: str, timing: Timing) -> Statement:
+    return _update(name, "timing = ?1", timing.model_dump_json())
+
+
+def set_has_next(name: str) -> Statement:
+    return _update(name, "epoch = epoch + (NOT has_next), has_next = 1")
 
 
 def identify(name: str, scope: Scope, new_id: str) -> Statement:
@@ -166,6 +213,7 @@ def catch_up(name: str, copy: KvCopy) -> Statement:
     return _update(
         name,
         f"mode = {copy.mode:d}, epoch = max(epoch, {copy.epoch:d}) + {_UNPUBLISHED_EPOCHS},"
+        f" has_next = max(has_next, {copy.has_next:d}),"
         " settled = 0, unguarded = 1, relay = NULL, id = coalesce(nullif(?1, ''), id)",
         copy.id or "",
     )

@@ -44,6 +44,10 @@ def revisions() -> dict[str, list[str]]:
     return found
 
 
+def has_a_row_for_each_migration(table: str) -> bool:
+    return table != _VERSION_TABLE and table in _own_tables(_after(max(revisions())))
+
+
 def create_all_sql() -> list[str]:
     return [text for statements in revisions().values() for text in statements]
 

@@ -23,6 +23,10 @@ def about_to_write(name: str, fingerprint: str) -> Statement:
     )
 
 
+def all_are_outdated(name: str) -> Statement:
+    return all_written_by(name, _SEVERAL)
+
+
 def all_written_by(name: str, fingerprint: str) -> Statement:
     """Only for tables that are empty, or after a rewrite has run from its start to its end."""
     return Statement("REPLACE INTO _kvd1_rows VALUES (?1, ?2)", (name, fingerprint))

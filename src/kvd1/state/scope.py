@@ -4,6 +4,17 @@ from typing import NamedTuple
 
 from kvd1.spec.model import Target, Timing
 
+WAVE_MARK = "+"  # no spec's `name` has it
+
+
+def wave_name(name: str, number: int) -> str:
+    return name if number == 1 else f"{name}{WAVE_MARK}{number}"
+
+
+def previous_wave(name: str) -> str | None:
+    first, _, number = name.partition(WAVE_MARK)
+    return wave_name(first, int(number) - 1) if number else None
+
 
 class StoreNames(NamedTuple):
     """Each store's id, or its file as the spec gives it. They are the same by any route."""
@@ -17,3 +28,4 @@ class Scope(NamedTuple):
     stores: StoreNames
     timing: Timing
     tables: tuple[str, ...]  # those that the spec's table families map, in lowercase
+    plan_id: str = ""

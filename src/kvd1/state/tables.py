@@ -55,6 +55,10 @@ _table(
     sa.Column("tables", sa.TEXT),
     sa.Column("objects", sa.TEXT),  # each trigger and index installed; NULL in a released record
     sa.Column("dependents", sa.TEXT),  # the triggers that exist only within a deleting batch
+    sa.Column("plan_id", sa.TEXT),  # of the plan in `_kvd1_plans`; NULL in a released record
+    sa.Column("outline", sa.TEXT),  # the part of that plan which KV's copy has too
+    _number("has_next"),  # a later wave moves other families
+    _number("activated_at"),  # when `start` began the journal, in seconds
 )
 _table(
     "_kvd1_runs",
@@ -95,4 +99,5 @@ _table("_kvd1_wrappers", _key("mapping"), _number("seen_at"))
 _table("_kvd1_answers", _key("key"), _text("value"))
 _table("_kvd1_rows", _text("mapping"))
 _table("_kvd1_objects", _key("name"), _text("purpose"))
+_table("_kvd1_plans", _key("what"), _key("part", sa.INTEGER), _text("text"), with_rowid=True)
 _table("_kvd1_links", _key("child"), _key("link"), _key("key"))

@@ -7,6 +7,7 @@ and renaming, and SQLite refuses the rename while another table's trigger names 
 from typing import NamedTuple
 
 from kvd1.mapping import links, read, sql
+from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.tree import Child, Node
 from kvd1.schema.layout import Layout
@@ -70,10 +71,10 @@ def released_update_trigger(name: str, family: TableFamily) -> Wanted:
     return _replacing_a_misfit(name, family, "UPDATE")
 
 
-def wrapper_indexes(name: str, layout: Layout) -> list[Wanted]:
+def wrapper_indexes(name: str, mapping: Mapping) -> list[Wanted]:
     """For `list` in KV's order, and for `purge`."""
     definitions = {}  # each with its table
-    for family in layout.mapping.table_families:
+    for family in mapping.table_families:
         on = f"ON {sql.name(family.root.table)}"
         if not read.in_key_order(family):
             definitions[f"{on} ({read.key_order(family)})"] = family.root.table

@@ -1,6 +1,6 @@
-"""What a wrapper is generated with: the plan of one spec, and the rules that hold for any.
+"""What a wrapper is generated with: a spec's plan, its own build, and the rules for any spec.
 
-`js/plan.js` and `js/rules.js` describe the same two objects to TypeScript.
+`js/plan.js`, `js/build.js` and `js/rules.js` describe the same three objects to TypeScript.
 """
 
 from typing import Any
@@ -21,12 +21,18 @@ from kvd1.state import (
     dependents,
     journal,
     misfits,
+    plans,
     record,
     revisions,
     triggers,
 )
 from kvd1.state.journal import Dirty
+from kvd1.state.plans import Plan
+from kvd1.state.scope import WAVE_MARK
 from kvd1.stores import failures
+from kvd1.worker.empty_stores import empty_stores
+
+_FORMAT = 1  # of a stored plan. A wrapper follows only one of its own format.
 
 
 def rules() -> dict[str, Any]:
@@ -40,6 +46,13 @@ def rules() -> dict[str, Any]:
         "cacheMode": int(Mode.CACHE),
         "modeWithoutCache": int(Mode.D1),
         "internalPrefix": INTERNAL_PREFIX,
+        "modeKeyPrefix": record.kv_key(""),
+        "waveMark": WAVE_MARK,
+        "sql": {
+            "record": record.RECORD_SQL,
+            "plan": plans.READ_SQL,
+            "checkIn": check_ins.CHECK_IN_SQL,
+        },
         "dirty": {"clean": Dirty.CLEAN, "waiting": Dirty.WAITING, "stuck": Dirty.STUCK},
         "limits": {
             "keyBytes": limits.KV_KEY_BYTES,
@@ -52,6 +65,7 @@ def rules() -> dict[str, Any]:
             "shortestLife": limits.SHORTEST_LIFE_SECONDS,
             "entryBytes": limits.ENTRY_BYTES,
             "chunkBytes": limits.MISFIT_CHUNK_BYTES,
+            "planChars": plans.PART_CHARS,
         },
         "errors": {
             "aboutAnEntry": failures.ABOUT_AN_ENTRY.pattern,
@@ -65,74 +79,103 @@ def rules() -> dict[str, Any]:
             "olderStamp": journal.OLDER_STAMP,
             "unfit": write.UNFIT,
             "dependents": dependents.CHANGED,
+            "plan": plans.OTHER_PLAN,
         },
         "tooLarge": TOO_LARGE.stored,
     }
 
 
-def plan(spec: Spec, mapping: Mapping) -> dict[str, Any]:
-    name, timing, origin = spec.name, spec.timing, COURSES[spec.to].origin
-    lease = relay.lease_of(name, timing)
-    stepped_out = {"mode": Mode.D1.label, "previous": Mode.CACHE.label, "by": "the Worker's relay"}
+def build(spec: Spec, mapping: Mapping, own: Plan) -> dict[str, Any]:
+    origin = COURSES[spec.to].origin
     return {
-        "name": name,
-        "id": check_ins.id_with_format(mapping.fingerprint, timing),
         "kv": spec.kv.binding,
         "d1": spec.d1.binding,
         "origin": int(origin),
-        "modeKey": record.kv_key(name),
-        "modeCacheMs": round(timing.mode_cache * 1000),
-        "deadlineMs": round(timing.call_deadline * 1000),
-        "families": [_family(spec, mapping, family) for family in mapping.families],
-        "sql": {
-            "mode": record.mode_sql(name),
-            "checkIn": check_ins.check_in_sql(name, waits.check_in_seconds(timing)),
-            "beginOwnWrites": journal.begin_own_writes_sql(name),
-            "endOwnWrites": journal.end_own_writes_sql(name),
-            "stampGuard": journal.stamp_guard_sql(name),
-            "recordWrite": journal.record_write_sql(name),
-            "waiting": journal.waiting_sql(name),
-            "markPushed": journal.mark_pushed_sql(name),
-            "pruneJournal": relay.prune_sql(name, timing),
-            "readMisfits": misfits.read_sql(name),
-            "listMisfits": misfits.list_sql(name),
-            "addMisfit": misfits.add_sql(name),
-            "deleteMisfits": misfits.delete_sql(name),
-            "expiredMisfits": misfits.expired_sql(name),
-            "sampleMisfits": misfits.sample_sql(name),
-            "misfitsGuard": misfits.changed_guard_sql(name),
-            "readDependents": dependents.read_sql(),
-            "dependentsGuard": dependents.guard_sql(),
-            "checkCache": cache_health.check_sql(name),
-            "stepOutOfCache": cache_health.step_out_sql(name, Mode.CACHE, Mode.D1, stepped_out),
-            "acquireLease": lease.acquire_sql(),
-            "renewLease": lease.renew_sql(),
-            "releaseLease": lease.release_sql(),
-            "readAnswers": answers.read_sql(name),
-            "refreshAnswers": answers.refresh_sql(name, mapping.query_families),
-            # Where D1 serves before `kvd1 start`, misfits already need a home.
-            "createControlTables": revisions.create_all_sql() if origin is Mode.D1 else [],
-        },
+        "checkIn": check_ins.following_id(waits.lingering_seconds(spec.timing)),
+        # Where D1 serves before `kvd1 start`, misfits already need a home.
+        "createControlTables": revisions.create_all_sql() if origin is Mode.D1 else [],
+        "emptyStores": empty_stores(spec, mapping, own),
     }
 
 
-def _family(spec: Spec, mapping: Mapping, family: Family) -> dict[str, Any]:
-    statements: dict[str, Any] = {}
-    if isinstance(family, QueryFamily):
-        statements = {"read": queries.read_query(family), "list": queries.list_query(family)}
-    elif isinstance(family, TableFamily):
-        statements = _table_sql(spec, mapping, family)
+def plan(spec: Spec, mapping: Mapping, becoming: Mapping | None = None) -> Plan:
+    """With `becoming`, a put that the other mapping would read differently is held as a misfit."""
+    timing, own_id = spec.timing, plans.plan_id(spec, mapping.fingerprint)
+    own_id += f"/{becoming.fingerprint}" if becoming else ""
+    outline = {
+        "id": own_id,
+        "modeCacheMs": round(timing.mode_cache * 1000),
+        "deadlineMs": round(timing.call_deadline * 1000),
+        "checkInMs": round(waits.check_in_seconds(timing) * 1000),
+        "families": [_keys(family) for family in mapping.families],
+    }
+    details = {
+        "format": _FORMAT,
+        "name": spec.name,
+        "families": [_keys(f) | _rows(spec, mapping, f, becoming) for f in mapping.families],
+        "sql": _control_sql(spec, mapping, own_id),
+    }
+    return Plan(outline, outline | details)
+
+
+def _control_sql(spec: Spec, mapping: Mapping, own_id: str) -> dict[str, Any]:
+    name, timing = spec.name, spec.timing
+    lease = relay.lease_of(name, timing)
+    stepped_out = {"mode": Mode.D1.label, "previous": Mode.CACHE.label, "by": "the Worker's relay"}
+    return {
+        "planGuard": plans.guard_sql(name, own_id),
+        "markUnmirrored": journal.mark_unmirrored_sql(name),
+        "beginOwnWrites": journal.begin_own_writes_sql(name),
+        "endOwnWrites": journal.end_own_writes_sql(name),
+        "stampGuard": journal.stamp_guard_sql(name),
+        "recordWrite": journal.record_write_sql(name),
+        "waiting": journal.waiting_sql(name),
+        "markPushed": journal.mark_pushed_sql(name),
+        "pruneJournal": relay.prune_sql(name, timing),
+        "readMisfits": misfits.read_sql(name),
+        "listMisfits": misfits.list_sql(name),
+        "addMisfit": misfits.add_sql(name),
+        "deleteMisfits": misfits.delete_sql(name),
+        "expiredMisfits": misfits.expired_sql(name),
+        "sampleMisfits": misfits.sample_sql(name),
+        "misfitsGuard": misfits.changed_guard_sql(name),
+        "readDependents": dependents.read_sql(),
+        "dependentsGuard": dependents.guard_sql(),
+        "checkCache": cache_health.check_sql(name),
+        "stepOutOfCache": cache_health.step_out_sql(name, Mode.CACHE, Mode.D1, stepped_out),
+        "acquireLease": lease.acquire_sql(),
+        "renewLease": lease.renew_sql(),
+        "releaseLease": lease.release_sql(),
+        "readAnswers": answers.read_sql(name),
+        "refreshAnswers": answers.refresh_sql(name, mapping.query_families),
+    }
+
+
+def _keys(family: Family) -> dict[str, Any]:
     return {
         "name": family.name,
         "kind": family.kind,
-        "throws": spec.families[family.name].misfits == "throw",
+        "key": family.key.text,
         "prefix": family.key.prefix,
         "pattern": family.key.pattern,
         "open": family.key.open_ended,
+    }
+
+
+def _rows(spec: Spec, mapping: Mapping, family: Family, becoming: Mapping | None) -> dict[str, Any]:
+    statements: dict[str, Any] = {}
+    tables = []
+    if isinstance(family, QueryFamily):
+        statements = {"read": queries.read_query(family), "list": queries.list_query(family)}
+    elif isinstance(family, TableFamily):
+        statements, tables = _table_sql(spec, mapping, family), family.tables
+        for other in becoming.table_families if becoming else ():
+            if other.key == family.key and other != family:
+                statements["write"].append(write.reads_the_same_guard(family, other))
+    return {
+        "throws": spec.families[family.name].misfits == "throw" and not becoming,
         "blob": whole_type(family) == "blob",
-        "tables": [table.lower() for table in family.tables]
-        if isinstance(family, TableFamily)
-        else [],
+        "tables": [table.lower() for table in tables],
         "sql": statements,
     }
 

@@ -1,3 +1,4 @@
+import { BUILD } from "./build.js";
 import { PLAN } from "./plan.js";
 import { RULES } from "./rules.js";
 
@@ -5,7 +6,17 @@ import { RULES } from "./rules.js";
  * @typedef {[sql: string, ...params: string[]]} Statement
  * @typedef {{ waitUntil(promise: Promise<unknown>): void }} Context
  * @typedef {{ kv: KVNamespace, d1: D1Database, ctx?: Context }} Stores
+ * @typedef {Stores & { plan: import("./plan.js").Plan }} Planned
  */
+
+/** Reaches the binding under another migration's wrapper. */
+export const UNWRAPPED = Symbol.for("kvd1.kv");
+
+const withoutKv = () => Promise.reject(noBinding(BUILD.kv));
+/** Stands in for the binding, which a finished move of every key does not need. @type {any} */
+export const NO_KV = Object.fromEntries(
+  ["get", "getWithMetadata", "list", "put", "delete"].map((method) => [method, withoutKv]),
+);
 
 /**
  * @param {Record<string, any>} env
@@ -13,11 +24,22 @@ import { RULES } from "./rules.js";
  * @param {KVNamespace} [kv]
  * @returns {Stores}
  */
-export function storesOf(env, ctx, kv = env[PLAN.kv]) {
-  const missing = !kv ? PLAN.kv : !env[PLAN.d1] ? PLAN.d1 : null;
-  if (missing)
-    throw new Error(`kvd1: env has no binding ${missing}. Add it to the Wrangler config.`);
-  return { kv, d1: env[PLAN.d1], ctx };
+export function storesOf(env, ctx, kv = env[BUILD.kv] ?? NO_KV) {
+  if (!env[BUILD.d1]) throw noBinding(BUILD.d1);
+  return { kv, d1: env[BUILD.d1], ctx };
+}
+
+/** @param {string} name */
+function noBinding(name) {
+  return new Error(`kvd1: env has no binding ${name}. Add it to the Wrangler config.`);
+}
+
+/**
+ * @param {KVNamespace} kv
+ * @returns {KVNamespace}
+ */
+export function unwrapped(kv) {
+  return /** @type {any} */ (kv)[UNWRAPPED] ?? kv;
 }
 
 /**
@@ -30,6 +52,15 @@ export async function batch(d1, statements) {
   const prepared = statements.map(([sql, ...params]) => d1.prepare(sql).bind(...params));
   const results = await d1.batch(prepared);
   return results.map((result) => result.results.map((row) => Object.values(row ?? {})));
+}
+
+/**
+ * A batch that runs only while the record still has this plan.
+ * @param {Planned} planned
+ * @param {Statement[]} statements
+ */
+export async function guarded({ d1, plan }, statements) {
+  return (await batch(d1, [[plan.sql.planGuard], ...statements])).slice(1);
 }
 
 /**

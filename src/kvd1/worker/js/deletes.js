@@ -1,10 +1,10 @@
-import { abortedWith, batch, before, each } from "./call.js";
+import { abortedWith, before, each, guarded } from "./call.js";
 import { packKeys, routesIn } from "./entries.js";
-import { PLAN } from "./plan.js";
 import { RULES } from "./rules.js";
 
 /**
  * @typedef {import("./call.js").Statement} Statement
+ * @typedef {import("./call.js").Planned} Planned
  * @typedef {import("./plan.js").Family} Family
  */
 
@@ -17,34 +17,39 @@ let forDependents = [];
 
 /**
  * Runs a batch that may delete rows of `tables`.
- * @param {D1Database} d1
+ * @param {Planned} planned
  * @param {string[]} tables
  * @param {number} deadline
  * @param {Statement[]} statements
  */
-export async function deleting(d1, tables, deadline, statements) {
+export async function deleting(planned, tables, deadline, statements) {
   for (;;) {
     try {
-      return await before(deadline, () => batch(d1, savingDependents(tables, statements)));
+      return await before(deadline, () =>
+        guarded(planned, savingDependents(planned, tables, statements)),
+      );
     } catch (error) {
       if (abortedWith(error)[0] !== RULES.guards.dependents) throw error;
-      const [[[text]]] = await before(deadline, () => batch(d1, [[PLAN.sql.readDependents]]));
+      const [[[text]]] = await before(deadline, () =>
+        guarded(planned, [[planned.plan.sql.readDependents]]),
+      );
       forDependents = JSON.parse(text);
     }
   }
 }
 
 /**
+ * @param {Planned} planned
  * @param {string[]} tables
  * @param {Statement[]} statements
  * @returns {Statement[]}
  */
-function savingDependents(tables, statements) {
+function savingDependents(planned, tables, statements) {
   if (tables.length === 0) return statements;
   const canFire = forDependents.some((one) => one.reached_from.some((t) => tables.includes(t)));
   const triggers = canFire ? forDependents : []; // one can fire another
   return [
-    [PLAN.sql.dependentsGuard, JSON.stringify(forDependents.map(({ name }) => name))],
+    [planned.plan.sql.dependentsGuard, JSON.stringify(forDependents.map(({ name }) => name))],
     ...each(triggers.map(({ create }) => create)),
     ...statements,
     ...each(triggers.map(({ drop }) => drop)),
@@ -53,33 +58,33 @@ function savingDependents(tables, statements) {
 
 /**
  * Runs writes that change no entry, and so are not journalled.
- * @param {D1Database} d1
+ * @param {Planned} planned
  * @param {string[]} keys
  * @param {string[]} tables Those from which the statements may delete.
  * @param {Statement[]} statements
  */
-export function unjournalled(d1, keys, tables, statements) {
-  return deleting(d1, tables, Date.now() + PLAN.deadlineMs, [
-    [PLAN.sql.beginOwnWrites, JSON.stringify(keys)],
+export function unjournalled(planned, keys, tables, statements) {
+  return deleting(planned, tables, Date.now() + planned.plan.deadlineMs, [
+    [planned.plan.sql.beginOwnWrites, JSON.stringify(keys)],
     ...statements,
-    [PLAN.sql.endOwnWrites],
+    [planned.plan.sql.endOwnWrites],
   ]);
 }
 
 /**
  * Gives the number of keys.
- * @param {D1Database} d1
+ * @param {Planned} planned
  * @param {Family} family
  * @param {string} query Finds them.
  * @param {number} [limit]
  */
-export async function deleteExpired(d1, family, query, limit = 1000) {
-  const [rows] = await batch(d1, [[query, String(limit)]]);
-  const routes = routesIn(family, rows);
+export async function deleteExpired(planned, family, query, limit = 1000) {
+  const [rows] = await guarded(planned, [[query, String(limit)]]);
+  const routes = routesIn(planned.plan, family, rows);
   if (routes.length > 0) {
     const deletes = each(family.sql.purge, packKeys(routes)); // checks the expiration again
     await unjournalled(
-      d1,
+      planned,
       routes.map(({ key }) => key),
       family.tables,
       deletes,

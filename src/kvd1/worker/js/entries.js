@@ -1,16 +1,16 @@
-import { PLAN } from "./plan.js";
 import { RULES } from "./rules.js";
 
 /**
  * @typedef {import("./plan.js").Family} Family
+ * @typedef {import("./plan.js").Keys} Keys
  * @typedef {{ key: string, family: Family, parts: string[] }} Route
  * @typedef {{ bytes: Uint8Array, metadata: string | null, expiration: number | null }} Entry
  */
 
 const LONE_SURROGATE = /(\p{Surrogate})/u;
 const encoder = new TextEncoder();
-/** @type {Map<Family, RegExp>} */
-const patterns = new Map();
+/** @type {WeakMap<Keys, RegExp>} */
+const patterns = new WeakMap();
 
 /** @param {string} key */
 export function isInternal(key) {
@@ -19,11 +19,13 @@ export function isInternal(key) {
 
 /**
  * The key's family, or null if the key stays in KV.
+ * @template {Keys} F
+ * @param {{ families: F[] }} plan
  * @param {string} key
- * @returns {Route | null}
+ * @returns {{ key: string, family: F, parts: string[] } | null}
  */
-export function route(key) {
-  for (const family of isInternal(key) ? [] : PLAN.families) {
+export function route(plan, key) {
+  for (const family of isInternal(key) ? [] : plan.families) {
     const parts = partsOf(family, key);
     if (parts) return family.kind === "keep" ? null : { key, family, parts };
   }
@@ -31,7 +33,7 @@ export function route(key) {
 }
 
 /**
- * @param {Family} family
+ * @param {Keys} family
  * @param {string} key
  */
 export function partsOf(family, key) {
@@ -41,11 +43,12 @@ export function partsOf(family, key) {
 }
 
 /**
+ * @param {import("./plan.js").Plan} plan
  * @param {Family} family
  * @param {any[][]} rows Each begins with a key, which may be another family's.
  */
-export function routesIn(family, rows) {
-  return rows.flatMap(([key]) => route(String(key)) ?? []).filter((r) => r.family === family);
+export function routesIn(plan, family, rows) {
+  return rows.flatMap(([key]) => route(plan, String(key)) ?? []).filter((r) => r.family === family);
 }
 
 /** @param {Route[]} routes */

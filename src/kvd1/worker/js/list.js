@@ -1,4 +1,4 @@
-import { batch } from "./call.js";
+import { guarded, NO_KV } from "./call.js";
 import {
   compareKeys,
   decode,
@@ -10,12 +10,12 @@ import {
   toBytes,
   toText,
 } from "./entries.js";
-import { currentMode } from "./mode.js";
-import { PLAN } from "./plan.js";
 import { RULES } from "./rules.js";
 import { checkKeyLength, kvError } from "./validate.js";
+import { recordFor, waveNumbered, withPlan } from "./waves.js";
 
 /**
+ * @typedef {import("./plan.js").Outline} Outline
  * @typedef {KVNamespaceListKey<unknown>} Listed
  * @typedef {{ after: string, kv?: string, behind?: boolean }} Place
  *   The last key given, a KV cursor at or before it, and whether that cursor has keys to skip.
@@ -30,9 +30,10 @@ const MOST_ROUNDS = 20; // then a short page is returned, as KV may do too
  * it stays valid when the mode changes between two pages.
  * @param {import("./call.js").Stores} stores
  * @param {KVNamespaceListOptions} options
+ * @param {import("./waves.js").Wave} [wave]
  * @returns {Promise<KVNamespaceListResult<unknown>>}
  */
-export async function list(stores, options) {
+export async function list(stores, options, wave = waveNumbered(1)) {
   const { listKeys } = RULES.limits;
   const prefix = String(options.prefix ?? "");
   const limit = (options.limit ?? 0) >= 1 ? Math.trunc(options.limit ?? 0) : listKeys;
@@ -41,16 +42,27 @@ export async function list(stores, options) {
     throw kvError("GET", `400 Invalid key_count_limit of ${limit}. ${advice}`);
   }
   checkKeyLength("GET", prefix);
-  const families = PLAN.families.filter((f) => f.kind !== "keep" && overlaps(f.prefix, prefix));
-  const fromD1 = families.length > 0 && (await currentMode(stores)).reads === "D1";
+  const moves = (/** @type {Outline} */ plan) => movedUnder(plan, prefix).length > 0;
+  const { mode, plan, hasNext } = await recordFor(stores, wave, moves);
+  const fromD1 = moves(plan) && mode.reads === "D1";
+  /** @type {Pick<KVNamespace, "list">} A later wave has the keys that this one leaves. */
+  const kv = hasNext
+    ? {
+        list: (/** @type {any} */ how) =>
+          /** @type {any} */ (list(stores, how, waveNumbered(wave.number + 1))),
+      }
+    : stores.kv;
+  const skipsKv = mode.reads === "D1" && (kv === NO_KV || isAllMoved(plan, prefix));
   const place = readCursor(options.cursor);
   /** @type {Listed[]} */
   const keys = [];
   for (let round = 0; round < MOST_ROUNDS; round++) {
     const wanted = limit - keys.length;
     const [page, rows] = await Promise.all([
-      fromD1 && isAllMoved(prefix) ? null : kvPage(stores.kv, prefix, place, fromD1, wanted),
-      fromD1 ? d1Stretches(stores.d1, families, prefix, place.after, wanted + 2) : [],
+      skipsKv ? null : kvPage(kv, prefix, place, fromD1 ? plan : null, wanted),
+      fromD1
+        ? withPlan(stores, wave, (planned) => d1Stretches(planned, prefix, place.after, wanted + 2))
+        : [],
     ]);
     const stretches = page ? [...rows, page] : rows;
     const horizon = stretches.map(({ upTo }) => upTo).reduce(earlier, null);
@@ -76,11 +88,21 @@ function overlaps(a, b) {
 }
 
 /**
- * Whether no key with this prefix can be in KV, so that listing it needs no KV call.
+ * @template {import("./plan.js").Keys} F
+ * @param {{ families: F[] }} plan
  * @param {string} prefix
  */
-function isAllMoved(prefix) {
-  for (const family of PLAN.families) {
+function movedUnder({ families }, prefix) {
+  return families.filter((family) => family.kind !== "keep" && overlaps(family.prefix, prefix));
+}
+
+/**
+ * Whether no key with this prefix can be in KV, so that listing it needs no KV call.
+ * @param {Outline} plan
+ * @param {string} prefix
+ */
+function isAllMoved(plan, prefix) {
+  for (const family of plan.families) {
     if (family.kind === "keep" && overlaps(family.prefix, prefix)) return false;
     if (family.open && partsOf(family, prefix)) return true;
   }
@@ -128,14 +150,15 @@ function merge(stretches, after, horizon) {
 }
 
 /**
- * @param {KVNamespace} kv
+ * @param {Pick<KVNamespace, "list">} kv
  * @param {string} prefix
  * @param {Place} place
- * @param {boolean} fromD1 Whether the moved keys that KV still holds are out of date.
+ * @param {Outline | null} inD1 The plan, if the moved keys that KV still holds are out of date.
  * @param {number} wanted
  * @returns {Promise<Stretch & { next?: string }>}
  */
-async function kvPage(kv, prefix, place, fromD1, wanted) {
+async function kvPage(kv, prefix, place, inD1, wanted) {
+  const fromD1 = inD1 !== null;
   // If some keys will be skipped, a full page saves calls. If none will, a page of just the wanted
   // size ends where this one does, so KV's next cursor is the place to go on from.
   const skips = fromD1 || (place.after !== "" && !place.kv) || place.behind;
@@ -145,20 +168,20 @@ async function kvPage(kv, prefix, place, fromD1, wanted) {
     limit: skips ? RULES.limits.listKeys : wanted,
   });
   place.behind = fromD1 || page.keys.some(({ name }) => compareKeys(name, place.after) <= 0);
-  const keys = page.keys.filter(({ name }) => !isInternal(name) && !(fromD1 && route(name)));
+  const keys = page.keys.filter(({ name }) => !isInternal(name) && !(inD1 && route(inD1, name)));
   if (page.list_complete) return { keys, upTo: null };
   return { keys, upTo: page.keys.at(-1)?.name ?? "", next: page.cursor };
 }
 
 /**
- * @param {D1Database} d1
- * @param {import("./plan.js").Family[]} families
+ * @param {import("./call.js").Planned} planned
  * @param {string} prefix
  * @param {string} after
  * @param {number} limit
  * @returns {Promise<Stretch[]>}
  */
-async function d1Stretches(d1, families, prefix, after, limit) {
+async function d1Stretches(planned, prefix, after, limit) {
+  const { plan } = planned;
   const from = compareKeys(after, prefix) > 0 ? after : prefix;
   const bounds = (/** @type {string} */ own) =>
     JSON.stringify([
@@ -166,16 +189,18 @@ async function d1Stretches(d1, families, prefix, after, limit) {
       limit,
       prefix.slice(own.length),
     ]);
-  const ahead = families.filter(
+  const ahead = movedUnder(plan, prefix).filter(
     (f) => from.startsWith(f.prefix) || compareKeys(from, f.prefix) < 0,
   );
   /** @type {import("./call.js").Statement[]} */
   const queries = ahead.map((family) => [family.sql.list, bounds(family.prefix)]);
-  const results = await batch(d1, [[PLAN.sql.listMisfits, bounds("")], ...queries]);
+  const results = await guarded(planned, [[plan.sql.listMisfits, bounds("")], ...queries]);
   return results.map((rows, index) => ({
     upTo: rows.length < limit ? null : rows[limit - 1][0],
     keys: rows
-      .filter(([name]) => (index === 0 ? route(name) : route(name)?.family === ahead[index - 1]))
+      .filter(([name]) =>
+        index === 0 ? route(plan, name) : route(plan, name)?.family === ahead[index - 1],
+      )
       .map(([name, metadata, expiration]) => ({
         name,
         ...(expiration === null ? {} : { expiration }),

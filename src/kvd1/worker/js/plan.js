@@ -1,16 +1,27 @@
 /**
- * What this spec's wrapper routes, runs and waits for.
+ * What a wrapper routes, runs and waits for. The record has the plan to follow; the one that is
+ * built in only saves fetching that.
  *
- * @typedef {object} Family
+ * @typedef {object} Keys
  * @property {string} name
- * @property {boolean} throws Whether a put that does not fit fails, in place of being a misfit.
  * @property {"table" | "query" | "keep"} kind
  * @property {string} prefix The literal that every key begins with.
  * @property {string} pattern Matches a key, and captures its parts.
  * @property {boolean} open Whether a matching key still matches with more added to its end.
+ *
+ * @typedef {object} Outline The part that KV's copy has too. It is enough to serve from KV.
+ * @property {string} id
+ * @property {number} modeCacheMs
+ * @property {number} deadlineMs
+ * @property {number} checkInMs
+ * @property {Keys[]} families
+ *
+ * @typedef {object} Rows
+ * @property {boolean} throws Whether a put that does not fit fails, in place of being a misfit.
  * @property {boolean} blob Whether values travel as hex.
  * @property {string[]} tables In lowercase, with the root's first.
  * @property {FamilySql} sql
+ * @typedef {Keys & Rows} Family
  *
  * @typedef {object} FamilySql Each statement takes one JSON parameter.
  * @property {string} read
@@ -24,24 +35,20 @@
  * @property {string | null} expiredInTheWay Those that a put may delete.
  * @property {string[]} purge
  *
- * @typedef {object} Plan
+ * @typedef {object} Details
+ * @property {number} format
  * @property {string} name
- * @property {string} id The mapping and timing that this module was built from.
- * @property {string} kv The KV binding's name.
- * @property {string} d1 The D1 binding's name.
- * @property {number} origin The mode until `kvd1 start` has run.
- * @property {string} modeKey Where KV has its copy of the mode.
- * @property {number} modeCacheMs
- * @property {number} deadlineMs
  * @property {Family[]} families
  * @property {Record<OneStatement, string> & Record<Statements, string[]>} sql On control tables.
+ * @typedef {Omit<Outline, "families"> & Details} Plan
  *
- * @typedef {"mode" | "checkIn" | "beginOwnWrites" | "endOwnWrites" | "stampGuard" | "waiting"
+ * @typedef {"planGuard" | "markUnmirrored"
+ *   | "beginOwnWrites" | "endOwnWrites" | "stampGuard" | "waiting"
  *   | "markPushed" | "pruneJournal" | "readMisfits" | "listMisfits" | "addMisfit" | "deleteMisfits"
  *   | "expiredMisfits" | "acquireLease" | "renewLease" | "releaseLease" | "readAnswers"
  *   | "sampleMisfits" | "misfitsGuard" | "readDependents" | "dependentsGuard"
  *   | "checkCache"} OneStatement
- * @typedef {"recordWrite" | "refreshAnswers" | "createControlTables" | "stepOutOfCache"} Statements
+ * @typedef {"recordWrite" | "refreshAnswers" | "stepOutOfCache"} Statements
  */
 
 /** @type {Plan} */

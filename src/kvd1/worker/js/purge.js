@@ -1,13 +1,13 @@
-import { batch, each, isError, storesOf } from "./call.js";
+import { each, guarded, isError, storesOf } from "./call.js";
 import { deleteExpired, unjournalled } from "./deletes.js";
 import { decode, packEntries, packKeys, route, routesIn, toBytes } from "./entries.js";
-import { currentMode } from "./mode.js";
-import { PLAN } from "./plan.js";
 import { RULES } from "./rules.js";
+import { allWaves, withPlan } from "./waves.js";
 
 /**
  * @typedef {import("./entries.js").Route} Route
  * @typedef {import("./entries.js").Entry} Entry
+ * @typedef {import("./call.js").Planned} Planned
  * @typedef {{ found: Route, entry: Entry, data: string }} Misfit `data` is the value as stored.
  */
 
@@ -24,32 +24,47 @@ const REFIT_BATCHES = 25; // the free plan allows an invocation 50 D1 queries
 export async function purge(env, { limit = 1000 } = {}) {
   const stores = storesOf(env);
   let purged = 0;
-  const { writes, mirror } = await currentMode(stores);
-  if (![...writes, mirror].includes("D1")) return { purged };
-  for (const family of PLAN.families) {
-    if (family.sql.expired)
-      purged += await deleteExpired(stores.d1, family, family.sql.expired, limit);
+  for (const { wave, mode } of await allWaves(stores)) {
+    if ([...mode.writes, mode.mirror].includes("D1"))
+      purged += await withPlan(stores, wave, (planned) => purgeWave(planned, limit));
   }
-  const [expired, sample] = await batch(stores.d1, [
-    [PLAN.sql.expiredMisfits, String(limit)],
-    [PLAN.sql.sampleMisfits, String(REFIT_KEYS)],
-  ]);
-  for (const family of PLAN.families) {
-    const routes = routesIn(family, expired);
-    if (family.kind !== "table" || routes.length === 0) continue;
-    const [chunks] = await batch(stores.d1, [[family.sql.purgeMisfits, packKeys(routes)]]);
-    purged += new Set(chunks.flat()).size;
-  }
-  await refit(stores.d1, sample.flatMap(toMisfit));
   return { purged };
 }
 
 /**
+ * @param {Planned} planned
+ * @param {number} limit
+ */
+async function purgeWave(planned, limit) {
+  let purged = 0;
+  for (const family of planned.plan.families) {
+    if (family.sql.expired)
+      purged += await deleteExpired(planned, family, family.sql.expired, limit);
+  }
+  const [expired, sample] = await guarded(planned, [
+    [planned.plan.sql.expiredMisfits, String(limit)],
+    [planned.plan.sql.sampleMisfits, String(REFIT_KEYS)],
+  ]);
+  for (const family of planned.plan.families) {
+    const routes = routesIn(planned.plan, family, expired);
+    if (family.kind !== "table" || routes.length === 0) continue;
+    const [chunks] = await guarded(planned, [[family.sql.purgeMisfits, packKeys(routes)]]);
+    purged += new Set(chunks.flat()).size;
+  }
+  await refit(
+    planned,
+    sample.flatMap((row) => toMisfit(planned, row)),
+  );
+  return purged;
+}
+
+/**
+ * @param {Planned} planned
  * @param {any[]} row
  * @returns {Misfit[]}
  */
-function toMisfit([key, data, encoding, metadata, expiration]) {
-  const found = route(key);
+function toMisfit({ plan }, [key, data, encoding, metadata, expiration]) {
+  const found = route(plan, key);
   const entry = { bytes: decode(data, encoding), metadata, expiration };
   return found?.family.kind === "table" ? [{ found, entry, data }] : [];
 }
@@ -57,15 +72,15 @@ function toMisfit([key, data, encoding, metadata, expiration]) {
 /**
  * Tries a family's misfits together, and halves a group that D1 refuses. It goes round, since one
  * misfit may refer to another.
- * @param {D1Database} d1
+ * @param {Planned} planned
  * @param {Misfit[]} misfits
  */
-async function refit(d1, misfits) {
+async function refit(planned, misfits) {
   let batches = REFIT_BATCHES;
   /** @type {(group: Misfit[]) => Promise<Misfit[]>} Gives those that are left. */
   const attempt = async (group) => {
     if (group.length === 0 || batches-- <= 0) return group;
-    if (await becomeRows(d1, group)) return [];
+    if (await becomeRows(planned, group)) return [];
     if (group.length === 1) return group;
     const half = group.length >> 1;
     return [...(await attempt(group.slice(0, half))), ...(await attempt(group.slice(half)))];
@@ -73,17 +88,17 @@ async function refit(d1, misfits) {
   for (let left = misfits, earlier = Infinity; left.length < earlier; ) {
     const round = left;
     [earlier, left] = [round.length, []];
-    for (const family of PLAN.families)
+    for (const family of planned.plan.families)
       left.push(...(await attempt(round.filter(({ found }) => found.family === family))));
   }
 }
 
 /**
  * False if one of them does not fit, or has been replaced since it was read.
- * @param {D1Database} d1
+ * @param {Planned} planned
  * @param {Misfit[]} group Of one family.
  */
-async function becomeRows(d1, group) {
+async function becomeRows(planned, group) {
   const { family } = group[0].found;
   const keys = group.map(({ found }) => found.key);
   const packed = packEntries(group.map(({ found, entry }) => [found, entry]));
@@ -98,9 +113,9 @@ async function becomeRows(d1, group) {
   );
   if ([packed, asRead].some((text) => toBytes(text).length > RULES.limits.entryBytes)) return false;
   try {
-    await unjournalled(d1, keys, family.tables.slice(1), [
-      [PLAN.sql.misfitsGuard, asRead],
-      [PLAN.sql.deleteMisfits, JSON.stringify(keys)],
+    await unjournalled(planned, keys, family.tables.slice(1), [
+      [planned.plan.sql.misfitsGuard, asRead],
+      [planned.plan.sql.deleteMisfits, JSON.stringify(keys)],
       ...each(family.sql.write, packed),
     ]);
     return true;

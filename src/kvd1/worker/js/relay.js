@@ -1,9 +1,11 @@
 import { keepsTheCache } from "./cache.js";
-import { batch, before, each, isError, report, storesOf } from "./call.js";
+import { before, each, guarded, isError, report, storesOf } from "./call.js";
 import { route } from "./entries.js";
-import { PLAN } from "./plan.js";
 import { readEntries } from "./rows.js";
 import { RULES } from "./rules.js";
+import { allWaves, withPlan } from "./waves.js";
+
+/** @typedef {import("./call.js").Planned} Planned */
 
 const RELAY_KEYS = 50; // per renewal of the lease
 
@@ -15,37 +17,54 @@ const RELAY_KEYS = 50; // per renewal of the lease
  * @returns {Promise<{ pushed: number, failed: number, busy: boolean }>}
  */
 export async function relay(env, { limit = 500 } = {}) {
-  const { kv, d1 } = storesOf(env);
-  const token = crypto.randomUUID();
+  const stores = storesOf(env);
+  const done = { pushed: 0, failed: 0, busy: true };
+  for (const { wave, plan } of await allWaves(stores)) {
+    if (!(await keepsTheCache(stores, wave, plan))) continue;
+    const token = crypto.randomUUID();
+    const own = await withPlan(stores, wave, (planned) => relayWave(planned, token, limit));
+    done.pushed += own.pushed;
+    done.failed += own.failed;
+    done.busy &&= own.busy;
+  }
+  return done;
+}
+
+/**
+ * @param {Planned} planned
+ * @param {string} token Names this relay in the lease.
+ * @param {number} limit
+ */
+async function relayWave(planned, token, limit) {
+  const { kv, plan } = planned;
   const done = { pushed: 0, failed: 0, busy: false };
-  if (!(await keepsTheCache({ kv, d1 }))) return { ...done, busy: true };
-  const [[lease]] = await batch(d1, [
-    [PLAN.sql.acquireLease, token],
-    [PLAN.sql.checkIn, PLAN.id],
-  ]);
+  const [[lease]] = await guarded(planned, [[plan.sql.acquireLease, token]]);
   if (!lease) return { ...done, busy: true };
-  if (lease[0] && PLAN.sql.refreshAnswers.length > 0)
-    await batch(d1, each(PLAN.sql.refreshAnswers));
+  if (lease[0] && plan.sql.refreshAnswers.length > 0)
+    await guarded(planned, each(plan.sql.refreshAnswers));
   let after = "";
   for (let left = limit; left > 0; left -= RELAY_KEYS) {
     const size = Math.min(left, RELAY_KEYS);
-    const [dirty] = await batch(d1, [[PLAN.sql.waiting, after, String(size)]]);
+    const [dirty] = await guarded(planned, [[plan.sql.waiting, after, String(size)]]);
     if (dirty.length === 0) break;
     const entries = await readDirty(
-      d1,
-      dirty.flatMap(([key]) => route(key) ?? []),
+      planned,
+      dirty.flatMap(([key]) => route(plan, key) ?? []),
     );
-    const deadline = Date.now() + PLAN.deadlineMs;
-    const [[held]] = await batch(d1, [[PLAN.sql.renewLease, token]]);
+    const deadline = Date.now() + plan.deadlineMs;
+    const [[held]] = await guarded(planned, [[plan.sql.renewLease, token]]);
     if (!held) return { ...done, busy: true };
     const outcomes = await Promise.all(
-      dirty.map(([key]) => push(kv, key, entries.get(key), deadline)),
+      // A row's key may belong to no moved family.
+      dirty.map(([key]) =>
+        route(plan, key) ? push(kv, key, entries.get(key), deadline) : "pushed",
+      ),
     );
     const having = (/** @type {string} */ outcome) =>
       dirty.filter((_, n) => outcomes[n] === outcome);
-    await batch(d1, [
-      [PLAN.sql.markPushed, JSON.stringify(having("pushed")), String(RULES.dirty.clean)],
-      [PLAN.sql.markPushed, JSON.stringify(having("stuck")), String(RULES.dirty.stuck)],
+    await guarded(planned, [
+      [plan.sql.markPushed, JSON.stringify(having("pushed")), String(RULES.dirty.clean)],
+      [plan.sql.markPushed, JSON.stringify(having("stuck")), String(RULES.dirty.stuck)],
     ]);
     done.pushed += having("pushed").length;
     done.failed += dirty.length - having("pushed").length;
@@ -54,24 +73,27 @@ export async function relay(env, { limit = 500 } = {}) {
     if (dirty.length < size) break;
     after = dirty[size - 1][0];
   }
-  await batch(d1, [[PLAN.sql.pruneJournal], [PLAN.sql.releaseLease, token]]);
+  await guarded(planned, [[plan.sql.pruneJournal], [plan.sql.releaseLease, token]]);
   return done;
 }
 
 /**
  * One entry too large for D1 to rebuild must not hold up the others.
- * @param {D1Database} d1
+ * @param {Planned} planned
  * @param {import("./entries.js").Route[]} routes
  * @returns {ReturnType<typeof readEntries>}
  */
-async function readDirty(d1, routes) {
+async function readDirty(planned, routes) {
   try {
-    return await readEntries(d1, routes, true);
+    return await readEntries(planned, routes, true);
   } catch (error) {
     if (!isError("tooBig", error)) throw error;
     if (routes.length === 1) return new Map([[routes[0].key, new Error("too large to rebuild")]]);
     const halves = [routes.slice(0, routes.length >> 1), routes.slice(routes.length >> 1)];
-    return new Map([...(await readDirty(d1, halves[0])), ...(await readDirty(d1, halves[1]))]);
+    return new Map([
+      ...(await readDirty(planned, halves[0])),
+      ...(await readDirty(planned, halves[1])),
+    ]);
   }
 }
 
@@ -82,7 +104,6 @@ async function readDirty(d1, routes) {
  * @param {number} deadline
  */
 async function push(kv, key, entry, deadline) {
-  if (!route(key)) return "pushed"; // a row whose key belongs to no moved family
   try {
     if (entry instanceof Error) throw entry;
     await before(deadline, async () => {

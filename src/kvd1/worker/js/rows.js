@@ -1,4 +1,4 @@
-import { abortedWith, batch, before, each, isError, report } from "./call.js";
+import { abortedWith, before, each, guarded, isError, report } from "./call.js";
 import { deleteExpired, deleting } from "./deletes.js";
 import {
   decode,
@@ -10,36 +10,40 @@ import {
   toBytes,
   toText,
 } from "./entries.js";
-import { PLAN } from "./plan.js";
 import { RULES } from "./rules.js";
 
 /**
  * @typedef {import("./entries.js").Route} Route
  * @typedef {import("./entries.js").Entry} Entry
  * @typedef {import("./call.js").Statement} Statement
- * @typedef {{ began: number, isFirst: boolean }} Write `isFirst`: D1 is the store of record.
+ * @typedef {import("./call.js").Planned} Planned
+ * @typedef {{ began: number, isFirst: boolean, isOnly: boolean }} Write
+ *   Whether D1 is the store of record, and whether KV is not written at all.
  */
 
 const STAMP_TRIES = 40;
 
 /**
  * Each key's live entry, or an Error if its rows make none. A misfit comes before rows.
- * @param {D1Database} d1
+ * @param {Planned} planned
  * @param {Route[]} routes
  * @param {boolean} [kept] Read a query family's kept answers, as a relay must.
  */
-export async function readEntries(d1, routes, kept = false) {
+export async function readEntries(planned, routes, kept = false) {
   const keys = JSON.stringify(routes.map(({ key }) => key));
   /** @type {[Route[], Statement][]} */
   const lookups = [];
   for (const family of new Set(routes.map((found) => found.family))) {
     const members = routes.filter((found) => found.family === family);
     if (family.kind === "table") lookups.push([members, [family.sql.read, packKeys(members)]]);
-    else if (kept) lookups.push([members, [PLAN.sql.readAnswers, keys]]);
+    else if (kept) lookups.push([members, [planned.plan.sql.readAnswers, keys]]);
     else for (const one of members) lookups.push([[one], [family.sql.read, packKeys([one])]]);
   }
   const statements = lookups.map(([, statement]) => statement);
-  const [chunks, ...results] = await batch(d1, [[PLAN.sql.readMisfits, keys], ...statements]);
+  const [chunks, ...results] = await guarded(planned, [
+    [planned.plan.sql.readMisfits, keys],
+    ...statements,
+  ]);
   /** @type {Map<string, Entry | Error>} */
   const entries = new Map();
   for (const [index, rows] of results.entries()) {
@@ -69,25 +73,30 @@ export async function readEntries(d1, routes, kept = false) {
 
 /**
  * Writes the entry as rows, or as a misfit if the tables cannot take it. Null deletes the key.
- * @param {D1Database} d1
+ * @param {Planned} planned
  * @param {Route} found
  * @param {Entry | null} entry
  * @param {Write} write
  */
-export async function writeEntry(d1, found, entry, write) {
+export async function writeEntry(planned, found, entry, write) {
   const { key, family } = found;
   const keys = packKeys([found]);
   /** @type {Statement} */
-  const forgetMisfit = [PLAN.sql.deleteMisfits, JSON.stringify([key])];
+  const forgetMisfit = [planned.plan.sql.deleteMisfits, JSON.stringify([key])];
   if (entry === null)
-    return deleteEntry(d1, found, [...each(family.sql.delete, keys), forgetMisfit], write);
+    return deleteEntry(planned, found, [...each(family.sql.delete, keys), forgetMisfit], write);
 
   let reason = RULES.tooLarge;
   if (entry.bytes.length <= RULES.limits.entryBytes) {
     const packed = packEntries([[found, entry]]);
     try {
       if (toBytes(packed).length <= RULES.limits.entryBytes) {
-        return await writeRows(d1, found, [forgetMisfit, ...each(family.sql.write, packed)], write);
+        return await writeRows(
+          planned,
+          found,
+          [forgetMisfit, ...each(family.sql.write, packed)],
+          write,
+        );
       }
     } catch (error) {
       if (!isError("aboutAnEntry", error)) throw error;
@@ -99,42 +108,47 @@ export async function writeEntry(d1, found, entry, write) {
   // Where KV is written first it has taken the value, so D1 must hold it too.
   if (family.throws && write.isFirst) throw new Error(`kvd1: the value ${unfit}.`);
   // `kvd1 cleanup` drops these triggers where there is no misfit for plain SQL to replace.
-  await before(write.began + PLAN.deadlineMs, () =>
-    batch(d1, each(family.sql.misfitTriggers)),
+  await before(write.began + planned.plan.deadlineMs, () =>
+    guarded(planned, each(family.sql.misfitTriggers)),
   ).catch((error) => report("could not create the misfit triggers", error));
-  const statements = [...each(family.sql.evict, keys), forgetMisfit, ...misfit(key, entry, reason)];
-  await commit(d1, key, family.tables, statements, write);
+  const statements = [
+    ...each(family.sql.evict, keys),
+    forgetMisfit,
+    ...misfit(planned, key, entry, reason),
+  ];
+  await commit(planned, key, family.tables, statements, write);
   report("a put became a misfit", `it ${unfit}; see \`kvd1 rejects\``);
 }
 
 /**
  * KV forgets an expired entry, so its row must not keep a UNIQUE value from a new one.
- * @param {D1Database} d1
+ * @param {Planned} planned
  * @param {Route} found
  * @param {Statement[]} statements
  * @param {Write} write
  */
-async function writeRows(d1, { key, family }, statements, write) {
-  const attempt = () => commit(d1, key, family.tables.slice(1), statements, write);
+async function writeRows(planned, { key, family }, statements, write) {
+  const attempt = () => commit(planned, key, family.tables.slice(1), statements, write);
   try {
     await attempt();
   } catch (error) {
     const query = isError("taken", error) && family.sql.expiredInTheWay;
-    const deadline = write.began + PLAN.deadlineMs;
-    if (!query || !(await before(deadline, () => deleteExpired(d1, family, query)))) throw error;
+    const deadline = write.began + planned.plan.deadlineMs;
+    if (!query || !(await before(deadline, () => deleteExpired(planned, family, query))))
+      throw error;
     await attempt();
   }
 }
 
 /**
  * A delete is journalled as a put is, or a sweep that read the old value would bring the key back.
- * @param {D1Database} d1
+ * @param {Planned} planned
  * @param {Route} found
  * @param {Statement[]} deletes
  * @param {Write} write
  */
-function deleteEntry(d1, { key, family }, deletes, write) {
-  return commit(d1, key, family.tables, deletes, write);
+function deleteEntry(planned, { key, family }, deletes, write) {
+  return commit(planned, key, family.tables, deletes, write);
 }
 
 /** @param {string} error */
@@ -146,12 +160,13 @@ function reasonFor(error) {
 }
 
 /**
+ * @param {Planned} planned
  * @param {string} key
  * @param {Entry} entry
  * @param {string} reason
  * @returns {Statement[]}
  */
-function misfit(key, { bytes, metadata, expiration }, reason) {
+function misfit(planned, key, { bytes, metadata, expiration }, reason) {
   const text = bytes.length <= RULES.limits.chunkBytes ? toText(bytes) : null;
   const chunks = text === null ? [] : [text];
   for (let at = 0; text === null && at < bytes.length; at += RULES.limits.chunkBytes) {
@@ -159,7 +174,7 @@ function misfit(key, { bytes, metadata, expiration }, reason) {
   }
   const described = [text === null ? "base64" : "text", metadata, expiration, reason];
   return chunks.map((chunk, n) => [
-    PLAN.sql.addMisfit,
+    planned.plan.sql.addMisfit,
     JSON.stringify([key, n, ...described]),
     chunk,
   ]);
@@ -168,24 +183,23 @@ function misfit(key, { bytes, metadata, expiration }, reason) {
 /**
  * Runs the statements together with the key's journal row. D1 refuses a stamp older than the
  * row's, so a write that timed out cannot land on a later one; a caller still waiting retries.
- * @param {D1Database} d1
+ * @param {Planned} planned
  * @param {string} key
  * @param {string[]} tables Those from which the statements may delete.
  * @param {Statement[]} statements
  * @param {Write} write
  */
-async function commit(d1, key, tables, statements, { began, isFirst }) {
-  // Where D1 is the record, KV may never get this write, so the journal marks it for a push.
-  const dirty = isFirst ? RULES.dirty.waiting : RULES.dirty.clean;
+async function commit(planned, key, tables, statements, { began, isOnly }) {
+  const dirty = isOnly ? RULES.dirty.waiting : RULES.dirty.clean;
   let stamp = began;
   for (let attempt = 1; ; attempt++) {
     const stamped = JSON.stringify([key, stamp, dirty]);
     try {
-      await deleting(d1, tables, began + PLAN.deadlineMs, [
-        [PLAN.sql.stampGuard, stamped],
-        [PLAN.sql.beginOwnWrites, JSON.stringify([key])],
+      await deleting(planned, tables, began + planned.plan.deadlineMs, [
+        [planned.plan.sql.stampGuard, stamped],
+        [planned.plan.sql.beginOwnWrites, JSON.stringify([key])],
         ...statements,
-        ...each(PLAN.sql.recordWrite, stamped),
+        ...each(planned.plan.sql.recordWrite, stamped),
       ]);
       return;
     } catch (error) {

@@ -10,7 +10,7 @@
  * @property {boolean} checksIn Whether `kvd1 cutover` looks for a running wrapper in this mode.
  *
  * @typedef {"keyBytes" | "valueBytes" | "metadataBytes" | "bulkKeys" | "listKeys" | "shortestTtl"
- *   | "shortestCacheTtl" | "shortestLife" | "entryBytes" | "chunkBytes"} Limit
+ *   | "shortestCacheTtl" | "shortestLife" | "entryBytes" | "chunkBytes" | "planChars"} Limit
  * @typedef {"aboutAnEntry" | "taken" | "tooBig" | "kvNeverAccepts" | "noControlTables"} ErrorKind
  *
  * @typedef {object} Rules
@@ -18,10 +18,13 @@
  * @property {number} cacheMode
  * @property {number} modeWithoutCache
  * @property {string} internalPrefix Of kvd1's own keys in KV.
+ * @property {string} modeKeyPrefix With a wave's name, where KV has its copy of the record.
+ * @property {string} waveMark Between the migration's name and a later wave's number.
  * @property {{ clean: number, waiting: number, stuck: number }} dirty A key's mark in the journal.
  * @property {Record<Limit, number>} limits
  * @property {Record<ErrorKind, string>} errors Patterns for the stores' messages.
- * @property {{ pattern: string, olderStamp: string, unfit: string, dependents: string }} guards
+ * @property {Record<"pattern" | "olderStamp" | "unfit" | "dependents" | "plan", string>} guards
+ * @property {Record<"record" | "plan" | "checkIn", string>} sql ?1 is a wave's name.
  * @property {string} tooLarge The reason for a misfit that no row could hold.
  */
 

@@ -1,14 +1,15 @@
-import { before, report, storesOf } from "./call.js";
+import { before, guarded, report, storesOf, UNWRAPPED, unwrapped } from "./call.js";
 import { isInternal, route } from "./entries.js";
 import { list } from "./list.js";
-import { currentMode, UNWRAPPED, unwrapped } from "./mode.js";
-import { PLAN } from "./plan.js";
 import { readEntries, writeEntry } from "./rows.js";
 import { RULES } from "./rules.js";
 import { bytesOf, checkBulk, checkCacheTtl, checkKey, kvError, toEntry } from "./validate.js";
+import { locate, withPlan } from "./waves.js";
 
 /**
  * @typedef {import("./call.js").Stores} Stores
+ * @typedef {import("./waves.js").Wave} Wave
+ * @typedef {import("./entries.js").Entry} Entry
  * @typedef {"get" | "getWithMetadata"} Getter
  */
 
@@ -49,19 +50,44 @@ function typeOf(how) {
  * @param {any} how
  */
 async function getOne(stores, method, key, how) {
-  const found = route(key);
-  let entry;
-  if (found && (await currentMode(stores)).reads === "D1") {
+  const entries = await readFromD1(stores, [key], () => {
     checkKey("GET", key);
     checkCacheTtl("GET", how?.cacheTtl);
-    entry = (await readEntries(stores.d1, [found])).get(key);
-    if (entry instanceof Error) throw entry;
-  } else if (!isInternal(key)) {
+  });
+  if (!entries.has(key) && !isInternal(key))
     return /** @type {any} */ (stores.kv)[method](key, how);
-  }
+  const entry = entries.get(key);
   const value = entry ? asType(entry.bytes, typeOf(how)) : null;
   if (method === "get") return value;
   return { value, metadata: JSON.parse(entry?.metadata ?? "null"), cacheStatus: null };
+}
+
+/**
+ * The entry, or null, of each of the keys that D1 serves. KV serves the others.
+ * @param {Stores} stores
+ * @param {string[]} keys
+ * @param {() => void} check Refuses what KV would, if D1 is to be read.
+ */
+async function readFromD1(stores, keys, check) {
+  /** @type {Map<Wave, string[]>} */
+  const byWave = new Map();
+  for (const { key, wave, mode } of await locate(stores, keys))
+    if (mode.reads === "D1") byWave.set(wave, [...(byWave.get(wave) ?? []), key]);
+  if (byWave.size > 0) check();
+  /** @type {Map<string, Entry | null>} */
+  const served = new Map();
+  for (const [wave, own] of byWave) {
+    await withPlan(stores, wave, async (planned) => {
+      const routes = own.flatMap((key) => route(planned.plan, key) ?? []);
+      const entries = await readEntries(planned, routes);
+      for (const { key } of routes) {
+        const entry = entries.get(key) ?? null;
+        if (entry instanceof Error) throw entry;
+        served.set(key, entry);
+      }
+    });
+  }
+  return served;
 }
 
 /**
@@ -87,29 +113,26 @@ function asType(bytes, type) {
  * @returns {Promise<Map<string, unknown>>}
  */
 async function getMany(stores, method, keys, how) {
-  const routes = [...new Set(keys)].flatMap((key) => route(key) ?? []);
   const fromKv = async (/** @type {string[]} */ names) => {
     const values = await /** @type {any} */ (stores.kv)[method](names, how);
     for (const name of names) if (isInternal(name)) values.set(name, null);
     return values;
   };
-  if (routes.length === 0 || (await currentMode(stores)).reads === "KV") return fromKv(keys);
   const type = typeOf(how);
-  checkBulk(keys, type);
-  checkCacheTtl("GET_BULK", how?.cacheTtl);
-  const staying = keys.filter((key) => !route(key));
-  const [entries, others] = await Promise.all([
-    readEntries(stores.d1, routes),
-    staying.length > 0 ? fromKv(staying) : new Map(),
-  ]);
+  const entries = await readFromD1(stores, keys, () => {
+    checkBulk(keys, type);
+    checkCacheTtl("GET_BULK", how?.cacheTtl);
+  });
+  if (entries.size === 0) return fromKv(keys);
+  const staying = keys.filter((key) => !entries.has(key));
+  const others = staying.length > 0 ? await fromKv(staying) : new Map();
   const values = new Map();
   for (const key of keys) {
     const entry = entries.get(key);
-    if (entry instanceof Error) throw entry;
     const value = entry && bulkValue(entry.bytes, type);
     const described =
       method === "get" ? value : { value, metadata: JSON.parse(entry?.metadata ?? "null") };
-    if (entry || route(key)) values.set(key, entry ? described : null);
+    if (entries.has(key)) values.set(key, entry ? described : null);
     else if (others.has(key)) values.set(key, others.get(key));
   }
   return values;
@@ -134,18 +157,23 @@ function bulkValue(bytes, type) {
  * @param {string} key
  * @param {any} value
  * @param {KVNamespacePutOptions} how
+ * @returns {Promise<void>}
  */
 async function put(stores, key, value, how) {
-  const found = route(writable(key));
-  if (!found) return stores.kv.put(key, value, how);
+  // A stream is read before the clock starts, since an upload can be slow. A kept key's is not held.
+  if (value instanceof ReadableStream && (await locate(stores, [writable(key)])).length > 0)
+    return put(stores, key, await bytesOf(value), how);
+  const began = Date.now();
+  const [place] = await locate(stores, [writable(key)]);
+  if (!place) return stores.kv.put(key, value, how);
   checkKey("PUT", key);
-  const bytes = await bytesOf(value); // before the clock starts: an upload can be slow
+  const bytes = await bytesOf(value);
   const entry = toEntry(bytes, how);
   const options = {
     ...how,
     ...(entry.metadata === null ? {} : { metadata: JSON.parse(entry.metadata) }),
   };
-  return write(stores, found, entry, () => stores.kv.put(key, bytes, options));
+  return write(stores, place, entry, began, () => stores.kv.put(key, bytes, options));
 }
 
 /**
@@ -153,10 +181,11 @@ async function put(stores, key, value, how) {
  * @param {string} key
  */
 async function remove(stores, key) {
-  const found = route(writable(key));
-  if (!found) return stores.kv.delete(key);
+  const began = Date.now();
+  const [place] = await locate(stores, [writable(key)]);
+  if (!place) return stores.kv.delete(key);
   checkKey("DELETE", key);
-  return write(stores, found, null, () => stores.kv.delete(key));
+  return write(stores, place, null, began, () => stores.kv.delete(key));
 }
 
 /**
@@ -171,22 +200,49 @@ function writable(key) {
 
 /**
  * @param {Stores} stores
- * @param {import("./entries.js").Route} found
- * @param {import("./entries.js").Entry | null} entry
+ * @param {import("./waves.js").Place} place
+ * @param {Entry | null} entry
+ * @param {number} began
  * @param {() => Promise<void>} writeKv
  */
-async function write(stores, found, entry, writeKv) {
-  const began = Date.now();
-  const { writes, mirror } = await currentMode(stores);
+async function write(stores, { key, wave, mode, plan }, entry, began, writeKv) {
+  const { writes, mirror } = mode;
+  const isFirst = writes[0] === "D1";
+  const isOnly = isFirst && !mirror;
+  /** @type {Record<import("./rules.js").Store, () => Promise<void>>} */
   const writeTo = {
-    KV: () => before(began + PLAN.deadlineMs, writeKv),
-    D1: async () => {
-      // A query family's keys follow from the tables, so D1 has nothing to store for them.
-      if (found.family.kind === "table")
-        await writeEntry(stores.d1, found, entry, { began, isFirst: writes[0] === "D1" });
-    },
+    KV: () => before(began + plan.deadlineMs, writeKv),
+    D1: () =>
+      withPlan(stores, wave, async (planned) => {
+        const found = route(planned.plan, key);
+        if (!found && isFirst) await writeTo.KV(); // a newer plan leaves the key in KV
+        // A query family's keys follow from the tables, so D1 has nothing to store for them.
+        if (found?.family.kind === "table")
+          await writeEntry(planned, found, entry, { began, isFirst, isOnly });
+      }),
   };
   for (const store of writes) await writeTo[store]();
-  if (mirror)
-    await writeTo[mirror]().catch((error) => report(`a mirror write to ${mirror} failed`, error));
+  try {
+    if (mirror) await writeTo[mirror]();
+  } catch (error) {
+    report(`a mirror write to ${mirror} failed`, error);
+    if (mirror === "KV") await explainTheDifference(stores, wave, key);
+  }
+}
+
+/**
+ * Marks a key that KV may lack, so that no comparison takes it for a conflict. Nothing is lost if
+ * this fails.
+ * @param {Stores} stores
+ * @param {Wave} wave
+ * @param {string} key
+ */
+async function explainTheDifference(stores, wave, key) {
+  const done = withPlan(stores, wave, (planned) =>
+    before(Date.now() + planned.plan.deadlineMs / 4, () =>
+      guarded(planned, [[planned.plan.sql.markUnmirrored, key]]),
+    ),
+  ).catch((error) => report("could not journal that failure", error));
+  if (stores.ctx) stores.ctx.waitUntil(done);
+  else await done;
 }

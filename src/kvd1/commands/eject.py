@@ -1,0 +1,112 @@
+"""`eject`: once the wrapper is gone, removes all that kvd1 added to D1."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from kvd1.commands.identity import checked_state, read_records
+from kvd1.commands.next_step import OutOfTurnError, next_step
+from kvd1.commands.problems import Kind
+from kvd1.commands.schema import write_wrangler_migration
+from kvd1.engine.engine import Engine
+from kvd1.errors import GateError
+from kvd1.protocol.modes import Mode
+from kvd1.protocol.waits import settle_seconds
+from kvd1.schema.tables import Tables
+from kvd1.spec.model import Spec
+from kvd1.state import check_ins, erase, misfits, record
+from kvd1.state.current import State
+from kvd1.state.ledger import Ledger
+from kvd1.state.options import EjectOptions
+from kvd1.state.run import claim
+from kvd1.stores.base import Statement
+from kvd1.words import counted
+
+
+class Wave(NamedTuple):
+    spec: Spec
+    tables: Tables
+    ledger: Ledger
+    engine: Engine
+
+
+@dataclass(frozen=True)
+class Ejected:
+    statements: list[str]
+    queries: list[str]  # the key templates that only a query answers
+    applied: bool = False
+    file: Path | None = None
+    shares_the_database: bool = False  # with another migration, which keeps the control tables
+
+
+def eject(waves: Sequence[Wave], dry_run: bool, migrations: Path | None) -> Ejected:
+    """With `migrations`, it writes the SQL into that folder in place of running it."""
+    states = [_checked(wave) for wave in waves]
+    first, ledger = waves[0], waves[0].ledger
+    own, others = erase.migrations_in(ledger)
+    statements = erase.everything_sql(first.tables.catalog(), own, drops_the_tables=not others)
+    queries = [
+        family.key.text
+        for wave, state in zip(waves, states, strict=True)
+        if state.record and state.record.mode == Mode.D1
+        for family in wave.tables.mapping.query_families
+    ]
+    if dry_run or not statements:
+        return Ejected(statements, queries, shares_the_database=bool(others))
+    for wave, state in zip(waves, states, strict=True):
+        if state.record:
+            _leave_word_in_kv(wave, state)
+    # Claiming may have upgraded the control tables.
+    first.tables.read_again()
+    statements = erase.everything_sql(first.tables.catalog(), own, drops_the_tables=not others)
+    if migrations:
+        file = write_wrangler_migration(migrations, f"eject_{ledger.name}", statements)
+        return Ejected(statements, queries, file=file, shares_the_database=bool(others))
+    # In the same transaction, in case a wrapper has made a misfit after all.
+    in_use = (wave for wave, state in zip(waves, states, strict=True) if _uses_misfits(state))
+    guards = [misfits.abort_if_there_is_one(w.spec.name) for w in in_use if ledger.exists]
+    ledger.database.batch([*guards, *map(Statement, statements)])
+    return Ejected(statements, queries, applied=True, shares_the_database=bool(others))
+
+
+def _checked(wave: Wave) -> State:
+    spec, tables, ledger, engine = wave
+    state, copy = read_records(ledger, engine)
+    if not (copy and copy.ejected):  # an eject that was cut short can be repeated
+        state = checked_state(ledger, engine, allowed=[Kind.OTHER_RUN])
+    if state.live:
+        is_cache = state.live.to == "cache"
+        raise (
+            GateError("A cache needs its wrapper.", "End it first: run `kvd1 rollback` twice.")
+            if is_cache
+            else OutOfTurnError(
+                "The migration is not finished.", next_step(spec, tables.mapping, ledger, state)
+            )
+        )
+    quiet = settle_seconds(spec.timing)
+    if (seen := check_ins.read(ledger)) and seen[0].age < quiet:
+        raise GateError(
+            f"A wrapper is running: it checked in {seen[0].age:,.0f} s ago.",
+            f"Remove it from every Worker, deploy, and wait {quiet:g} s. Then run `kvd1 eject`.",
+        )
+    if held_raw := misfits.count_unexpired(ledger) if _uses_misfits(state) else 0:
+        raise GateError(
+            f"D1 holds {counted(held_raw, 'entry')} only as misfits, which would be lost.",
+            "`kvd1 rejects` lists them. Change the spec until they fit and run `kvd1 remap`; or "
+            "delete their keys through the wrapper.",
+        )
+    return state
+
+
+def _uses_misfits(state: State) -> bool:
+    """Where KV is the record, they are only old copies."""
+    return state.record is None or state.record.mode != Mode.KV
+
+
+def _leave_word_in_kv(wave: Wave, state: State) -> None:
+    """A forgotten wrapper would take a missing record for the origin, and serve the old store."""
+    run = claim(wave.ledger, EjectOptions(), wave.tables.mapping.fingerprint, state)
+    copy = record.kv_entry(record.read(wave.ledger), ejected=True)
+    wave.engine.key_writer(run.check).write({copy.key: copy})
+    run.finish([record.set_settled(run.name, True)])

@@ -1,0 +1,182 @@
+"""What an edit to the spec comes to, and whether the stores can take it."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from kvd1.commands.readiness import released_is_running
+from kvd1.direction import Direction, Store
+from kvd1.engine.d1_side import D1Side
+from kvd1.engine.engine import Engine
+from kvd1.engine.summary import Summary
+from kvd1.errors import GateError, UsageError
+from kvd1.mapping.compiled import Mapping
+from kvd1.mapping.tree import Document
+from kvd1.protocol.install import check_tables
+from kvd1.protocol.ladder import COURSES
+from kvd1.protocol.modes import Mode
+from kvd1.protocol.two_mappings import Reading, TwoMappings
+from kvd1.schema.rehearsal import rehearse
+from kvd1.schema.tables import Tables
+from kvd1.spec.model import Spec
+from kvd1.state import plans
+from kvd1.state.ledger import Ledger
+from kvd1.state.record import ModeRecord
+from kvd1.stores.retry import Database
+from kvd1.stores.sqlite_d1 import SqliteD1, scratch
+
+
+class Way(Enum):
+    """How the stores are brought to the new mapping."""
+
+    PLAN_ONLY = auto()  # the tables are not in use
+    BACKFILL = auto()  # KV is the record, and fills the tables again
+    IN_PLACE = auto()  # D1 is the record, so no entry may change
+    REFILL = auto()  # a cache: D1 fills KV again
+
+
+class Earlier(NamedTuple):
+    """The spec as the record has it, on the same stores."""
+
+    spec: Spec
+    tables: Tables
+    engine: Engine
+
+
+class UncheckedError(GateError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"{cause}, so kvd1 cannot check that the entries read as they did.",
+            "If the spec is right for the tables as they are, run `kvd1 remap --yes`.",
+        )
+
+
+@dataclass(frozen=True)
+class Edit:
+    way: Way
+    tables: Tables  # of the new mapping
+    is_of_the_mapping: bool
+    earlier: Earlier | None  # None if the recorded mapping cannot be run
+    why_unchecked: str = ""
+
+    @property
+    def ddl(self) -> tuple[str, ...]:
+        return () if self.way is Way.PLAN_ONLY else self.tables.layout().ddl
+
+    @property
+    def must_read_the_same(self) -> bool:
+        return self.is_of_the_mapping and self.way is Way.IN_PLACE
+
+
+def edit_of(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, found: ModeRecord) -> Edit:
+    """Raises if the stores cannot take it. It writes nothing, and reads no entry's value."""
+    way, is_of_the_mapping = _way(found), found.fingerprint != tables.mapping.fingerprint
+    earlier, why_unchecked = _earlier(spec, tables, ledger, engine, found)
+    # Toward KV the tables are the user's, and a column that they lack is usually mistyped.
+    can_extend = spec.to == "d1" or (earlier and _has_rest(earlier.tables.mapping))
+    extended = Tables(tables.database, tables.mapping, Direction.TO_D1) if can_extend else tables
+    if way is not Way.PLAN_ONLY:
+        check_tables(extended.layout(), spec.to)
+        extended.require_exact_reals()
+    edit = Edit(way, extended, is_of_the_mapping, earlier, why_unchecked)
+    if is_of_the_mapping and way is not Way.PLAN_ONLY:
+        _refuse_a_released_wrapper(spec, ledger)
+        refuse_to_take_over(engine, found)
+        _refuse_a_mistyped_key(engine, found)
+    return edit
+
+
+def _way(found: ModeRecord) -> Way:
+    mode = Mode(found.mode)
+    if found.to == "cache" or (not found.active and mode is COURSES[found.to].origin is Mode.D1):
+        return Way.REFILL
+    if mode is Mode.KV:
+        return Way.PLAN_ONLY
+    return Way.BACKFILL if mode.reads is Store.KV else Way.IN_PLACE
+
+
+def _earlier(
+    spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, found: ModeRecord
+) -> tuple[Earlier | None, str]:
+    if found.fingerprint == tables.mapping.fingerprint:
+        return Earlier(spec, tables, engine), ""
+    families = plans.read_families(ledger) if found.plan_id else None
+    if families is None:
+        return None, "The record does not hold the mapping that it was made with"
+    old = spec.model_copy(update={"families": families, "timing": found.timing or spec.timing})
+    on_old = Tables(tables.database, Mapping(old), spec.direction)
+    try:
+        if not on_old.layout().lacking:
+            return Earlier(old, on_old, engine.on_other_tables(on_old, ledger)), ""
+    except UsageError:
+        pass
+    return None, "The recorded mapping names tables or columns that were renamed or dropped"
+
+
+def _has_rest(mapping: Mapping) -> bool:
+    contents = (node.content for family in mapping.table_families for node in family.root.walk())
+    return any(isinstance(content, Document) and content.rest for content in contents)
+
+
+def _refuse_a_released_wrapper(spec: Spec, ledger: Ledger) -> None:
+    if released_is_running(spec, ledger):
+        raise GateError(
+            "A wrapper from kvd1's first release is running, and it cannot follow a new mapping.",
+            "Run `kvd1 worker`, deploy it in every Worker, send a request, and wait a few minutes. "
+            "Then run `kvd1 remap`.",
+        )
+
+
+def refuse_to_take_over(engine: Engine, found: ModeRecord) -> None:
+    """A family that is new to the mapping may have entries in the store that is not the record."""
+    of_record, moved, d1 = Mode(found.mode).store_of_record, found.moved_keys, engine.d1_side()
+    for family in engine.mapping.table_families:
+        table = family.root.table.lower()
+        if of_record is Store.KV:
+            at_risk = bool(found.tables) and table not in found.tables and d1.has_rows_in(table)
+        else:
+            # A released record names no family. One with no rows cannot have been moved.
+            is_new = family.key.text not in moved if moved else not d1.has_rows_in(table)
+            at_risk = is_new and engine.kv_side().has_entries_of(family)
+        if at_risk:
+            other = Direction.away_from(of_record).target
+            raise GateError(
+                f"families.{family.name} is new, and {other} has entries of it that would be "
+                f"hidden or replaced, since {of_record} is the record.",
+                "If they are to be moved, restore the spec, run `kvd1 repair`, and add the family "
+                "once this move has been cut over. If not, delete them.",
+            )
+
+
+def _refuse_a_mistyped_key(engine: Engine, found: ModeRecord) -> None:
+    """Where KV is the record, the backfill would delete the rows of a family that it lacks."""
+    is_from_kv = Mode(found.mode).store_of_record is Store.KV
+    for family in engine.mapping.table_families if is_from_kv else ():
+        is_new = family.key.text not in found.moved_keys
+        has_rows = is_new and engine.d1_side().has_rows_in(family.root.table)
+        if has_rows and not engine.kv_side().has_entries_of(family):
+            raise GateError(
+                f"KV holds nothing of families.{family.name}, so its table would be emptied.",
+                "Check that family's key.",
+            )
+
+
+def changes_in_d1(earlier: Earlier, tables: Tables, ledger: Ledger) -> Summary:
+    old = Reading(earlier.tables.mapping, D1Side(earlier.tables, ledger))
+    new = Reading(tables.mapping, D1Side(tables, ledger))
+    return TwoMappings(old, new, ledger.clock, ledger.observer).compare()
+
+
+def changes_in_a_rehearsal(earlier: Earlier, tables: Tables, ledger: Ledger) -> Summary:
+    """On a local copy of the rows, to which the missing tables and columns can be added."""
+    if not tables.layout().lacking:
+        return changes_in_d1(earlier, tables, ledger)
+    with closing(SqliteD1(scratch())) as store:
+        also = earlier.tables.layout().involved
+        rehearse(tables.database, tables.layout(), store.connection, False, also)
+        local = Database(store, tables.database.retry)
+        old = Tables(local, earlier.tables.mapping, tables.direction)
+        new = Tables(local, tables.mapping, tables.direction)
+        no_misfits = Ledger(ledger.name, ledger.scope, local, new.catalog)
+        return changes_in_d1(earlier._replace(tables=old), new, no_misfits)

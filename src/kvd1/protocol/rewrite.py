@@ -1,0 +1,59 @@
+"""Writes each entry back over its own rows, so that they are as the mapping would write them.
+
+It is safe in any mode and needs no journal. No entry changes, so KV needs nothing; and each write
+commits only if its entry still reads as it did.
+"""
+
+from collections.abc import Sequence
+
+from kvd1.engine.engine import Engine
+from kvd1.engine.job import Job, Rows
+from kvd1.engine.pairs import Verdict, by_table_family, in_d1, pack_entries
+from kvd1.engine.summary import Summary, summarize
+from kvd1.engine.tally import Tally, open_tally
+from kvd1.errors import TransientError
+from kvd1.mapping import write
+from kvd1.outcomes import Outcome
+from kvd1.state import journal, misfits, rows_mapping
+from kvd1.state.checkpoint import Facts
+from kvd1.state.run import Run
+from kvd1.stores.base import Statement
+
+_ROUNDS = 6
+
+
+def rewrite(engine: Engine, run: Run, rows: Rows) -> Summary:
+    """With `Rows.SUSPECT`, only the entries that have a column to fill."""
+    first = None
+    for _ in range(_ROUNDS):
+        tally = _one_pass(engine, run, Job.rewrite(rows))
+        first = first or summarize(engine.mapping, run.ledger, run.lane, tally.checkpoint.counts)
+        # A put fills every column, but an UPDATE by plain SQL may have left one unfilled.
+        is_whole = not tally.totals[Outcome.IN_FLIGHT]
+        done = [rows_mapping.all_written_by(run.name, engine.mapping.fingerprint)]
+        run.save(None, done if is_whole and not tally.totals[Outcome.REJECTED] else [])
+        if is_whole:
+            return first
+        rows = Rows.SUSPECT
+    raise TransientError("Plain SQL keeps changing some rows before they can be rewritten.")
+
+
+def _one_pass(engine: Engine, run: Run, job: Job) -> Tally:
+    as_read: dict[str, Verdict] = {}
+
+    def guard(keys: Sequence[tuple[int, str]]) -> list[Statement]:
+        [(family, members)] = by_table_family((n, as_read[key].pair) for n, key in keys)
+        unchanged = write.unchanged_guard(family, journal.WRITTEN_SINCE)
+        entries = Statement(unchanged, (pack_entries(family, members, in_d1),))
+        return [misfits.abort_if_any(run.name, keys), entries]
+
+    def apply(verdicts: Sequence[Verdict], tally: Tally) -> Sequence[Verdict]:
+        as_read.clear()
+        as_read.update((verdict.key, verdict) for verdict in verdicts)
+        return writer.apply(verdicts, tally)
+
+    writer = engine.row_writer(job, guard)
+    facts = Facts(rewrite=job.rows is Rows.OUTDATED)
+    tally = open_tally(run, job, lambda: facts)
+    engine.run(job, tally, apply)
+    return tally

@@ -1,0 +1,136 @@
+"""Words for `remap` and `eject`."""
+
+from collections.abc import Iterator
+
+from kvd1.commands.eject import Ejected
+from kvd1.commands.remap import Rehearsed, Remapped, WouldChangeError
+from kvd1.commands.remap_checks import Way
+from kvd1.engine.summary import Summary
+from kvd1.errors import GateError
+from kvd1.outcomes import DIFFERENCES, EQUAL, WRITTEN, Outcome, how_many, in_words
+from kvd1.reports.hints import SEE_STATUS, hint
+from kvd1.reports.passes import report_of
+from kvd1.reports.results import EXAMPLE_KEYS, Block, Report, Result
+from kvd1.spec.model import Spec
+from kvd1.words import counted
+
+_UNEDITED = "Nothing to remap: the record has this spec."
+_KEEP_THE_ENTRIES = (
+    "Edit the spec so that they read the same. A new column or child table can take its field "
+    "from `rest`, but not with `default`, `null` or `empty`."
+)
+_FIX_THE_REJECTS = "Give the column a type that they fit, or put new values; then run `kvd1 remap`."
+_WAYS = {
+    Way.PLAN_ONLY: "KV alone is in use, so only the wrappers' plan would change.",
+    Way.BACKFILL: "KV is the record, so the tables would be filled from it again.",
+    Way.IN_PLACE: "D1 is the record, so the rows would be rewritten in place.",
+    Way.REFILL: "D1 would serve until KV had been filled from it again.",
+}
+
+
+def remapped(found: Remapped) -> Report:
+    report = report_of("remap", found.summary)
+    report.details = {"mapping": found.fingerprint, "mode": found.mode.label, "ddl": [*found.ddl]}
+    report.summary, report.next, counts = _UNEDITED, hint(found.next), report.counts
+    if not found.is_needed:
+        return report
+    report.blocks += _ddl("Added to D1", found.ddl)
+    report.summary = f"Remapped: the wrappers follow mapping {found.fingerprint}"
+    if done := how_many(counts, {*EQUAL, *WRITTEN}):
+        verb = "verified" if found.is_verified else "rewritten"
+        report.summary += f", with {counted(done, 'entry')} {verb}"
+    report.summary += "."
+    if report.differences:
+        report.summary += f" But the stores differ: {in_words(counts, DIFFERENCES)}."
+        report.next = SEE_STATUS
+    elif counts[Outcome.REJECTED] and not found.is_verified:
+        unfit = counted(counts[Outcome.REJECTED], "entry")
+        report.summary += f" Left as they were, since they do not fit it: {unfit}."
+        report.next = _FIX_THE_REJECTS
+    elif not report.ok:
+        report.summary += " Some entries are not in the target's own form."
+        report.next = "`kvd1 rejects` lists them."
+    return report
+
+
+def rehearsed(found: Rehearsed) -> Result:
+    edit, changes = found.edit, found.changes or Summary({}, [])
+    changing, unfit = how_many(changes.counts, DIFFERENCES), changes.counts[Outcome.REJECTED]
+    result = Result("remap", _UNEDITED, SEE_STATUS)
+    result.details = {
+        "dry_run": True,
+        "ddl": list(edit.ddl),
+        "entries": changes.counts.total(),
+        "would_change": changing,
+        "would_not_fit": unfit,
+        "examples": list(_examples(changes, *DIFFERENCES, Outcome.REJECTED)),
+        "cost": dict(found.cost),
+    }
+    if not found.is_needed:
+        return result
+    result.blocks += _ddl("D1 needs", edit.ddl)
+    for title, outcomes in (("Would change", DIFFERENCES), ("Would not fit", [Outcome.REJECTED])):
+        if lines := list(_examples(changes, *outcomes)):
+            result.blocks.append(Block(title, lines))
+    if found.cost:
+        rows = [[name.replace("_", " "), f"{n:,}"] for name, n in found.cost.items() if n]
+        result.blocks.append(Block(grid=(["it would take", "about"], rows)))
+    result.summary, result.next = _WAYS[edit.way], "`kvd1 remap` adopts the spec."
+    if found.changes is None:
+        result.notes.append(f"{edit.why_unchecked}, so no entry was compared.")
+    elif changing and edit.must_read_the_same:
+        result.summary = f"Remap would refuse: {counted(changing, 'entry')} would change."
+        result.next, result.failed = _KEEP_THE_ENTRIES, True
+    elif edit.way is not Way.PLAN_ONLY:
+        entries = counted(changes.counts.total(), "entry")
+        result.summary += f" Of {entries}, {changing:,} would change and {unfit:,} would not fit."
+        result.failed = bool(unfit)
+    return result
+
+
+def refusal(error: WouldChangeError) -> GateError:
+    changing = counted(how_many(error.changes.counts, DIFFERENCES), "entry")
+    said = f"Remap refused: D1 is the record, and {changing} would read differently."
+    lines = (f"  {line}" for line in _examples(error.changes, *DIFFERENCES))
+    return GateError("\n".join([said, *lines]), _KEEP_THE_ENTRIES)
+
+
+def _examples(changes: Summary, *outcomes: Outcome) -> Iterator[str]:
+    for finding in [f for f in changes.findings if f.outcome in outcomes][:EXAMPLE_KEYS]:
+        said = [f"{field} is {old}, and would be {new}" for field, old, new in finding.differences]
+        plainly = {
+            Outcome.MISSING: "would vanish",
+            Outcome.EXTRA: "would appear",
+            Outcome.REJECTED: str(finding.reason),
+        }
+        yield f"{finding.key}: {'; '.join(said) or plainly[finding.outcome]}"
+
+
+def _ddl(title: str, statements: tuple[str, ...] | list[str]) -> list[Block]:
+    lines = "\n".join(f"{text};" for text in statements).split("\n")
+    return [Block(title, lines)] if statements else []
+
+
+def ejected(spec: Spec, found: Ejected) -> Result:
+    result = Result("eject", "Nothing of kvd1's is in D1.", "Nothing: the spec can be deleted.")
+    file = found.file and str(found.file)
+    result.details = {
+        "statements": found.statements,
+        "applied": found.applied,
+        "file": file,
+        "query_keys": found.queries,
+    }
+    if found.queries:
+        result.blocks.append(Block("Only a query answers these keys", found.queries))
+        result.notes.append("Without the wrapper, the application must run those queries itself.")
+    if found.shares_the_database:
+        result.notes.append("Another migration uses the control tables, so they stay.")
+    if found.applied:
+        result.summary = "Ejected: all that this migration added to D1 is gone."
+    elif file:
+        result.summary = f"{file} removes all that this migration added to D1."
+        result.next = f"`wrangler d1 migrations apply {spec.d1.binding or 'DATABASE'}`"
+    elif found.statements:
+        result.blocks += _ddl("It would run", found.statements)
+        result.summary, result.next = "Ready to eject.", "`kvd1 eject`"
+    return result

@@ -1,0 +1,83 @@
+"""The plan that every wrapper follows, and the spec's families from which it was made."""
+
+import hashlib
+import json
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+
+from kvd1.mapping import sql
+from kvd1.spec.model import FamilySpec, Spec
+from kvd1.state.ledger import Ledger, mine
+from kvd1.stores.base import Statement
+
+OTHER_PLAN = "plan"  # the word with which `guard_sql` aborts
+PART_CHARS = 400_000  # so that a part fits a D1 row, whatever its characters
+
+_FAMILIES = TypeAdapter(dict[str, FamilySpec])
+# ?1 is a migration's name.
+READ_SQL = "SELECT text FROM _kvd1_plans WHERE migration = ?1 AND what = 'plan' ORDER BY part"
+
+
+class Plan(NamedTuple):
+    """`worker/plan.py` makes it."""
+
+    outline: dict[str, Any]  # enough to route keys, so KV's copy of the record has it too
+    whole: dict[str, Any]
+
+
+def plan_id(spec: Spec, fingerprint: str) -> str:
+    """Covers what the user chose. Two releases' plans for one spec can stand in for each other."""
+    throwing = [name for name, family in spec.families.items() if family.misfits == "throw"]
+    timing = [float(seconds) for seconds in spec.timing.model_dump().values()]
+    chosen = json.dumps([spec.name, spec.to, timing, throwing])
+    return f"{fingerprint}/{hashlib.sha256(chosen.encode()).hexdigest()[:8]}"
+
+
+def guard_sql(name: str, own_id: str) -> str:
+    """Aborts if the record has another plan. See `record.RECORD_SQL` for the FROM."""
+    recorded = f"SELECT plan_id FROM _kvd1_modes WHERE {mine(name)}"
+    return sql.abort(
+        f"SELECT '{OTHER_PLAN}' FROM (SELECT NULL AS plan_id)"
+        f" WHERE ({recorded}) != {sql.literal(own_id)}"
+    )
+
+
+def store(spec: Spec, plan: Plan) -> list[Statement]:
+    """From the moment that this commits, no batch of another plan runs."""
+    return [
+        set_outline(spec.name, plan.outline),
+        Statement(f"DELETE FROM _kvd1_plans WHERE {mine(spec.name)}"),
+        *_parts(spec.name, "plan", json.dumps(plan.whole)),
+        *store_families(spec),
+    ]
+
+
+def set_outline(name: str, outline: dict[str, Any]) -> Statement:
+    return Statement(
+        "UPDATE _kvd1_modes SET epoch = epoch + (plan_id IS NOT ?1), plan_id = ?1, outline = ?2"
+        f" WHERE {mine(name)}",
+        (outline["id"], json.dumps(outline)),
+    )
+
+
+def store_families(spec: Spec) -> list[Statement]:
+    text = _FAMILIES.dump_json(spec.families, by_alias=True, exclude_unset=True).decode()
+    return _parts(spec.name, "families", text)
+
+
+def add_part_sql(name: str, what: str) -> str:
+    """?1 is the part's number, and ?2 its text."""
+    return f"REPLACE INTO _kvd1_plans VALUES ({sql.literal(name)}, '{what}', 0 + ?1, ?2)"
+
+
+def _parts(name: str, what: str, text: str) -> list[Statement]:
+    pieces = (text[at : at + PART_CHARS] for at in range(0, len(text), PART_CHARS))
+    return [Statement(add_part_sql(name, what), (str(n), piece)) for n, piece in enumerate(pieces)]
+
+
+def read_families(ledger: Ledger) -> dict[str, FamilySpec] | None:
+    """Only for a record that has a plan. None if they were lost with their table."""
+    query = f"SELECT text FROM _kvd1_plans WHERE {ledger.mine} AND what = 'families' ORDER BY part"
+    text = "".join(part for (part,) in ledger.rows(query))
+    return _FAMILIES.validate_json(text) if text else None

@@ -1,0 +1,49 @@
+"""What a wrapper needs to record a migration as finished, where there is nothing to move."""
+
+from typing import Any
+
+from kvd1.errors import UsageError
+from kvd1.mapping.compiled import Mapping
+from kvd1.protocol.ladder import COURSES
+from kvd1.protocol.modes import Mode
+from kvd1.schema.catalog import Catalog, has_any_table_sql
+from kvd1.schema.changes import missing
+from kvd1.spec.model import Spec
+from kvd1.state import objects, plans, record, revisions, triggers
+from kvd1.state.plans import Plan
+from kvd1.state.record import KvCopy
+
+
+def empty_stores(spec: Spec, mapping: Mapping, plan: Plan) -> dict[str, Any] | None:
+    """`js/build.js` describes it."""
+    # Without a record, a cache's wrapper already uses D1 alone.
+    if spec.empty_stores != "finished" or spec.to == "cache":
+        return None
+    name, mode = spec.name, COURSES[spec.to].finish
+    indexes = triggers.wrapper_indexes(name, mapping) if mode is Mode.D1 else []
+    copy = KvCopy(mode=mode, to=spec.to, mapping=mapping.fingerprint, outline=plan.outline)
+    statements = [
+        record.create_finished(name, spec.to, mapping.fingerprint, mode),
+        plans.set_outline(name, plan.outline),
+        *plans.store_families(spec),
+        objects.register(name, indexes),
+    ]
+    tables = [table for family in mapping.table_families for table in family.tables]
+    return {
+        "hasTables": has_any_table_sql(tables),
+        "createTables": _tables(mapping) if mode is Mode.D1 else [],
+        "createControlTables": revisions.create_all_sql(),
+        "createRecord": [
+            *([text, *params] for text, params in statements),
+            *([index.ddl] for index in indexes),
+        ],
+        "addPlanPart": plans.add_part_sql(name, "plan"),
+        "copy": copy.model_copy(update={"epoch": 1}).model_dump_json(),
+    }
+
+
+def _tables(mapping: Mapping) -> list[str]:
+    try:
+        return [change.ddl for change in missing(Catalog(()), tuple(mapping.table_families))]
+    except UsageError:  # the spec names columns that only the user's own migrations can create
+        return []

@@ -1,0 +1,59 @@
+import { BUILD } from "./build.js";
+import { batch, each, NO_KV, report, unwrapped } from "./call.js";
+import { route } from "./entries.js";
+import { PLAN } from "./plan.js";
+import { createTables } from "./records.js";
+import { RULES } from "./rules.js";
+
+/** @typedef {import("./call.js").Stores} Stores */
+
+const MOST_PAGES = 5; // a namespace with more keys under a moved prefix is no new checkout
+
+/**
+ * Where there is nothing to move, records the migration as finished. False if it has not.
+ * @param {Stores} stores
+ */
+export async function finishEmptyStores(stores) {
+  const { d1 } = stores;
+  const [kv, setup] = [unwrapped(stores.kv), BUILD.emptyStores];
+  if (!setup) return false;
+  const [tables] = await batch(d1, [[setup.hasTables]]);
+  const isFromKv = RULES.modes[BUILD.origin].reads === "KV";
+  if (isFromKv ? await hasMovedKeys(kv) : tables.length > 0 && (await hasRows(d1))) return false;
+  if (tables.length === 0) await createTables(d1, setup.createTables);
+  await createTables(d1, setup.createControlTables);
+  const text = JSON.stringify(PLAN);
+  const parts = [];
+  for (let at = 0; at < text.length; at += RULES.limits.planChars) {
+    const part = text.slice(at, at + RULES.limits.planChars);
+    parts.push(...each([setup.addPlanPart], String(parts.length), part));
+  }
+  await batch(d1, [...parts, ...setup.createRecord]);
+  if (kv !== NO_KV)
+    await kv
+      .put(RULES.modeKeyPrefix + PLAN.name, setup.copy)
+      .catch((error) => report("could not copy the new record to KV", error));
+  return true;
+}
+
+/** @param {KVNamespace} kv */
+async function hasMovedKeys(kv) {
+  const moved = kv === NO_KV ? [] : PLAN.families.filter(({ kind }) => kind !== "keep");
+  for (const prefix of new Set(moved.map((family) => family.prefix))) {
+    let page = await kv.list({ prefix });
+    for (let pages = 1; ; pages++) {
+      if (page.keys.some(({ name }) => route(PLAN, name))) return true;
+      if (page.list_complete) break;
+      if (pages === MOST_PAGES) return true;
+      page = await kv.list({ prefix, cursor: page.cursor });
+    }
+  }
+  return false;
+}
+
+/** @param {D1Database} d1 */
+async function hasRows(d1) {
+  const lists = PLAN.families.filter(({ kind }) => kind === "table").map(({ sql }) => sql.list);
+  const firstRows = await batch(d1, each(lists, JSON.stringify(["", 1, ""])));
+  return firstRows.some((rows) => rows.length > 0);
+}

@@ -1,0 +1,148 @@
+import { BUILD } from "./build.js";
+import { batch, before, each, isError, unwrapped } from "./call.js";
+import { PLAN } from "./plan.js";
+import { RULES } from "./rules.js";
+
+/**
+ * @typedef {import("./call.js").Stores} Stores
+ * @typedef {import("./plan.js").Outline} Outline
+ * @typedef {import("./waves.js").Wave} Wave
+ *
+ * @typedef {object} ModeRecord
+ * @property {import("./rules.js").Mode} mode
+ * @property {Outline} plan A whole Plan, unless only KV's copy has been read.
+ * @property {boolean} active
+ * @property {string | null} id
+ * @property {number} epoch
+ * @property {boolean} hasNext Whether a later wave moves other families.
+ * @property {boolean} [ejected]
+ */
+
+/**
+ * A record with another id is of a migration that began afresh. A released one has none.
+ * @param {ModeRecord} record
+ * @param {ModeRecord | null} other
+ */
+export function isOlder(record, other) {
+  return other !== null && (record.id ?? other.id) === other.id && record.epoch < other.epoch;
+}
+
+/**
+ * Asks the store that serves reads, so that the other's outage goes unnoticed. If that one has
+ * nothing as new as the wave has seen, asks the other. Null means that neither has a record.
+ * @param {Stores} stores
+ * @param {Wave} wave
+ */
+export async function fetchRecord(stores, wave) {
+  const seen = wave.record;
+  const fromD1 = (seen?.mode ?? RULES.modes[BUILD.origin]).reads === "D1";
+  if (fromD1 && !seen && !wave.until) return firstRecord(stores, wave);
+  let failure = null;
+  let kvLags = false;
+  for (const source of fromD1 ? [recordInD1, recordInKv] : [recordInKv, recordInD1]) {
+    try {
+      const deadline = Date.now() + (seen?.plan ?? PLAN).deadlineMs / 2;
+      const record = await before(deadline, () => source(stores, wave));
+      if (record && !isOlder(record, seen)) return record;
+      // Only D1 can say that no migration has begun: KV may not have its copy yet.
+      if (source === recordInD1 && !seen) return null;
+      kvLags ||= source === recordInKv && record !== null;
+    } catch (error) {
+      failure = String(error);
+    }
+  }
+  if (kvLags) return seen; // it is no staler than KV's answer
+  if (failure === null) return null;
+  throw noMode(failure);
+}
+
+/** @param {unknown} cause */
+export function noMode(cause) {
+  return new Error(`kvd1: neither store could give the migration's mode: ${cause}`);
+}
+
+/**
+ * A new isolate has no epoch by which to tell that D1 was restored, so it asks both stores.
+ * @param {Stores} stores
+ * @param {Wave} wave
+ */
+async function firstRecord(stores, wave) {
+  const [d1, kv] = await Promise.allSettled([
+    before(Date.now() + PLAN.deadlineMs / 2, () => recordInD1(stores, wave)),
+    before(Date.now() + PLAN.deadlineMs / 4, () => recordInKv(stores, wave)),
+  ]);
+  const copy = kv.status === "fulfilled" ? kv.value : null;
+  if (d1.status === "fulfilled") return d1.value && !isOlder(d1.value, copy) ? d1.value : copy;
+  if (copy) return copy;
+  throw noMode(d1.reason);
+}
+
+/**
+ * @param {Stores} stores
+ * @param {Wave} wave
+ * @returns {Promise<ModeRecord | null>}
+ */
+export async function recordInKv({ kv }, wave) {
+  const text = await unwrapped(kv).get(RULES.modeKeyPrefix + wave.name);
+  if (text === null) return null;
+  const { mode, id = null, epoch = 0, outline, has_next: hasNext, ejected } = JSON.parse(text);
+  if (!RULES.modes[mode]) return null;
+  const plan = planAtHand(wave, outline?.id ?? null) ?? outline;
+  return { mode: RULES.modes[mode], plan, active: true, id, epoch, hasNext, ejected };
+}
+
+/**
+ * It fetches the plan too, unless that is at hand.
+ * @param {Stores} stores
+ * @param {Wave} wave
+ * @param {boolean} [withPlan]
+ * @returns {Promise<ModeRecord | null>}
+ */
+export async function recordInD1(stores, wave, withPlan = false) {
+  const queries = withPlan ? [RULES.sql.record, RULES.sql.plan] : [RULES.sql.record];
+  try {
+    const [[[text]], parts] = await batch(stores.d1, each(queries, wave.name));
+    wave.lacksTables = false;
+    if (text === null) return null;
+    const [mode, active, id, epoch, planId, hasNext] = JSON.parse(text);
+    const plan = planAtHand(wave, planId) ?? (withPlan && parsePlan(parts.flat().join("")));
+    if (!plan) return await recordInD1(stores, wave, true);
+    return { mode: RULES.modes[mode], plan, active: !!active, id, epoch, hasNext: !!hasNext };
+  } catch (error) {
+    if (!isError("noControlTables", error)) throw error;
+    wave.lacksTables = true;
+    return null;
+  }
+}
+
+/**
+ * @param {Wave} wave
+ * @param {string | null} id Null in a record of the first release, which has no plan to follow.
+ */
+function planAtHand({ record }, id) {
+  if (id === null || id === PLAN.id) return PLAN;
+  return record?.plan.id === id && "sql" in record.plan ? record.plan : null;
+}
+
+/**
+ * @param {string} text
+ * @returns {import("./plan.js").Plan}
+ */
+function parsePlan(text) {
+  if (!text) throw new Error("kvd1: the migration's plan has gone from D1; run `kvd1 repair`.");
+  const plan = JSON.parse(text);
+  if (plan.format === PLAN.format) return plan;
+  throw new Error("kvd1: another release made the migration's plan; run `kvd1 worker` and deploy.");
+}
+
+/**
+ * @param {D1Database} d1
+ * @param {string[]} statements
+ */
+export async function createTables(d1, statements) {
+  try {
+    if (statements.length > 0) await batch(d1, each(statements));
+  } catch (error) {
+    if (!String(error).includes("already exists")) throw error;
+  }
+}
