@@ -69,13 +69,15 @@ def waves_of(whole: Parts, asks_kv: bool = False) -> list[Parts]:
     specs = split(whole.spec, _recorded(whole, asks_kv))
     if specs == [whole.spec]:
         return [whole]
-    found = []
-    for spec in specs:
-        database, stores = whole.tables.database, whole.ledger.scope.stores
-        tables, ledger = _in_d1(spec, Mapping(spec), database, stores)
-        engine = whole.engine.on_other_tables(tables, ledger)
-        found.append(replace(whole, spec=spec, tables=tables, ledger=ledger, engine=engine))
-    return found
+    return [for_spec(whole, spec) for spec in specs]
+
+
+def for_spec(parts: Parts, spec: Spec) -> Parts:
+    """On the same open stores."""
+    database, stores = parts.tables.database, parts.ledger.scope.stores
+    tables, ledger = _in_d1(spec, Mapping(spec), database, stores)
+    engine = parts.engine.on_other_tables(tables, ledger)
+    return replace(parts, spec=spec, tables=tables, ledger=ledger, engine=engine)
 
 
 def _recorded(whole: Parts, asks_kv: bool) -> list[Recorded]:

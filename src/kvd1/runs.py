@@ -1,6 +1,7 @@
 """The commands that `resume` can carry on, and the choice of the wave that a command is for."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from kvd1.commands import (
@@ -16,10 +17,12 @@ from kvd1.commands import (
     start,
     verify,
 )
-from kvd1.commands.identity import checked_state
+from kvd1.commands.health import health
+from kvd1.commands.identity import checked_state, read_records
 from kvd1.commands.problems import Kind
 from kvd1.commands.readiness import require_same_mapping
-from kvd1.parts import Parts
+from kvd1.commands.remap_checks import as_recorded
+from kvd1.parts import Parts, for_spec
 from kvd1.protocol.ladder import is_over
 from kvd1.reports import moves, passes
 from kvd1.reports import remap as remap_report
@@ -125,8 +128,26 @@ def run_finish(accepted: Accepted, parts: Parts) -> Result:
 
 
 def run_repair(options: RepairOptions, parts: Parts) -> Result:
-    found = repair.repair(parts.spec, *parts.for_a_move, options)
+    """An edit that is still to be adopted must not stand in the way."""
+    recorded = _as_recorded(parts)
+    found = repair.repair(recorded.spec, *recorded.for_a_move, options)
+    if recorded is not parts:
+        again = for_spec(parts, parts.spec)
+        found = replace(found, health=health(again.tables, again.ledger, again.engine))
     return repair_report.repaired(found, parts.labels)
+
+
+def _as_recorded(parts: Parts) -> Parts:
+    state, copy = read_records(parts.ledger, parts.engine)
+    found = state.record
+    if found is None or found.fingerprint == parts.tables.mapping.fingerprint:
+        return parts
+    if copy and copy.epoch > found.epoch and copy.mapping != found.fingerprint:
+        return parts  # D1 was restored to before a remap
+    earlier, _ = as_recorded(parts.spec, parts.tables, parts.ledger, parts.engine, found)
+    if earlier is None:
+        return parts
+    return for_spec(parts, parts.spec.model_copy(update={"families": earlier.spec.families}))
 
 
 def run_remap(unchecked: bool, parts: Parts) -> Report:

@@ -29,16 +29,17 @@ class Application:
             if site.scenario.to == "d1":
                 site.kv.versions[key] = [Version(_LONG_AGO, json.dumps(value))]
             else:
-                site.d1.batch(upsert(key, value))
+                site.d1.batch(upsert(site.d1, key, value))
             self.oracle.writes[key].append(Write(value, _LONG_AGO, _LONG_AGO, _LONG_AGO))
         site.staging_kv.versions["user:s"] = [Version(_LONG_AGO, '{"n": 0, "tag": "staging"}')]
-        site.staging_d1.batch(upsert("user:s", {"n": 0, "tag": "staging"}))
+        site.staging_d1.batch(upsert(site.staging_d1, "user:s", self.new_value("user:s")))
 
     def new_value(self, key):
         n = next(self._numbers)
         if key.startswith("user:"):
-            return {"n": n, "tag": f"t{n}"}
-        return {"n": n, "lines": [f"line {line} of {n}" for line in range(n % 3)]}
+            return {"n": n, "tag": f"t{n}", "color": f"c{n}"}
+        lines = [f"line {line} of {n}" for line in range(n % 3)]
+        return {"n": n, "lines": lines, "tags": [f"tag {tag} of {n}" for tag in range(n % 4)]}
 
     def stir(self, step, span):
         """A step of a command, or a pause between two, has begun. It lasts `span`."""
@@ -62,7 +63,7 @@ class Application:
             return
         if not self.behaves:
             is_user = key.startswith("user:")
-            oddities = [{}, {}, {}, {}, {"unmapped": 1}, {"tag": "shared"}]
+            oddities = [{}, {}, {}, {}, {"n": str(value["n"])}, {"tag": "shared"}]
             value = None if random.random() < 0.2 else value | random.choice(oddities)
             ttl = random.choice([None, None, 60, 200]) if is_user else None
         if random.random() < self.site.scenario.sql:
@@ -97,7 +98,7 @@ class Application:
 
     def sql(self, key, value, expires=None, trusted=False, excused=False):
         try:
-            self.site.d1.batch(upsert(key, value, expires) if value else _delete(key))
+            self.site.d1.batch(upsert(self.site.d1, key, value, expires) if value else _delete(key))
         except Refused:
             return
         self.loop.log("sql", f"{key} = {value}, expires {expires}")
@@ -122,18 +123,22 @@ class Application:
         return {key: text and json.loads(text) for key, text in call.result.items()}
 
 
-def upsert(key, value, expires=None):
+def upsert(d1, key, value, expires=None):
+    """It suits every mapping, since it leaves to `extra` what an edit gives a place of its own."""
     family, *parts = key.split(":")
+    extra = json.dumps({name: value[name] for name in ("color", "tags") if name in value})
     if family == "user":
+        has_color = d1.peek("SELECT 1 FROM pragma_table_info('users') WHERE name = 'color'")
         text = (
-            "INSERT INTO users VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE"
-            " SET n = excluded.n, tag = excluded.tag, expires_at = excluded.expires_at"
+            "INSERT INTO users (id, n, tag, expires_at, extra) VALUES (?1, ?2, ?3, ?4, ?5)"
+            " ON CONFLICT (id) DO UPDATE SET n = ?2, tag = ?3, expires_at = ?4, extra = ?5"
         )
-        return [(text, (*parts, value["n"], value["tag"], expires))]
+        given = (*parts, value["n"], value["tag"], expires, extra)
+        return [(text + ", color = NULL" * len(has_color), given)]
     lines = enumerate(value["lines"])
     return [
         *_delete(key),
-        ("INSERT INTO notes VALUES (?, ?, ?)", (*parts, value["n"])),
+        ("INSERT INTO notes VALUES (?, ?, ?, ?)", (*parts, value["n"], extra)),
         *(("INSERT INTO lines VALUES (?, ?, ?, ?)", (*parts, *line)) for line in lines),
     ]
 
@@ -143,4 +148,4 @@ def _delete(key):
     if family == "user":
         return [("DELETE FROM users WHERE id = ?", parts)]
     where = "WHERE user_id = ? AND id = ?"
-    return [(f"DELETE FROM {table} {where}", parts) for table in ("lines", "notes")]
+    return [(f"DELETE FROM {table} {where}", parts) for table in ("tags", "lines", "notes")]

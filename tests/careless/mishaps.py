@@ -53,9 +53,10 @@ class Mishaps:
     def rebuild(self):
         """As an ORM does. Then SQL writes the table, with no trigger to see or stop it."""
         site, table = self.site, self.random.choice(list(TABLES))
+        [(created,)] = site.d1.peek("SELECT sql FROM sqlite_master WHERE name = ?", table)
         statements = [
             "PRAGMA defer_foreign_keys = ON",
-            f"CREATE TABLE new_{table} {TABLES[table]}",
+            f"CREATE TABLE new_{table} {created[created.index('(') :]}",
             f"INSERT INTO new_{table} SELECT * FROM {table}",
             f"DROP TABLE {table}",
             f"ALTER TABLE new_{table} RENAME TO {table}",
@@ -104,11 +105,11 @@ class Mishaps:
         if site.mode() in (3, 4):
             return "the mode is strict"
         for (run,) in site.d1.peek("SELECT command FROM _kvd1_runs WHERE NOT finished"):
-            if run in ("start", "rollback"):  # one installs the triggers, the other removes them
+            if run in ("start", "rollback"):  # one installs the triggers, and one removes them
                 return None
         if site.d1.peek("SELECT 1 FROM _kvd1_modes WHERE active"):
             guarded = site.d1.peek("SELECT tbl_name FROM sqlite_master WHERE type = 'trigger'")
-            for table in set(TABLES) - {name for (name,) in guarded}:
+            for table in {"users", "notes", "lines"} - {name for (name,) in guarded}:
                 return f"{table} has no trigger"
         return None
 

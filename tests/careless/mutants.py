@@ -5,7 +5,8 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from kvd1.commands import conflicts, health, identity
-from kvd1.state import check_ins
+from kvd1.state import check_ins, plans
+from tests.careless.site import wrapper_of
 from tests.careless.world import simulate
 
 
@@ -16,6 +17,8 @@ class Mutant(NamedTuple):
 
     def first_kill(self, node, seeds):
         with ExitStack() as stack:
+            stack.callback(wrapper_of.cache_clear)
+            wrapper_of.cache_clear()
             for replacement in self.patches:
                 stack.enter_context(replacement)
             outcomes = (simulate(node, seed) for seed in seeds)
@@ -40,6 +43,7 @@ MUTANTS = {
         [giving(conflicts, "count_conflicts", 0)], "C1", 38
     ),
     "one health check": Mutant([giving(health, "_in_the_tables", [])], "C2", 1),
+    "each batch checks the plan": Mutant([giving(plans, "guard_sql", "SELECT 1")], "C"),
     # For a released wrapper, kvd1 leaves triggers standing that name other tables.
     "a trigger names only its own table": Mutant(
         [giving(check_ins, "latest_is_released", True)], "C4", 4

@@ -4,11 +4,12 @@ import re
 from itertools import count
 
 from tests.careless.application import QUIET_KEYS
+from tests.careless.site import MOST_EDITS, edits_of
 from tests.careless.terminal import Terminal
 from tests.sim.loop import Violation
 
 _ANY_LINE = [
-    *(3 * ["start", "cutover", "rollback", "status --check", "resume"]),
+    *(3 * ["start", "cutover", "rollback", "status --check", "resume", "remap"]),
     *["finish", "finish", "cleanup", "verify", "sync", "repair", "rejects --retry", "copy"],
     *["repair --keep kv", "repair --keep d1", "cleanup --delete-old --export FILE"],
     *["cutover --accept rejects", "rollback --accept rejects", "finish --accept rejects"],
@@ -26,7 +27,8 @@ class Operator:
     def __init__(self, site, oracle, mishaps):
         self.site, self.loop, self.oracle, self.mishaps = site, site.loop, oracle, mishaps
         self.random = site.scenario.random("operator")
-        self.settings = site.deployed
+        self.settings = self._agreed = site.deployed
+        self._editing = self.random.choice([0, 0.2, 0.5])
         self._numbers = count()
         self._has_asked_to_overwrite = False  # in the run that `resume` would carry on
 
@@ -65,17 +67,35 @@ class Operator:
         line, slip = random.choice(_ANY_LINE), random.random()
         # Until a migration has begun, nothing can tell which stores or spec were meant.
         has_begun = site.published() and site.d1.peek("SELECT 1 FROM _kvd1_modes")
+        if has_begun and random.random() < self._editing:
+            line = self._edit_the_mapping() or line
         if has_begun and slip < 0.2:
             self._use_the_wrong_store(line)
         elif has_begun and slip < 0.27 and site.d1.peek(_IN_USE):
             self._type(line, self.settings._replace(name="other"))
         else:
             if has_begun and slip < 0.4:
-                self.settings = site.deployed._replace(**random.choice(_EDITS))
+                self.settings = self._unedited()._replace(**random.choice(_EDITS))
                 self.loop.log("operator", f"edits the spec to {self.settings}")
             elif slip > 0.7:
-                self.settings = site.deployed
+                self.settings = self._unedited()
             self._type(line, kills=0.25)
+
+    def _unedited(self):
+        """But for the mapping, which only grows."""
+        return self._agreed._replace(edits=self.settings.edits)
+
+    def _edit_the_mapping(self):
+        """The wrapper of that spec is deployed early, late or never. So is any other."""
+        random = self.random
+        self.settings = self.settings._replace(edits=min(self.settings.edits + 1, MOST_EDITS))
+        self.loop.log("operator", f"edits the spec to {self.settings}")
+        self.oracle.counts["edits of the mapping"] += 1
+        built_from = self._agreed._replace(edits=random.randint(0, MOST_EDITS))
+        delay = random.choice([0, random.uniform(0, 6 * self.site.settle), None])
+        if delay is not None:
+            self.loop.after(delay, self.site.deploy, built_from)
+        return random.choice(["remap", "remap", None])
 
     def _use_the_wrong_store(self, line):
         site = self.site
@@ -118,7 +138,7 @@ class Operator:
 
     def _check_success(self, ran, unreported):
         site, command = self.site, ran.line.split()[0]
-        if command == "status" and unreported and self.mishaps.unreported():
+        if ran.line == "status --check" and unreported and self.mishaps.unreported():
             raise Violation(f"C2: the health check passed, but {unreported}")
         if command == "repair" and (left := self.mishaps.unreported()):
             raise Violation(f"C2: repair passed, but {left}")
@@ -128,11 +148,21 @@ class Operator:
             for key in QUIET_KEYS:
                 if site.in_kv(key) != site.in_d1(key):
                     raise Violation(f"C2: verify passed, but the stores differ in {key}")
+        if command == "remap" and site.mode() > 1:
+            self._check_remapped()
         if claimed := re.search(r"(KV|D1) (still )?serves", ran.said):
             if (claimed[1] == "KV") != (site.mode() in (1, 2, 3, 7)) and command != "status":
                 raise Violation(f"C2: kvd1 {ran.line} said {claimed[0]} in mode {site.mode()}")
             of_record = site.in_kv if site.mode() <= 3 else site.in_d1
             self.oracle.check_served(f"kvd1 {ran.line}", of_record)
+
+    def _check_remapped(self):
+        site = self.site
+        [(recorded,)] = site.d1.peek("SELECT mapping FROM _kvd1_modes")
+        if edits_of(recorded) != self.settings.edits:
+            raise Violation("C2: remap passed, but the record has another mapping")
+        of_record = site.in_kv if site.mode() <= 3 else site.in_d1
+        self.oracle.check_served("kvd1 remap", of_record)
 
     def _follow_the_hints(self):
         ran = None
@@ -154,7 +184,10 @@ class Operator:
         if setting := re.match(r'(?:Restore|Go back to) (\w+) = "?(\w+)', ran.next):
             return self._edit(*setting.groups())
         if "`kvd1 worker`" in said:
-            return self._edit("to", self.settings.to)
+            site.deploy(self.settings)
+            return self._pause()
+        if "Restore the spec and" in said:
+            return self._edit("edits", str(edits_of(site.published()["mapping"])))
         if re.search("`kvd1 rejects`|Fix those rows", ran.next):
             listing = self._type("verify" if "Fix those rows" in said else "rejects")
             for finding in listing.result.findings if listing.result else ():
@@ -170,7 +203,7 @@ class Operator:
             lines = ["start"]
         if "repair --keep kv" in lines:
             lines = [self.random.choice(["repair --keep kv", "repair --keep d1"])]
-        if not lines and ran.next.startswith(("Nothing", "Keep a relay")):
+        if not lines and re.search("Nothing:|Keep a relay|Give those keys", said):
             return None
         if not lines:
             raise Violation(f"C3: nothing to run after kvd1 {ran.line}: {said}")
@@ -183,8 +216,7 @@ class Operator:
         self.settings = self.settings._replace(
             **{setting: int(value) if value.isdigit() else value}
         )
-        self.site.deploy(self.settings)
-        self._pause()
+        self._agreed = self.settings
 
     def _rest(self):
         site = self.site

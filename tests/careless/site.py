@@ -14,12 +14,17 @@ from tests.sim.stores import EventualKV, Sqlite
 from tests.sim.workers import Workers
 
 MODE_KEY = "_kvd1:mode:shop"
+_CHILD = (
+    "user_id TEXT NOT NULL, id TEXT NOT NULL, position INTEGER NOT NULL, body TEXT,"
+    " PRIMARY KEY (user_id, id, position)"
+)
 TABLES = {
-    "users": "(id TEXT PRIMARY KEY NOT NULL, n INTEGER, tag TEXT UNIQUE, expires_at INTEGER)",
+    "users": "(id TEXT PRIMARY KEY NOT NULL, n INTEGER, tag TEXT UNIQUE, expires_at INTEGER,"
+    " extra TEXT)",
     "notes": "(user_id TEXT NOT NULL REFERENCES users, id TEXT NOT NULL, n INTEGER,"
-    " PRIMARY KEY (user_id, id))",
-    "lines": "(user_id TEXT NOT NULL, id TEXT NOT NULL, position INTEGER NOT NULL, body TEXT,"
-    " PRIMARY KEY (user_id, id, position), FOREIGN KEY (user_id, id) REFERENCES notes)",
+    " extra TEXT, PRIMARY KEY (user_id, id))",
+    "lines": f"({_CHILD}, FOREIGN KEY (user_id, id) REFERENCES notes)",
+    "tags": f"({_CHILD})",
 }
 _SPEC = """
 name = "{name}"
@@ -35,13 +40,19 @@ call_deadline = {call_deadline}
 [families.users]
 key = "user:{{id}}"
 expiration = "expires_at"
-columns = {{ n = "integer", tag = "text" }}
+rest = "extra"
+columns = {{ n = "integer", tag = "text"{column} }}
 
 [families.notes]
 key = "note:{{user_id}}:{{id}}"
+rest = "extra"
 columns = {{ n = "integer" }}
 children.lines = {{ value = {{ column = "body", type = "text" }}, empty = "array" }}
+{child}
 """
+_COLUMN = ', color = "text"'
+_CHILD_TABLE = 'children.tags = { value = { column = "body", type = "text" } }'
+MOST_EDITS = 2
 
 
 class Settings(NamedTuple):
@@ -52,28 +63,34 @@ class Settings(NamedTuple):
     mode_cache: int = 3
     kv_staleness: int = 4
     call_deadline: int = 2
+    edits: int = 0  # of the mapping: first a column is added, and then a child table
 
 
 @cache
 def spec_of(settings):
-    return parse_spec(_SPEC.format_map(settings._asdict()))
+    column, child = _COLUMN * (settings.edits > 0), _CHILD_TABLE * (settings.edits > 1)
+    return parse_spec(_SPEC.format(column=column, child=child, **settings._asdict()))
 
 
 @cache
-def mapping():
-    return Mapping(spec_of(Settings("d1")))
+def mapping(edits):
+    return Mapping(spec_of(Settings("d1", edits=edits)))
+
+
+def edits_of(fingerprint):
+    return next(n for n in range(MOST_EDITS + 1) if mapping(n).fingerprint == fingerprint)
 
 
 @cache
 def wrapper_of(settings):
-    return wrapper_source(spec_of(settings), mapping())
+    return wrapper_source(spec_of(settings), mapping(settings.edits))
 
 
 class Site:
     def __init__(self, node, seed):
         self.scenario = scenario = scenario_of(seed, cli_faults=0)
         self.deployed = Settings(scenario.to)
-        self.mode_cache, self.staleness, self.deadline = (1000 * s for s in self.deployed[2:])
+        self.mode_cache, self.staleness, self.deadline = (1000 * s for s in self.deployed[2:5])
         self.settle = self.mode_cache + self.staleness + 2 * self.deadline
         self.loop = Loop()
         self.network = Network(self.loop, self.deadline)
@@ -129,15 +146,26 @@ class Site:
         for text, expiration in self.d1.peek(held_raw, key):
             return json.loads(text) if self._is_alive(expiration) else None
         family, *parts = key.split(":")
-        if family == "user":
-            query = "SELECT n, tag, expires_at FROM users WHERE id = ?"
-            for n, tag, expiration in self.d1.peek(query, *parts):
-                return {"n": n, "tag": tag} if self._is_alive(expiration) else None
-            return None
+        return self._user(*parts) if family == "user" else self._note(parts)
+
+    def _user(self, name):
+        query = "SELECT n, tag, extra, expires_at FROM users WHERE id = ?"
+        for n, tag, extra, expiration in self.d1.peek(query, name):
+            color = "SELECT 'color', color FROM users WHERE id = ? AND color NOTNULL"
+            user = json.loads(extra) | {"n": n, "tag": tag} | dict(self.d1.peek(color, name))
+            return user if self._is_alive(expiration) else None
+        return None
+
+    def _note(self, parts):
         where = "WHERE user_id = ? AND id = ?"
-        for (n,) in self.d1.peek(f"SELECT n FROM notes {where}", *parts):
-            lines = self.d1.peek(f"SELECT body FROM lines {where} ORDER BY position", *parts)
-            return {"n": n, "lines": [body for (body,) in lines]}
+
+        def bodies(table):
+            rows = self.d1.peek(f"SELECT body FROM {table} {where} ORDER BY position", *parts)
+            return [body for (body,) in rows]
+
+        for n, extra in self.d1.peek(f"SELECT n, extra FROM notes {where}", *parts):
+            tags = {"tags": bodies("tags")} if bodies("tags") else {}
+            return json.loads(extra) | {"n": n, "lines": bodies("lines")} | tags
         return None
 
     def _is_alive(self, expiration):

@@ -110,10 +110,9 @@ class App(Project):
 
     def warmed(self, mode):
         """The `mixed` spec in a mode, behind a wrapper that has cached it."""
-        self.use("mixed")
+        worker = self.use("warm")
         self.run("start", "--allow-empty")
         self.force_mode(mode)
-        worker = self.plain.through(f"warm{mode}")
         worker.keys()
         return worker
 

@@ -111,8 +111,7 @@ SPECS = {
     "sessions_remapped": Spec(SESSIONS.replace(', n = "integer"', "")),
     "sessions_to_kv": Spec(SESSIONS, "kv"),
     "mixed": Spec(MIXED),
-    # Each of these only ever meets stores in its own mode, so it may cache that for good.
-    **{f"warm{mode}": Spec(MIXED, mode_cache=3600) for mode in range(1, 8)},
+    "warm": Spec(MIXED, mode_cache=3600),
     **{f"busy_{to}": Spec(NOTES, to, mode_cache=MODE_CACHE) for to in ("d1", "kv", "cache")},
     "users": Spec(USERS, name="users"),
     "users_to_kv": Spec(USERS, "kv", name="users"),

@@ -94,9 +94,9 @@ _HOT = {"worker_faults": 0, "weak_writes": 0, "deaths": 0}
 _STRICT = (Mode.KV_STRICT, Mode.D1_STRICT)
 _SQL_FROM = {mode: replacing(modes, "first_mode_for_sql", lambda mode=mode: mode) for mode in Mode}
 _ANY_SEQ = replacing(journal, "seq_is_unchanged", lambda: "1")
-_UNJOURNALLED = """(d1, { key }, deletes, { began }) => before(began + PLAN.deadlineMs, () => {
+_UNJOURNALLED = """(at, { key }, deletes, { began }) => before(began + PLAN.deadlineMs, () => {
   const begin = [PLAN.sql.beginOwnWrites, JSON.stringify([key])];
-  return batch(d1, [begin, ...deletes, [PLAN.sql.endOwnWrites]]);
+  return guarded(at, [begin, ...deletes, [PLAN.sql.endOwnWrites]]);
 })"""
 
 MUTANTS = {

@@ -46,9 +46,9 @@ class Workers:
         return call
 
     def deploy(self, source):
-        """Calls that have begun end in their old isolates."""
+        """Only to new isolates, so the old wrapper goes on running beside it."""
         self._module = self.node.load(source)
-        self._slots = [max(self._slots) + n for n in range(1, _SLOTS + 1)]
+        self._slots[0] = max(self._slots) + 1
 
     def kill(self, isolate):
         self._dead.add(isolate)

@@ -10,6 +10,7 @@ from kvd1.commands.problems import Kind, Problem, ProblemError
 from kvd1.direction import Direction
 from kvd1.mapping.compiled import Mapping
 from kvd1.outcomes import DIFFERENCES, Outcome, how_many, totals
+from kvd1.protocol.ladder import should_be_equal
 from kvd1.protocol.waits import settle_seconds
 from kvd1.spec.model import Spec
 from kvd1.state import check_ins, misfits
@@ -77,7 +78,7 @@ def readiness(
     held_raw = misfits.count_unexpired(ledger) if spec.direction is Direction.TO_D1 else 0
     return Readiness(
         direction=spec.direction,
-        backfilled=state.live is not None and state.live.backfill_seq is not None,
+        backfilled=state.live is not None and should_be_equal(state.live),
         verified=counts if verified else None,
         wrappers=_wrappers_of_the_wave(spec, mapping, ledger),
         obstacles={

@@ -159,7 +159,7 @@ def _prepare(spec: Spec, edit: Edit, walk: Walk, waits: Waits, found: ModeRecord
     """Everything that can refuse, while the wrappers still follow the old mapping."""
     earlier, run = edit.earlier, walk.run
     if earlier and _refills(spec, walk) and may_hold_only_copies(found, earlier.tables, run.ledger):
-        refuse_conflicts(earlier.spec, earlier.tables, earlier.engine, waits, walk, accepted=())
+        refuse_conflicts(*earlier, waits, walk, accepted=())
     if walk.mode is Mode.CACHE:
         walk.to(Mode.D1)  # so that KV never serves two shapes
     if edit.way is not Way.PLAN_ONLY:

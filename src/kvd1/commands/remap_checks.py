@@ -72,7 +72,7 @@ class Edit:
 def edit_of(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, found: ModeRecord) -> Edit:
     """Raises if the stores cannot take it. It writes nothing, and reads no entry's value."""
     way, is_of_the_mapping = _way(found), found.fingerprint != tables.mapping.fingerprint
-    earlier, why_unchecked = _earlier(spec, tables, ledger, engine, found)
+    earlier, why_unchecked = as_recorded(spec, tables, ledger, engine, found)
     # Toward KV the tables are the user's, and a column that they lack is usually mistyped.
     can_extend = spec.to == "d1" or (earlier and _has_rest(earlier.tables.mapping))
     extended = Tables(tables.database, tables.mapping, Direction.TO_D1) if can_extend else tables
@@ -96,9 +96,10 @@ def _way(found: ModeRecord) -> Way:
     return Way.BACKFILL if mode.reads is Store.KV else Way.IN_PLACE
 
 
-def _earlier(
+def as_recorded(
     spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, found: ModeRecord
 ) -> tuple[Earlier | None, str]:
+    """Or None, with the reason why that cannot be run."""
     if found.fingerprint == tables.mapping.fingerprint:
         return Earlier(spec, tables, engine), ""
     families = plans.read_families(ledger) if found.plan_id else None

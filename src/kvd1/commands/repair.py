@@ -79,6 +79,11 @@ def repair(
         if not kinds and isinstance(move := state.unfinished_move, StartOptions | RemapOptions):
             # The keys that it has not copied yet would look like conflicts.
             raise OutOfTurnError(f"The {move.command} has not finished.", Resume(move.command))
+        if went_back:  # perhaps to before a remap added to the tables, even the user's own
+            work.fixes += _add_what_is_missing(
+                Tables(tables.database, tables.mapping, Direction.TO_D1), copy
+            )
+            tables.read_again()
         # With the claim, which gives the record an id and would so hide that it is behind.
         restoring = _restore_the_record(spec, tables, ledger, copy) if copy and went_back else []
         run = claim(ledger, options, tables.mapping.fingerprint, state, restoring)
@@ -134,15 +139,19 @@ def _repairable_mismatches(records: Records, tables: Tables, ledger: Ledger) -> 
                 "database.",
                 "Check --env. If it is right, run `kvd1 schema --apply`, then `kvd1 repair`.",
             )
-        recorded = copy.mapping
-    else:
-        for problem in problems:
-            if problem.kind not in _REPAIRABLE:
-                raise ProblemError(problem)
-        in_use = state.record and (state.record.active or state.record.mode == Mode.D1)
-        recorded = state.record.fingerprint if state.record and in_use else None
-    if recorded not in (None, fingerprint):
-        raise ProblemError(Problem(Kind.OTHER_MAPPING, fingerprint, recorded or ""))
+        if copy.mapping not in (None, fingerprint):
+            raise GateError(
+                f"D1 has lost the migration's mapping ({copy.mapping}), and the spec has another "
+                f"({fingerprint}).",
+                "Restore the spec and run `kvd1 repair`. Then make the edit again.",
+            )
+        return kinds
+    for problem in problems:
+        if problem.kind not in _REPAIRABLE:
+            raise ProblemError(problem)
+    found = state.record
+    if found and (found.active or found.mode == Mode.D1) and found.fingerprint != fingerprint:
+        raise ProblemError(Problem(Kind.OTHER_MAPPING, fingerprint, found.fingerprint))
     return kinds
 
 
@@ -173,6 +182,13 @@ def _distrust_the_journal(run: Run) -> None:
     """D1 has lost values, so for a key that is dirty, KV's may be the better one."""
     if record.read(run.ledger).mode != Mode.CACHE:
         run.commit([journal.mark_all_clean(run.name)])
+
+
+def _add_what_is_missing(tables: Tables, copy: KvCopy | None) -> list[Fix]:
+    if copy is None or copy.mode == Mode.KV or not tables.layout().lacking:
+        return []
+    tables.add_missing()
+    return [Fix.COLUMNS]
 
 
 def _uses_the_tables(run: Run) -> bool:

@@ -7,7 +7,7 @@ from kvd1.commands.following import changing_the_mapping, settle_the_plan, stori
 from kvd1.commands.identity import checked_state
 from kvd1.commands.problems import Kind
 from kvd1.commands.readiness import latest_verify, require_same_mapping
-from kvd1.commands.remap_checks import refuse_to_take_over
+from kvd1.commands.remap_checks import as_recorded, refuse_to_take_over
 from kvd1.commands.verify import verify
 from kvd1.direction import Direction, Store
 from kvd1.engine.engine import Engine
@@ -79,7 +79,7 @@ def start(
     check_tables(tables.layout(), spec.to)
     tables.require_exact_reals()
     may_replace = options.overwrite and options.prune
-    looks_first = live and not may_replace and may_hold_only_copies(live, tables, ledger)
+    earlier = as_recorded(spec, tables, ledger, engine, live)[0] if live else None
     if live and live.fingerprint != mapping.fingerprint and not may_replace:
         refuse_to_take_over(engine, live)
     if live and not options.allow_empty and not tables.layout().lacking:
@@ -90,8 +90,8 @@ def start(
     # A rollback that reached mode kv has stopped the journal, even if it died before its end.
     if live is None or (mode is Mode.KV and live.backfill_seq is not None):
         _check_stores(engine, run, spec.direction, options)
-    elif looks_first:
-        refuse_conflicts(spec, tables, engine, waits, walk, accepted=())
+    elif earlier and not may_replace and may_hold_only_copies(live, earlier.tables, ledger):
+        refuse_conflicts(*earlier, waits, walk, accepted=())
     _activate(spec, tables, run, state)
     install(run, tables.layout(), refill=True)
     if earlier_wave := previous_wave(spec.name):

@@ -27,12 +27,11 @@ from kvd1.engine.job import Job, Rows
 from kvd1.engine.tally import Tally, open_tally
 from kvd1.entry import ReasonKind
 from kvd1.errors import GateError
-from kvd1.outcomes import Outcome
+from kvd1.outcomes import Finding, Outcome
 from kvd1.protocol.in_flight import recount_in_flight
 from kvd1.protocol.waits import Waits
 from kvd1.state import history, journal, record
 from kvd1.state.checkpoint import Facts
-from kvd1.state.current import read_state
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Accept, Accepted
 from kvd1.state.run import Run, forget_verify
@@ -42,18 +41,17 @@ from kvd1.words import counted
 
 def sweep(engine: Engine, run: Run, waits: Waits, accepted: Accepted) -> None:
     """It then refuses if it repaired a key that no journalled write explains."""
-    tally = copy_under_traffic(engine, run, waits, Job.sweep())
-    mode_record = read_state(run.ledger).record
-    backfill_seq = (mode_record and mode_record.backfill_seq) or 0
-    unexplained = recount_in_flight(tally, waits, lambda write: write.seq > backfill_seq)
-    unreadable = list(tally.findings(Outcome.REJECTED, kind=ReasonKind.UNREADABLE))
+    bypassed, unreadable = _one_sweep(engine, run, waits)
+    if unreadable:  # they may just have been deleted, by a call that then failed in D1
+        run.save(None, [])
+        more, unreadable = _one_sweep(engine, run, waits)
+        bypassed += more
     if unreadable and Accept.REJECTS not in accepted:
         raise GateError(
             f"KV lists {counted(len(unreadable), 'key')} that it will not return, such as "
             f"{engine.mapping.show_key(unreadable[0].key)}, so D1 would not have them.",
             "Run `kvd1 cutover` again, through --gateway if it recurs; or pass --accept rejects.",
         )
-    bypassed = len(unexplained) - len(unreadable)
     if bypassed and Accept.BYPASS not in accepted:
         run.commit([forget_verify(run.name), history.add(run.name, "bypass found", keys=bypassed)])
         raise GateError(
@@ -63,6 +61,15 @@ def sweep(engine: Engine, run: Run, waits: Waits, accepted: Accepted) -> None:
             "Wrap every writer (cron, other Workers, scripts), then run `kvd1 verify` and "
             "`kvd1 cutover`. If you know the cause, pass --accept bypass.",
         )
+
+
+def _one_sweep(engine: Engine, run: Run, waits: Waits) -> tuple[int, list[Finding]]:
+    """How many repairs the journal does not explain; and the keys that KV lists but lacks."""
+    tally = copy_under_traffic(engine, run, waits, Job.sweep())
+    backfill_seq = record.read(run.ledger).backfill_seq or 0
+    unexplained = recount_in_flight(tally, waits, lambda write: write.seq > backfill_seq)
+    unreadable = list(tally.findings(Outcome.REJECTED, kind=ReasonKind.UNREADABLE))
+    return len(unexplained) - len(unreadable), unreadable
 
 
 def copy_under_traffic(engine: Engine, run: Run, waits: Waits, job: Job) -> Tally:

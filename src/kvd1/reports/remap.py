@@ -49,7 +49,7 @@ def remapped(found: Remapped) -> Report:
         report.next = _FIX_THE_REJECTS
     elif not report.ok:
         report.summary += " Some entries are not in the target's own form."
-        report.next = "`kvd1 rejects` lists them."
+        report.next = f"`kvd1 rejects` lists them. Otherwise: {report.next}"
     return report
 
 
