@@ -6,7 +6,7 @@ const MONTH = 30 * 86400;
 
 export default {
   /**
-   * GET /plans/ID, GET /sessions/USER, GET /sessions/USER/ID, POST /sessions/USER/ID
+   * GET /flags/NAME, GET /plans/ID, GET /sessions/USER, GET /sessions/USER/ID, POST /sessions/USER/ID
    * @param {Request} request
    * @param {Env} env
    * @param {ExecutionContext} ctx
@@ -14,6 +14,7 @@ export default {
   async fetch(request, env, ctx) {
     const state = wrap(env, ctx); // the one changed line: it was `const state = env.STATE`
     const [, kind, name, id] = new URL(request.url).pathname.split("/");
+    if (kind === "flags") return Response.json({ value: await state.get(`flag:${name}`) });
     if (kind === "plans") return Response.json(await state.get(`plan:${name}`, "json"));
     if (kind !== "sessions" || !name) return new Response("Not found", { status: 404 });
     if (!id) return Response.json((await state.list({ prefix: `session:${name}:` })).keys);

@@ -14,10 +14,16 @@ class Spec:
     name: str = "test"
     mode_cache: float = 0  # so that a call follows each command at once
 
+    empty_stores: str = "origin"
+
     def write(self, project):
         # No test sits out a wait, so the deadline can be one that a slow machine never passes.
         timing = f"[timing]\nkv_staleness = 0\nmode_cache = {self.mode_cache}\ncall_deadline = 60\n"
-        return project.spec(self.families + timing, self.to, self.name)
+        project.spec(self.families + timing, self.to, self.name)
+        if self.empty_stores != "origin":
+            path = project.folder / "kvd1.toml"
+            path.write_text(f'empty_stores = "{self.empty_stores}"\n{path.read_text()}')
+        return project
 
 
 MIXED = """
@@ -68,6 +74,24 @@ columns = { n = "integer" }
 children.lines = { value = { column = "body", type = "text" }, empty = "array" }
 """
 
+# One spec, as it grows: by a column and a child table, by another column, and by a family.
+_GROWING = """
+[families.notes]
+key = "note:{owner}:{id}"
+rest = "extra"
+columns = { n = "integer"COLUMNS }
+children.lines = { value = { column = "body", type = "text" }, empty = "array" }
+"""
+_TAGS = 'children.tags = { value = { column = "tag", type = "text" } }\n'
+_MEMOS = '[families.memos]\nkey = "memo:{owner}:{id}"\n'
+_GROWN = _GROWING.replace("COLUMNS", ', color = "text"') + _TAGS
+GROWING = [
+    _GROWING.replace("COLUMNS", "") + _MEMOS + "keep = true\n",
+    _GROWN + _MEMOS + "keep = true\n",
+    _GROWN.replace("color =", 'size = "real", color =') + _MEMOS + "keep = true\n",
+    _GROWN + _MEMOS + 'rest = "extra"\ncolumns = { n = "integer" }\n',
+]
+
 USERS_TABLE = "CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT, age INTEGER)"
 USERS = """
 [families.users]
@@ -107,12 +131,20 @@ def _toml(text):
 
 SPECS = {
     "sessions": Spec(SESSIONS),
-    "sessions_retimed": Spec(SESSIONS, mode_cache=0.001),
+    "sessions_retimed": Spec(SESSIONS, mode_cache=3600),
     "sessions_remapped": Spec(SESSIONS.replace(', n = "integer"', "")),
     "sessions_to_kv": Spec(SESSIONS, "kv"),
     "mixed": Spec(MIXED),
     "warm": Spec(MIXED, mode_cache=3600),
     **{f"busy_{to}": Spec(NOTES, to, mode_cache=MODE_CACHE) for to in ("d1", "kv", "cache")},
+    **{
+        f"growing_{to}_{n}": Spec(families, to, mode_cache=MODE_CACHE)
+        for to in ("d1", "cache")
+        for n, families in enumerate(GROWING)
+    },
+    **{f"growing_{n}": Spec(families) for n, families in enumerate(GROWING)},
+    "users_fresh": Spec(EXPIRING_USERS, name="users", empty_stores="finished"),
+    "users_fresh_to_kv": Spec(USERS, "kv", name="users", empty_stores="finished"),
     "users": Spec(USERS, name="users"),
     "users_to_kv": Spec(USERS, "kv", name="users"),
     "users_cached": Spec(USERS, "cache", name="users"),

@@ -48,17 +48,24 @@ def test_cutover_needs_a_backfill(app, worker):
     refuses(app, "backfill", "verify", "wrapper")
 
 
-def test_cutover_needs_a_wrapper_of_this_mapping_and_timing(app, worker):
+def test_cutover_needs_a_wrapper_that_has_or_follows_this_mapping(app, worker):
     app.run("start")
     assert "none has" in refuses(app, "wrapper")
-    for other in ("sessions_remapped", "sessions_retimed"):
-        app.plain.through(other).get(KEY)
-        assert "another mapping or timing" in refuses(app, "wrapper")
-    worker.get(KEY)
+    app.d1.sql("INSERT INTO _kvd1_wrappers VALUES ('test', 'released/0/60', unixepoch() * 1000)")
+    assert "another mapping or timing" in refuses(app, "wrapper")
+    other = app.plain.through("sessions_remapped")
+    other.get(KEY)
     assert "still running" in refuses(app, "wrapper")
     app.d1.sql("UPDATE _kvd1_wrappers SET seen_at = seen_at - 3600000")
-    worker.put(KEY, {})
+    other.put(KEY, {"n": 7})
     app.run("cutover")
+    assert app.d1.one("SELECT count(*) FROM sessions WHERE n = 7") == 1
+
+
+def test_cutover_outwaits_a_wrapper_that_was_built_with_longer_timings(app, worker):
+    app.run("start")
+    app.plain.through("sessions_retimed").get(KEY)
+    assert "built with longer timings" in app.run("cutover").err
 
 
 def test_cutover_needs_a_clean_verify_and_start_repairs(app, worker):
@@ -132,3 +139,14 @@ def test_verify_excuses_a_difference_only_while_its_write_may_be_in_flight(app, 
     app.d1.sql("UPDATE _kvd1_journal SET stamp = stamp - 3600000")
     assert app.json("verify", expect=1).counts == {"same": 3, "differs": 1}
     refuses(app, "verify")
+
+
+def test_a_bypass_of_a_key_that_the_wrapper_has_written_is_a_conflict(app, worker):
+    app.cut_over()
+    worker.put(KEY, {"n": 1})
+    worker.without("kv").put("session:u2:s2", {"n": 2})  # which is none
+    app.plain.put(KEY, {"n": -1})
+    app.d1.sql("UPDATE _kvd1_journal SET stamp = 0")  # as after a while
+    assert "differ in 1 key" in app.run("rollback", expect=3).err
+    app.run("repair", "--keep", "kv")
+    assert (worker.get(KEY), worker.get("session:u2:s2")) == ({"n": -1}, {"n": 2})

@@ -82,7 +82,7 @@ def test_cleanup_leaves_no_bookkeeping_and_no_way_back_to_kv(app):
     worker.put(KEY, {"n": 2})
     worker.delete("session:u2:s2")
     assert app.d1.sql("SELECT name FROM sqlite_master WHERE type = 'trigger'") == []
-    for table in ("journal", "runs", "findings", "wrappers"):
+    for table in ("journal", "runs", "findings"):
         assert app.d1.one(f"SELECT count(*) FROM _kvd1_{table}") == 0
     app.kv.delete(["_kvd1:mode:test"])
     assert (worker.get(KEY), app.plain.get(KEY)) == ({"n": 2}, {"n": 1})

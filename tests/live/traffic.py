@@ -110,11 +110,11 @@ class Client:
 
 
 class Traffic:
-    def __init__(self, app):
+    def __init__(self, app, client=Client):
         self.app, self.failures, self.stopped = app, [], threading.Event()
         self.sql = False  # whether the clients also try plain SQL
         self.lagging = False  # whether a read may give an older value, as a cache's does
-        self.clients = [Client(self, f"c{n}") for n in range(3)]
+        self.clients = [client(self, f"c{n}") for n in range(3)]
         # A quiet key is only ever moved by kvd1.
         self.quiet = {f"note:quiet:{n}": {"n": n, "lines": ["a"] * (n % 3)} for n in range(60)}
 

@@ -69,7 +69,7 @@ export default {
     const job = await request.json();
     const [reached, background] = [[], []];
     const env = {
-      STATE: watched(bindings[job.kv], "kv", job, reached),
+      STATE: job.down === "binding" ? undefined : watched(bindings[job.kv], "kv", job, reached),
       DB: watched(bindings[job.d1], "d1", job, reached),
     };
     const ctx = { waitUntil: (promise) => background.push(promise) };

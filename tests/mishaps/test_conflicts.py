@@ -161,6 +161,14 @@ def test_the_keys_that_a_backfill_has_not_reached_are_no_conflicts(site):
     site.run("resume")
 
 
+@pytest.mark.parametrize("loss", ["ALTER TABLE users DROP COLUMN n", "DROP TABLE _kvd1_links"])
+def test_once_d1_has_lost_data_a_dirty_key_is_a_conflict_too(site, loss):
+    site.begin("d1", 3).up_to("cutover").sql("UPDATE users SET n = NULL WHERE id = '1'")
+    site.sql("UPDATE _kvd1_journal SET stamp = 0", loss)
+    site.run("repair", "--keep", "kv")
+    assert site.in_d1() == BEFORE
+
+
 def test_a_refused_start_names_every_flag_that_it_needs(site):
     bypass(site.begin("kv", 3))
     assert (

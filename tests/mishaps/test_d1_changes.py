@@ -151,7 +151,10 @@ def test_a_relay_that_has_stopped(site):
 def test_an_edited_mapping(site):
     site.begin("d1").up_to("cutover").use(families=USERS.replace('{ n = "', '{ m = "'))
     assert site.problems() == ["other_mapping"]
-    assert "kvd1 remap" in site.refuses("repair")
+    assert "kvd1 remap" in site.refuses("finish")
+    site.drop("trigger")
+    repaired = site.json("repair", expect=1).json
+    assert (repaired["fixed"], "kvd1 remap" in repaired["next"]) == (["triggers"], True)
 
 
 def test_a_trigger_that_outlives_a_rollback_does_not_refuse_sql(site):

@@ -102,6 +102,11 @@ def test_another_name_cannot_overwrite_the_keys_that_kv_serves(site, to, reached
     assert 'name = "test"' in site.refuses("copy", "--overwrite", "--prune")
 
 
+@pytest.mark.parametrize("command", ["cleanup", "resume"])
+def test_another_name_is_not_told_that_nothing_is_left(site, command):
+    assert 'name = "test"' in site.begin("d1").up_to("start").use(name="x").refuses(command)
+
+
 def test_of_two_cutovers_that_claim_at_once_one_goes_through(site, monkeypatch):
     def rival_claims_first(*arguments):
         monkeypatch.setattr("kvd1.commands.cutover.claim", claim)

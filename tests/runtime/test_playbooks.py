@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
 from contextlib import ExitStack
 
 import pytest
@@ -11,7 +12,7 @@ import pytest
 from kvd1.clock import Clock
 from tests.support.project import Project
 from tests.support.runtime import serve
-from tests.support.toolchain import ROOT
+from tests.support.toolchain import ROOT, environment
 
 PLAYBOOKS = ROOT / "playbooks"
 TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB '_cf_*'"
@@ -26,6 +27,12 @@ ENDINGS = {
     "restore": ("d1", "SELECT count(*) FROM sessions", 4),
     "demotion": ("kv", "plan:2", b'{"name":"pro","cents":1200,"features":["history","tools"]}'),
     "schema-migration": ("kv", "plan:2", b'"cents":1000'),
+    "spec-change": (
+        "d1",
+        "SELECT (SELECT count(*) FROM flags) * (SELECT count(model) > 0 FROM sessions)",
+        1,
+    ),
+    "leaving": ("d1", "SELECT count(*) FROM sqlite_master WHERE name GLOB '_kvd1*'", 0),
     "cache": ("kv", "plan-named:team", b"3"),
 }
 
@@ -46,7 +53,7 @@ def interrupt(*_):
 
 def test_every_playbook_is_run_and_listed():
     names = {spec.parent.name for spec in PLAYBOOKS.glob("*/kvd1.toml")}
-    assert names == ENDINGS.keys()
+    assert names == {*ENDINGS, "vitest"}
     assert all(f"({name}/README.md)" in (PLAYBOOKS / "README.md").read_text() for name in names)
 
 
@@ -56,8 +63,8 @@ def test_playbook(name, tmp_path, runtime, monkeypatch):
         PLAYBOOKS, tmp_path / "playbooks", ignore=shutil.ignore_patterns(".wrangler")
     )
     project = Project(root / name)
-    with (project.folder / "kvd1.toml").open("a") as spec:
-        spec.write("\n[timing]\nmode_cache = 0\n")
+    for spec in project.folder.glob("*.toml"):
+        spec.write_text(f"{spec.read_text()}\n[timing]\nmode_cache = 0\n")
     monkeypatch.setattr(Clock, "sleep", lambda *_: None)  # no request is in flight during a wait
     with ExitStack() as stack:
         if "npx wrangler deploy" in commands(name):
@@ -91,6 +98,10 @@ def test_playbook(name, tmp_path, runtime, monkeypatch):
                 case ["npx", "wrangler", "d1", "time-travel", "restore", *_]:
                     added = [row for row in d1.sql(TABLES) if row not in at_first]
                     d1.sql(*(f"DROP TABLE {table}" for (table,) in reversed(added)))
+                case ["cp", source, target]:
+                    shutil.copy(project.folder / source, project.folder / target)
+                case ["sleep", seconds]:
+                    d1.sql(f"UPDATE _kvd1_wrappers SET seen_at = seen_at - 1000 * {seconds}")
                 case ["curl", *body, url]:
                     path = url.removeprefix("https://agent.example.com")
                     reply = (
@@ -107,6 +118,28 @@ def test_playbook(name, tmp_path, runtime, monkeypatch):
         assert d1.one(probe) == expected if store == "d1" else expected in kv.get(probe)
 
 
+def test_the_vitest_suite_passes_on_an_empty_database(tmp_path):
+    root = shutil.copytree(PLAYBOOKS, tmp_path / "all", ignore=shutil.ignore_patterns(".wrangler"))
+    (root / "node_modules").symlink_to(ROOT / "node_modules")
+    project = Project(root / "vitest")
+    for line in commands("vitest"):
+        program, *words = shlex.split(line)
+        if program == "kvd1":
+            project.run(*words)
+            continue
+        words[0] = ROOT / "node_modules/.bin" / words[0]
+        ran = subprocess.run(
+            words,
+            cwd=project.folder,
+            env=environment() | {"NO_COLOR": "1"},
+            capture_output=True,
+            text=True,
+        )
+        assert (ran.returncode, "2 passed" in ran.stdout) == (0, True), ran.stdout + ran.stderr
+
+
 def wait_for_check_in(d1):
     """It is sent after the response."""
-    assert any(d1.sql("SELECT 1 FROM _kvd1_wrappers") for _ in range(200))
+    awaited = "SELECT migration FROM _kvd1_modes WHERE active"
+    unseen = f"{awaited} EXCEPT SELECT migration FROM _kvd1_wrappers"
+    assert any(not d1.sql(unseen) for _ in range(200))

@@ -62,6 +62,10 @@ mutant is in `tests/sim/mutants.py` or `tests/model/mutants.py`, and must break 
    mutants: "drain passes over a hot key", "backfill passes over a hot key"
    That the wait for busy keys must double rests on reasoning alone.
 
+Every D1 batch of a wrapper's checks the record's plan, so none writes rows by another mapping.
+`tests/careless/mutants.py` removes that check. `rewrite` and `commands/remap.py` say why a remap is
+safe.
+
 `reconcile` and `refit` have the reasons why `repair` is safe, and `Walk._back_out` why a strict
 mode can be left when KV refuses to publish it. Neither the model nor a mutant covers those.
 

@@ -59,7 +59,7 @@ def _chunks(items: Sequence[object]) -> Iterator[str]:
 
 
 def _where_triggers_ask(name: str) -> str:
-    return f"WHERE {mine(name)} AND (active OR linked)"
+    return f"WHERE {mine(name)} AND (active OR linked & 1)"
 
 
 def begin_own_writes_sql(name: str) -> str:

@@ -20,7 +20,7 @@ _UNPUBLISHED_EPOCHS = 1000
 
 # Every migration's record, since one may own tables that another's spec maps.
 ALL_RECORDS = (
-    "SELECT migration, target, mapping, mode, active, settled, linked, backfill_seq, backfills,"
+    "SELECT migration, target, mapping, mode, active, settled, linked & 1, backfill_seq, backfills,"
     " id, epoch, published, conflicts, unguarded, kv, d1, timing, tables, objects, plan_id,"
     " outline, has_next, unixepoch() - activated_at FROM _kvd1_modes"
 )
@@ -225,8 +225,8 @@ def deactivate(name: str) -> Statement:
 
 def set_linked(has_foreign_keys: bool) -> Statement:
     """A foreign key may lead to another migration's table, so this holds for all or for none."""
-    condition = "1" if has_foreign_keys else "(SELECT max(linked) FROM _kvd1_modes)"
-    return Statement(f"UPDATE _kvd1_modes SET linked = 1 WHERE {condition}")
+    condition = "1" if has_foreign_keys else "(SELECT max(linked & 1) FROM _kvd1_modes)"
+    return Statement(f"UPDATE _kvd1_modes SET linked = linked | 1 WHERE {condition}")
 
 
 def set_mode(name: str, mode: int) -> Statement:

@@ -20,7 +20,8 @@ def refuse_writes(name: str) -> list[Statement]:
             f" ON _kvd1_modes WHEN {is_released}"
             f" BEGIN SELECT RAISE(ABORT, {sql.literal(_REFUSAL)}); END"
         ),
-        Statement(f"UPDATE _kvd1_modes SET linked = 1 WHERE {mine(name)}"),  # or it sets no `own`
+        # After `finish` it sets `own` only if `linked` is not 0. Later ones look at the first bit.
+        Statement(f"UPDATE _kvd1_modes SET linked = linked | 2 WHERE {mine(name)}"),
     ]
 
 

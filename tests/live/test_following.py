@@ -1,0 +1,102 @@
+"""A wrapper follows the record's plan, whatever it was built with."""
+
+import json
+
+import pytest
+
+from kvd1.commands import remap
+from tests.live.app import CallFailedError
+from tests.live.specs import GROWING, NOTES_TABLES, SPECS, Spec
+from tests.support.project import record
+
+NOTE = {"n": 1, "lines": [], "color": "red", "tags": ["a"]}
+
+
+@pytest.fixture
+def old(app):
+    app.kv.put([record("note:a:1", NOTE), record("memo:a:1", {"n": 5})])
+    return app.use("growing_0")
+
+
+def test_a_wrapper_that_is_deployed_early_loses_no_field_in_a_rollback(app, old):
+    app.cut_over()
+    new = app.use("growing_1")
+    new.put("note:a:2", NOTE)
+    assert "kvd1 remap" in app.run("rollback", expect=3).err
+    app.run("remap")
+    old.put("note:a:2", NOTE | {"color": "blue"})
+    assert new.get("note:a:2")["color"] == "blue"
+    app.run("rollback")
+    assert app.plain.get("note:a:2") == NOTE | {"color": "blue"}
+
+
+def test_a_kept_family_that_is_mapped_after_the_finish_stays_in_kv_until_it_is_moved(app, old):
+    app.finish()
+    new = app.use("growing_3")
+    assert new.get("memo:a:1") == {"n": 5}
+    assert "kvd1 remap" in app.run("start", expect=3).err  # for the edit to the notes
+    app.run("remap")
+    assert "kvd1 start" in app.status["next"]
+    app.cut_over()
+    old.put("memo:a:2", {"n": 6})
+    assert app.d1.sql("SELECT n FROM memos ORDER BY n") == [(5,), (6,)]
+    assert old.keys() == ["memo:a:1", "memo:a:2", "note:a:1"]
+    app.run("rollback")
+    assert app.d1.sql("SELECT mode FROM _kvd1_modes ORDER BY migration") == [(6,), (2,)]
+
+
+def test_kept_keys_and_kv_modes_need_no_d1_even_under_an_unknown_plan(app, old):
+    app.start()
+    cold = app.plain.through("growing_3").without("d1")
+    assert (cold.get("memo:a:1"), cold.get("note:a:1")) == ({"n": 5}, NOTE)
+    cold.put("note:a:2", NOTE)
+    assert app.plain.get("note:a:2") == NOTE
+    app.run("cutover", "--accept", "bypass")
+    cold.put("memo:a:2", {})
+    assert cold.keys(prefix="memo:") == ["memo:a:1", "memo:a:2"]
+
+
+def test_a_put_during_the_check_that_would_read_differently_is_not_lost(app, old, monkeypatch):
+    def check_and_then_put(*arguments):
+        found = check(*arguments)
+        old.put("note:a:2", {"n": 2, "lines": []})
+        return found
+
+    app.kv.put([record("note:a:1", {"lines": []})])
+    app.finish()
+    check = remap.changes_in_d1
+    monkeypatch.setattr(remap, "changes_in_d1", check_and_then_put)
+    Spec(GROWING[0].replace('n = "integer"', "")).write(app).run("remap")
+    assert old.get("note:a:2") == {"n": 2, "lines": []}
+
+
+def test_an_older_relay_pushes_a_family_that_it_was_not_built_with(app):
+    app.d1.sql("CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT, age INTEGER)")
+    app.d1.sql("INSERT INTO users VALUES ('1', 'a@example.com', 3)")
+    older = app.use("users_cached")
+    app.cut_over()
+    Spec(SPECS["indexed_cached"].families, "cache", name="users").write(app).run("remap")
+    app.d1.sql("INSERT INTO users VALUES ('2', 'b@example.com', 4)")
+    older.call("relay")
+    assert [app.kv.get(f"email:{name}@example.com") for name in "ab"] == [b"1", b"2"]
+
+
+def test_a_released_wrapper_blocks_a_remap_and_then_fails_loudly(app):
+    app.d1.sql(*NOTES_TABLES)
+    app.kv.put([record("note:a:1", {"n": 1, "lines": []})])
+    current = app.use("busy_d1")
+    released = app.worker = app.plain.through("released_busy_d1")
+    app.finish()
+    edited = SPECS["busy_d1"].families.replace("columns", 'rest = "extra"\ncolumns')
+    Spec(edited).write(app)
+    assert "first release" in app.run("remap", expect=3).err
+    app.d1.sql("UPDATE _kvd1_wrappers SET seen_at = 0")
+    current.keys()
+    app.run("remap")
+    with pytest.raises(CallFailedError, match="cannot follow"):
+        released.put("note:a:1", json.dumps({"n": 2, "lines": []}))
+    with pytest.raises(CallFailedError, match="no such column"):
+        released.get("note:a:1")
+    current.put("note:a:2", "no JSON")
+    assert current.get("note:a:1") == {"n": 1, "lines": []}
+    assert list(app.json("rejects", expect=1).found("rejected")) == ["note:a:2"]

@@ -1,0 +1,207 @@
+"""The spec is edited, before, during and after a migration."""
+
+import json
+
+import pytest
+
+from kvd1.engine.row_writer import RowWriter
+from tests.mishaps.conftest import USERS
+from tests.support.project import record
+
+COLORED = USERS.replace('n = "integer"', 'n = "integer", color = "text"')
+DERIVED = USERS.replace(
+    '"integer"', '"integer", color = { type = "text", sql = "value ->> \'color\'" }'
+)
+POSTS = '[families.posts]\nkey = "post:{id}"\nrest = "extra"\n'
+KEPT_POSTS = '[families.posts]\nkey = "post:{id}"\nkeep = true\n'
+COLORS = [("c0",), ("c1",), ("c2",)]
+
+
+@pytest.fixture
+def site(site):
+    entries = [record(f"user:{n}", {"n": n, "color": f"c{n}"}) for n in range(3)]
+    return site.use().dump(entries)
+
+
+def colors(site):
+    return site.sql("SELECT color FROM users ORDER BY id")
+
+
+@pytest.mark.parametrize("edited", [COLORED, DERIVED])
+def test_a_column_that_was_never_filled_is_a_difference(site, edited):
+    site.run("copy")
+    site.run("cleanup")
+    site.use(families=edited).run("copy")
+    ran = site.json("verify", expect=1)
+    assert ran.found("differs")["user:1"]["differences"][0]["field"] == "users.color"
+    assert "kvd1 copy --overwrite" in ran.json["next"]
+    site.run("copy", "--overwrite")
+    site.run("verify")
+    assert colors(site) == COLORS
+
+
+def test_a_start_fills_a_column_that_was_added_after_a_copy(site):
+    site.run("copy")
+    site.use(families=COLORED).interrupt("start")
+    site.run("resume")
+    assert colors(site) == COLORS
+
+
+@pytest.mark.parametrize("edited", [COLORED, DERIVED])
+@pytest.mark.parametrize("reached", ["start", "cutover", "finish", "cleanup"])
+def test_a_remap_fills_a_new_column(site, reached, edited):
+    site.up_to(reached).use(families=edited)
+    assert site.problems() == ["other_mapping"]
+    before = site._everything()
+    preview = site.json("remap", "--dry-run").json
+    assert site._everything() == before
+    assert (preview["entries"], preview["would_change"]) == (3, 0)
+    assert "ADD COLUMN" in preview["ddl"][0]
+    site.run("remap")
+    assert (colors(site), site.problems()) == (COLORS, [])
+    assert "Nothing to remap" in site.run("remap").out
+
+
+@pytest.mark.parametrize(
+    ("edited", "said"),
+    [
+        (USERS.replace('n = "integer"', ""), "$.n is 0, and would be absent"),
+        (USERS + 'drop = ["$.color"]\n', '$.color is "c0", and would be absent'),
+        (USERS.replace("user:", "member:"), "user:0: would vanish"),
+        (USERS + 'where = "n > 0"\n', "user:0: would vanish"),
+        (USERS.replace("{ n =", '{ x = { type = "text", null = "null" }, n ='), "would be null"),
+    ],
+)
+def test_no_entry_may_change_where_d1_is_the_record(site, edited, said):
+    site.up_to("finish").use(families=edited)
+    assert said in site.run("remap", "--dry-run", expect=1).out
+    assert said in site.run("remap", expect=3).err
+    assert site.use().problems() == []
+    assert [row[1] for row in site.sql("PRAGMA table_info(users)")][-1] != "x"
+
+
+def test_a_secret_that_leaves_the_spec_is_still_not_shown(site):
+    site.use(families=USERS + 'secrets = ["$.color"]\n').up_to("finish")
+    shown = site.use(families=USERS + 'drop = ["$.color"]\n').run("remap", expect=3).err
+    assert "$.color" in shown
+    assert "c0" not in shown
+
+
+def test_an_entry_that_does_not_fit_the_new_column_stays_as_it_was(site):
+    site.up_to("finish").sql("""UPDATE users SET extra = '{"color":5}' WHERE id = '1'""")
+    site.use(families=COLORED)
+    assert list(site.json("remap", expect=1).found("rejected")) == ["user:1"]
+    assert site.sql("SELECT extra FROM users WHERE id = '1'") == [('{"color":5}',)]
+    assert site.problems() == ["outdated_rows"]
+    site.sql("""UPDATE users SET extra = '{"color":"c1"}' WHERE id = '1'""")
+    site.run("remap")
+    assert (colors(site), site.problems()) == (COLORS, [])
+
+
+def test_a_rewrite_does_not_undo_sql_that_came_after_it_read(site, monkeypatch):
+    def update_first(*arguments):
+        monkeypatch.setattr(RowWriter, "apply", apply)
+        site.sql("UPDATE users SET n = 100 WHERE id = '1'")
+        return apply(*arguments)
+
+    site.up_to("cleanup").use(families=COLORED)
+    apply = RowWriter.apply
+    monkeypatch.setattr(RowWriter, "apply", update_first)
+    site.run("remap")
+    assert (site.in_d1()["user:1"], colors(site)) == (100, COLORS)
+
+
+def test_a_renamed_column_is_adopted_after_a_confirmation(site):
+    site.up_to("cutover").sql("ALTER TABLE users RENAME COLUMN n TO m")
+    site.use(families=USERS.replace('n = "integer"', 'm = { type = "integer", from = "$.n" }'))
+    assert "kvd1 remap --yes" in site.run("remap", expect=3).err
+    assert site.json("remap", "--yes").counts == {"same": 3}
+
+
+def test_a_remap_that_was_interrupted_can_be_replaced_by_another(site):
+    site.up_to("cutover").use(families=COLORED).interrupt("remap", batches=3)
+    assert site.problems() == ["unfinished_remap"]
+    site.use(families=COLORED.replace("{ n =", '{ size = "real", n =')).run("remap")
+    assert (colors(site), site.problems()) == (COLORS, [])
+
+
+def test_a_cache_is_filled_again_in_the_new_shape(site):
+    site.begin("cache", 3).up_to("cutover").sql("ALTER TABLE users ADD COLUMN color DEFAULT 'red'")
+    assert site.use("cache", families=COLORED).json("remap").json["mode"] == "cache"
+    assert {site.dumped()[f"user:{n}"][0] for n in range(3)} == {
+        json.dumps({"n": n, "color": "red"}, separators=(",", ":")).encode() for n in range(3)
+    }
+
+
+def test_a_cache_does_not_take_over_keys_that_only_kv_has(site):
+    site.begin("cache", 3).up_to("cutover").bypass({"post:1": {"n": 1}})
+    site.sql("CREATE TABLE posts (id TEXT PRIMARY KEY, extra TEXT)")
+    assert "families.posts is new" in site.use("cache", families=USERS + POSTS).refuses("remap")
+
+
+def test_edited_timings_are_adopted(site):
+    site.up_to("cutover").use(families=USERS + "[timing]\nkv_staleness = 0\n")
+    assert site.problems() == ["shorter_timing"]
+    assert "(2 min)" in site.run("remap").err  # the settle of the timings that it replaces
+    assert site.problems() == []
+    assert site.use().problems() == ["other_settings"]
+
+
+@pytest.mark.parametrize("reached", ["cutover", "finish", "cleanup"])
+def test_the_next_family_is_moved_by_the_same_commands(site, reached):
+    site.bypass({"post:1": {"n": 1}})
+    site.use(families=USERS + KEPT_POSTS).up_to(reached).use(families=POSTS + USERS)
+    if reached == "cutover":
+        site.run("finish")
+    site.sql("UPDATE users SET n = 100")
+    assert site.problems() == []
+    site.up_to("finish").run("cleanup", "--delete-old", "--export", "old.json", "--yes")
+    assert site.sql("SELECT id, extra ->> 'n' FROM posts") == [("1", 1)]
+    assert set(site.in_d1().values()) == {100}
+    assert (list(site.exported("old+2.json")), len(site.exported("old.json"))) == (["post:1"], 3)
+    site.use(families=POSTS + COLORED).run("remap")
+    assert (colors(site), site.problems()) == (COLORS, [])
+
+
+def test_the_next_family_is_not_begun_on_the_wrong_namespace(site):
+    site.up_to("finish").write("other.json", [record("post:1", {})])
+    assert "belongs to" in site.use(kv="other.json", families=USERS + POSTS).refuses("start")
+
+
+def test_two_waves_are_repaired_after_kvd1s_tables_were_dropped(site):
+    site.up_to("finish").bypass({"post:1": {"n": 1}})
+    site.use(families=USERS + POSTS).up_to("cutover").drop("trigger")
+    site.drop("table")
+    site.run("repair")
+    assert site.sql("SELECT mode, has_next FROM _kvd1_modes") == [(6, 1), (5, 0)]
+
+
+def test_local_timings_hold_only_for_local_stores_and_never_reach_the_wrapper(site):
+    site.stores = site.stores.replace("[kv]", '[kv]\nbinding = "KV"')
+    site.stores = site.stores.replace("[d1]", '[d1]\nbinding = "DB"')
+    site.spec(USERS).run("worker")
+    site.spec(USERS + "[timing.local]\nkv_staleness = 0\nmode_cache = 0\n").run("worker", "--check")
+    assert "(45 s)" in site.run("start").err
+    site.spec(COLORED)
+    assert "out of date" in site.run("worker", "--check", expect=1).out
+
+
+def test_each_choice_of_families_gets_a_name_of_its_own(site):
+    site.bypass({f"post:{n}": {"n": n} for n in range(3)})
+    names = set()
+    for only in ("users", "posts"):
+        site.run("init", "--kv", "kv.json", "--only", only, "--spec", f"{only}.toml")
+        names.add(site.json("status", "--spec", f"{only}.toml").json["name"])
+    assert len(names) == 2
+
+
+def test_eject_leaves_another_migration_as_it_was(site):
+    site.bypass({"post:1": {"n": 1}})
+    site.use(families=USERS + KEPT_POSTS).up_to("cleanup")
+    others = POSTS + '[families.users]\nkey = "user:{id}"\nkeep = true\n'
+    site.use(name="other", families=others).up_to("cutover")
+    site.sql("UPDATE _kvd1_wrappers SET seen_at = 0")
+    site.use(families=USERS + KEPT_POSTS).run("eject")
+    assert "ejected" in site.refuses("copy")
+    assert site.sql("SELECT name FROM sqlite_master WHERE name GLOB '_kvd1_test*'") == []
+    assert site.use(name="other", families=others).problems() == []
