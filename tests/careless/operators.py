@@ -188,7 +188,7 @@ class Operator:
             return self._pause()
         if "Restore the spec and" in said:
             return self._edit("edits", str(edits_of(site.published()["mapping"])))
-        if re.search("`kvd1 rejects`|Fix those rows", ran.next):
+        if re.search("`kvd1 rejects`|Fix those rows|or the data|Give those", ran.next):
             listing = self._type("verify" if "Fix those rows" in said else "rejects")
             for finding in listing.result.findings if listing.result else ():
                 site.clients.fix(finding.key)

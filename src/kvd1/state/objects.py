@@ -41,6 +41,13 @@ def _prefix(name: str) -> str:
     return f"_kvd1_{name}/"
 
 
+# For a wrapper: gives a row if the migration ?1 has left anything that only `start` creates.
+TRACES_SQL = (
+    "SELECT 1 FROM sqlite_master WHERE instr(name, '_kvd1_' || ?1 || '/') = 1"
+    f" AND NOT instr(name, '/{Purpose.MISFIT}_') LIMIT 1"
+)
+
+
 def define(name: str, purpose: Purpose, table: str, definition: str) -> Wanted:
     """The object's name holds a digest of its definition, so a changed one is another object."""
     digest = hashlib.sha256(definition.encode()).hexdigest()[:10]

@@ -39,7 +39,7 @@ _table(
     _number("backfills"),  # how many have been completed; a verify vouches for one of them
     sa.Column("answers_seq", sa.INTEGER),  # `seq` when the queries last ran
     sa.Column("own", sa.TEXT),  # the keys that kvd1 is writing, for the triggers to skip
-    # 1: triggers for foreign keys exist, and need `own` even when not active. For 2, see `released`.
+    # 1: triggers for foreign keys exist, and need `own` even when not active. 2: see `released`.
     _number("linked"),
     _text("spared"),  # the families whose rows stay, hidden, when their key becomes a misfit
     _number("schema_size"),  # the length of the user's DDL then; if it changes, all are spared

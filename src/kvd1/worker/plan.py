@@ -21,6 +21,7 @@ from kvd1.state import (
     dependents,
     journal,
     misfits,
+    objects,
     plans,
     record,
     revisions,
@@ -52,6 +53,7 @@ def rules() -> dict[str, Any]:
             "record": record.RECORD_SQL,
             "plan": plans.READ_SQL,
             "checkIn": check_ins.CHECK_IN_SQL,
+            "traces": objects.TRACES_SQL,
         },
         "dirty": {"clean": Dirty.CLEAN, "waiting": Dirty.WAITING, "stuck": Dirty.STUCK},
         "limits": {

@@ -36,7 +36,7 @@ export function isOlder(record, other) {
 export async function fetchRecord(stores, wave) {
   const seen = wave.record;
   const fromD1 = (seen?.mode ?? RULES.modes[BUILD.origin]).reads === "D1";
-  if (fromD1 && !seen && !wave.until) return firstRecord(stores, wave);
+  if (fromD1 && !seen) return firstRecord(stores, wave);
   let failure = null;
   let kvLags = false;
   for (const source of fromD1 ? [recordInD1, recordInKv] : [recordInKv, recordInD1]) {
@@ -62,7 +62,8 @@ export function noMode(cause) {
 }
 
 /**
- * A new isolate has no epoch by which to tell that D1 was restored, so it asks both stores.
+ * Until it has seen a record, an isolate has no epoch by which to tell that D1 was restored.
+ * So it asks both stores.
  * @param {Stores} stores
  * @param {Wave} wave
  */
@@ -72,6 +73,10 @@ async function firstRecord(stores, wave) {
     before(Date.now() + PLAN.deadlineMs / 4, () => recordInKv(stores, wave)),
   ]);
   const copy = kv.status === "fulfilled" ? kv.value : null;
+  if (d1.status === "fulfilled" && !d1.value && kv.status === "rejected") {
+    const [traces] = await batch(stores.d1, [[RULES.sql.traces, wave.name]]);
+    if (traces.length > 0 && !BUILD.emptyStores) throw noMode(kv.reason); // D1 has lost its record
+  }
   if (d1.status === "fulfilled") return d1.value && !isOlder(d1.value, copy) ? d1.value : copy;
   if (copy) return copy;
   throw noMode(d1.reason);

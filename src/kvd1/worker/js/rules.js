@@ -24,7 +24,7 @@
  * @property {Record<Limit, number>} limits
  * @property {Record<ErrorKind, string>} errors Patterns for the stores' messages.
  * @property {Record<"pattern" | "olderStamp" | "unfit" | "dependents" | "plan", string>} guards
- * @property {Record<"record" | "plan" | "checkIn", string>} sql ?1 is a wave's name.
+ * @property {Record<"record" | "plan" | "checkIn" | "traces", string>} sql ?1 is a wave's name.
  * @property {string} tooLarge The reason for a misfit that no row could hold.
  */
 
