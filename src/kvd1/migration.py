@@ -39,7 +39,7 @@ from kvd1.state.options import (
     StartOptions,
     parse_accepted,
 )
-from kvd1.state.scope import WAVE_MARK
+from kvd1.state.scope import wave_suffix
 from kvd1.worker.gateway import write_gateway
 from kvd1.worker.wrapper import write_wrapper
 
@@ -81,7 +81,7 @@ class Migration(Opener):
             found = schema.schema(self.spec.name, parts.tables, apply, folder)
             return generated.schema(parts.spec, found)
 
-        return self._run(command, writes=apply, reads_kv=False)
+        return self._run_on_the_whole(command, writes=apply, reads_kv=False)
 
     def copy(
         self, *, overwrite: bool = False, prune: bool = False, allow_empty: bool = False
@@ -212,13 +212,16 @@ class Migration(Opener):
         """Write, or only check, the section that records where the state lives."""
         saved = probe.figures_path(self.path)
 
-        def command(parts: Parts) -> Result:
-            placement = document.placement(parts.spec, parts.tables.mapping, parts.ledger, saved)
-            section = document_report.section(placement)
+        def command(whole: Parts) -> Result:
+            waves = [
+                document.placement(wave.spec, wave.tables.mapping, wave.ledger, saved)
+                for wave in waves_of(whole)
+            ]
+            section = document_report.section(self.spec, waves)
             found = document.document(Path(readme), self.spec.name, section, check)
             return document_report.documented(found)
 
-        return self._run(command, reads_kv=False)
+        return self._run_on_the_whole(command, reads_kv=False)
 
     def doctor(self, *, write: bool = False) -> Checklist:
         """Check access to both stores. `write` also tries kvd1's assumptions on scratch objects."""
@@ -254,10 +257,11 @@ class Migration(Opener):
 
     def rejects(self, *, retry: bool = False) -> Report:
         """What did not fit; `retry` copies those keys alone, with the spec as it is now."""
-        return self._run_on_each(runs.run_retry if retry else runs.run_rejects, reads_kv=retry)
+        if retry:
+            return self._run_on_those_begun(runs.run_retry)
+        return self._run_on_each(runs.run_rejects, reads_kv=False)
 
 
 def _for_wave(file: StrPath | None, parts: Parts) -> Path | None:
     """Each later wave gets a file of its own, such as old+2.json."""
-    _, mark, number = parts.spec.name.partition(WAVE_MARK)
-    return Path(file).with_stem(Path(file).stem + mark + number) if file else None
+    return Path(file).with_stem(Path(file).stem + wave_suffix(parts.spec.name)) if file else None

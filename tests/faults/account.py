@@ -11,9 +11,7 @@ from tempfile import mkdtemp
 
 from typer.testing import CliRunner
 
-from kvd1 import Migration
 from kvd1.cli import app
-from kvd1.state.check_ins import check_in_sql, wrapper_id
 from tests.faults import data
 from tests.faults.virtual_time import Killed, VirtualTime
 from tests.support.front import TOKEN, Front, RateLimit
@@ -54,9 +52,8 @@ class Account(Project):
 
     def check_in(self):
         """As the Worker's wrapper would."""
-        migration = Migration(self.folder / "kvd1.toml")
-        wrapper = wrapper_id(migration.mapping.fingerprint, migration.spec.timing)
-        self.d1.sql(check_in_sql(migration.spec.name, 0).replace("?1", f"'{wrapper}'"))
+        seen = "SELECT migration, 'follows/0', unixepoch() * 1000 FROM _kvd1_modes"
+        self.d1.sql(f"REPLACE INTO _kvd1_wrappers {seen}")
 
     def next_day(self):
         """Faults end, and so does a relay's lease, which D1 times by the real clock."""

@@ -1,6 +1,7 @@
 """A wrapper follows the record's plan, whatever it was built with."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -41,6 +42,10 @@ def test_a_kept_family_that_is_mapped_after_the_finish_stays_in_kv_until_it_is_m
     old.put("memo:a:2", {"n": 6})
     assert app.d1.sql("SELECT n FROM memos ORDER BY n") == [(5,), (6,)]
     assert old.keys() == ["memo:a:1", "memo:a:2", "note:a:1"]
+    app.kv.delete(["_kvd1:mode:test+2"])
+    app.d1.sql("UPDATE memos SET n = 7")
+    assert replace(old, cold=True).get("memo:a:1") == {"n": 7}
+    app.run("repair")
     app.run("rollback")
     assert app.d1.sql("SELECT mode FROM _kvd1_modes ORDER BY migration") == [(6,), (2,)]
 
@@ -68,6 +73,21 @@ def test_a_put_during_the_check_that_would_read_differently_is_not_lost(app, old
     monkeypatch.setattr(remap, "changes_in_d1", check_and_then_put)
     Spec(GROWING[0].replace('n = "integer"', "")).write(app).run("remap")
     assert old.get("note:a:2") == {"n": 2, "lines": []}
+
+
+def test_a_put_that_a_remap_would_hide_throws_during_its_check(app, old, monkeypatch):
+    def check_and_then_put(*arguments):
+        found = check(*arguments)
+        with pytest.raises(CallFailedError, match="a remap is moving"):
+            old.put("note:a:x", NOTE)
+        return found
+
+    app.finish()
+    check = remap.changes_in_d1
+    monkeypatch.setattr(remap, "changes_in_d1", check_and_then_put)
+    letters = '[families.letters]\nkey = "note:{owner}:x"\nkeep = true\n'
+    Spec(letters + GROWING[0]).write(app).run("remap")
+    assert app.d1.sql("SELECT id FROM notes") == [("1",)]
 
 
 def test_an_older_relay_pushes_a_family_that_it_was_not_built_with(app):

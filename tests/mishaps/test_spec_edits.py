@@ -67,7 +67,6 @@ def test_a_remap_fills_a_new_column(site, reached, edited):
     [
         (USERS.replace('n = "integer"', ""), "$.n is 0, and would be absent"),
         (USERS + 'drop = ["$.color"]\n', '$.color is "c0", and would be absent'),
-        (USERS.replace("user:", "member:"), "user:0: would vanish"),
         (USERS + 'where = "n > 0"\n', "user:0: would vanish"),
         (USERS.replace("{ n =", '{ x = { type = "text", null = "null" }, n ='), "would be null"),
     ],
@@ -136,7 +135,37 @@ def test_a_cache_is_filled_again_in_the_new_shape(site):
 def test_a_cache_does_not_take_over_keys_that_only_kv_has(site):
     site.begin("cache", 3).up_to("cutover").bypass({"post:1": {"n": 1}})
     site.sql("CREATE TABLE posts (id TEXT PRIMARY KEY, extra TEXT)")
-    assert "families.posts is new" in site.use("cache", families=USERS + POSTS).refuses("remap")
+    assert "post:1" in site.use("cache", families=USERS + POSTS).refuses("remap")
+
+
+@pytest.mark.parametrize(
+    ("to", "reached", "command"),
+    [("cache", "cutover", "remap"), ("kv", "start", "start"), ("d1", "finish", "remap")],
+)
+def test_keys_are_not_taken_over_when_the_family_that_kept_them_goes(site, to, reached, command):
+    admins = '[families.admins]\nkey = "user:admin{id}"\nkeep = true\n'
+    site.begin(to, 3).use(to, families=admins + USERS).bypass({"user:admin1": {"n": 1}})
+    assert "user:admin1" in site.up_to(reached).use(to).refuses(command)
+
+
+def test_keys_that_were_deleted_in_d1_are_not_handed_back_to_kv(site):
+    site.bypass({"post:1": {"n": 1}})
+    site.use(families=USERS + POSTS).up_to("finish").sql("DELETE FROM posts")
+    assert "post:1" in site.use().refuses("remap")
+    site.use(families=USERS + POSTS).run("cleanup", "--delete-old", "--export", "old.json", "--yes")
+    site.use().run("remap")
+
+
+def test_eject_waits_for_a_remap(site):
+    site.up_to("cleanup").use(families=COLORED).interrupt("remap", batches=3)
+    site.sql("UPDATE _kvd1_wrappers SET seen_at = 0")
+    assert "kvd1 resume" in site.refuses("eject")
+
+
+def test_a_new_wave_outwaits_the_timings_of_the_one_before(site):
+    site.use(families=USERS + "[timing]\nmode_cache = 3000\n").up_to("finish")
+    site.bypass({"post:1": {"n": 1}})
+    assert "(52 min)" in site.use(families=USERS + POSTS).run("start").err
 
 
 def test_edited_timings_are_adopted(site):
@@ -161,6 +190,13 @@ def test_the_next_family_is_moved_by_the_same_commands(site, reached):
     assert (list(site.exported("old+2.json")), len(site.exported("old.json"))) == (["post:1"], 3)
     site.use(families=POSTS + COLORED).run("remap")
     assert (colors(site), site.problems()) == (COLORS, [])
+
+
+def test_document_says_where_each_waves_families_are(site):
+    site.up_to("finish").use(families=USERS + POSTS).run("document")
+    text = (site.folder / "README.md").read_text()
+    assert "`user:{id}` | D1: `users`" in text
+    assert "`post:{id}` | KV, moving to D1: `posts`" in text
 
 
 def test_the_next_family_is_not_begun_on_the_wrong_namespace(site):

@@ -15,7 +15,7 @@ from kvd1.state.ledger import Ledger
 
 @dataclass(frozen=True)
 class Placement:
-    """What the section describes."""
+    """What the section describes, for one wave."""
 
     spec: Spec
     mapping: Mapping

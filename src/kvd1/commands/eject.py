@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kvd1.commands.identity import checked_state, read_records
 from kvd1.commands.next_step import OutOfTurnError, next_step
-from kvd1.commands.problems import Kind
+from kvd1.commands.problems import Kind, Problem, ProblemError
 from kvd1.commands.schema import write_wrangler_migration
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
@@ -18,7 +18,7 @@ from kvd1.spec.model import Spec
 from kvd1.state import check_ins, erase, misfits, record
 from kvd1.state.current import State
 from kvd1.state.ledger import Ledger
-from kvd1.state.options import EjectOptions
+from kvd1.state.options import EjectOptions, RemapOptions
 from kvd1.state.run import claim
 from kvd1.stores.base import Statement
 from kvd1.words import counted
@@ -75,15 +75,14 @@ def _checked(wave: Wave) -> State:
     state, copy = read_records(ledger, engine)
     if not (copy and copy.ejected):  # an eject that was cut short can be repeated
         state = checked_state(ledger, engine, allowed=[Kind.OTHER_RUN])
-    if state.live:
-        is_cache = state.live.to == "cache"
-        raise (
-            GateError("A cache needs its wrapper.", "End it first: run `kvd1 rollback` twice.")
-            if is_cache
-            else OutOfTurnError(
-                "The migration is not finished.", next_step(spec, tables.mapping, ledger, state)
-            )
-        )
+    if state.live and state.live.to == "cache":
+        raise GateError("A cache needs its wrapper.", "End it first: run `kvd1 rollback` twice.")
+    if state.live or isinstance(state.unfinished_move, RemapOptions):
+        step = next_step(spec, tables.mapping, ledger, state)
+        raise OutOfTurnError("The migration is not finished.", step)
+    in_d1 = state.record if state.record and state.record.mode == Mode.D1 else None
+    if in_d1 and in_d1.to == "d1" and state.has_rows_of_another_mapping(in_d1.fingerprint):
+        raise ProblemError(Problem(Kind.OUTDATED_ROWS))
     quiet = settle_seconds(spec.timing)
     if (seen := check_ins.read(ledger)) and seen[0].age < quiet:
         raise GateError(

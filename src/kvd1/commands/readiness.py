@@ -20,7 +20,7 @@ from kvd1.state.current import State
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Accept, Accepted, VerifyOptions
 from kvd1.state.record import ModeRecord
-from kvd1.state.scope import WAVE_MARK
+from kvd1.state.scope import first_wave
 
 
 class Requirement(StrEnum):
@@ -92,7 +92,7 @@ def readiness(
 
 def _wrappers_of_the_wave(spec: Spec, mapping: Mapping, ledger: Ledger) -> Wrappers:
     """The first release's wrapper knows only the first wave, and would bypass a later one."""
-    found, first = running_wrappers(spec, mapping, ledger), spec.name.partition(WAVE_MARK)[0]
+    found, first = running_wrappers(spec, mapping, ledger), first_wave(spec.name)
     if (
         first != spec.name
         and found.seen is Seen.ONLY_OURS

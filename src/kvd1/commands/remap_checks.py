@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from kvd1.commands.readiness import released_is_running
+from kvd1.commands.rerouting import refuse_rerouting
 from kvd1.direction import Direction, Store
 from kvd1.engine.d1_side import D1Side
 from kvd1.engine.engine import Engine
@@ -82,8 +83,7 @@ def edit_of(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, found: M
     edit = Edit(way, extended, is_of_the_mapping, earlier, why_unchecked)
     if is_of_the_mapping and way is not Way.PLAN_ONLY:
         _refuse_a_released_wrapper(spec, ledger)
-        refuse_to_take_over(engine, found)
-        _refuse_a_mistyped_key(engine, found)
+        refuse_rerouting(engine, found)
     return edit
 
 
@@ -127,40 +127,6 @@ def _refuse_a_released_wrapper(spec: Spec, ledger: Ledger) -> None:
             "Run `kvd1 worker`, deploy it in every Worker, send a request, and wait a few minutes. "
             "Then run `kvd1 remap`.",
         )
-
-
-def refuse_to_take_over(engine: Engine, found: ModeRecord) -> None:
-    """A family that is new to the mapping may have entries in the store that is not the record."""
-    of_record, moved, d1 = Mode(found.mode).store_of_record, found.moved_keys, engine.d1_side()
-    for family in engine.mapping.table_families:
-        table = family.root.table.lower()
-        if of_record is Store.KV:
-            at_risk = bool(found.tables) and table not in found.tables and d1.has_rows_in(table)
-        else:
-            # A released record names no family. One with no rows cannot have been moved.
-            is_new = family.key.text not in moved if moved else not d1.has_rows_in(table)
-            at_risk = is_new and engine.kv_side().has_entries_of(family)
-        if at_risk:
-            other = Direction.away_from(of_record).target
-            raise GateError(
-                f"families.{family.name} is new, and {other} has entries of it that would be "
-                f"hidden or replaced, since {of_record} is the record.",
-                "If they are to be moved, restore the spec, run `kvd1 repair`, and add the family "
-                "once this move has been cut over. If not, delete them.",
-            )
-
-
-def _refuse_a_mistyped_key(engine: Engine, found: ModeRecord) -> None:
-    """Where KV is the record, the backfill would delete the rows of a family that it lacks."""
-    is_from_kv = Mode(found.mode).store_of_record is Store.KV
-    for family in engine.mapping.table_families if is_from_kv else ():
-        is_new = family.key.text not in found.moved_keys
-        has_rows = is_new and engine.d1_side().has_rows_in(family.root.table)
-        if has_rows and not engine.kv_side().has_entries_of(family):
-            raise GateError(
-                f"KV holds nothing of families.{family.name}, so its table would be emptied.",
-                "Check that family's key.",
-            )
 
 
 def changes_in_d1(earlier: Earlier, tables: Tables, ledger: Ledger) -> Summary:

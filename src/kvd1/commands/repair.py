@@ -31,7 +31,7 @@ from kvd1.state.ledger import Ledger
 from kvd1.state.options import Lane, RemapOptions, RepairOptions, StartOptions
 from kvd1.state.record import KvCopy
 from kvd1.state.run import Run, claim, forget_verify
-from kvd1.state.scope import WAVE_MARK
+from kvd1.state.scope import wave_suffix
 from kvd1.stores.base import Statement
 from kvd1.stores.dump import read_dump, write_dump
 
@@ -114,7 +114,7 @@ def repair(
 
 
 def _export_path(spec: Spec, options: RepairOptions, waits: Waits) -> Path:
-    wave = "".join(spec.name.partition(WAVE_MARK)[1:])
+    wave = wave_suffix(spec.name)
     now = datetime.fromtimestamp(waits.clock.now(), UTC)
     path = Path(options.export or f"kvd1-repair-{now:%Y%m%d-%H%M%S}{wave}.json")
     if options.keep and path.exists():

@@ -7,7 +7,8 @@ from kvd1.commands.following import changing_the_mapping, settle_the_plan, stori
 from kvd1.commands.identity import checked_state
 from kvd1.commands.problems import Kind
 from kvd1.commands.readiness import latest_verify, require_same_mapping
-from kvd1.commands.remap_checks import as_recorded, refuse_to_take_over
+from kvd1.commands.remap_checks import as_recorded
+from kvd1.commands.rerouting import refuse_rerouting
 from kvd1.commands.verify import verify
 from kvd1.direction import Direction, Store
 from kvd1.engine.engine import Engine
@@ -31,7 +32,7 @@ from kvd1.state.ledger import Ledger
 from kvd1.state.options import Lane, StartOptions
 from kvd1.state.record import ModeRecord
 from kvd1.state.run import Run, claim
-from kvd1.state.scope import previous_wave
+from kvd1.state.scope import first_wave, previous_wave
 
 _ROUNDS = 3  # overlapping writes can leave the stores apart, which another backfill repairs
 _FLAG_FOR = {Outcome.DIFFERS: "--overwrite", Outcome.EXTRA: "--prune"}
@@ -81,12 +82,12 @@ def start(
     may_replace = options.overwrite and options.prune
     earlier = as_recorded(spec, tables, ledger, engine, live)[0] if live else None
     if live and live.fingerprint != mapping.fingerprint and not may_replace:
-        refuse_to_take_over(engine, live)
+        refuse_rerouting(engine, live)
     if live and not options.allow_empty and not tables.layout().lacking:
         engine.refuse_to_empty_a_family(spec.direction)
     run = claim(ledger, options, mapping.fingerprint, state)
     tables.add_missing()
-    walk = Walk(engine, run, waits.covering(state.record.timing if state.record else None), mode)
+    walk = Walk(engine, run, _covering_every_wave(spec, state, waits), mode)
     # A rollback that reached mode kv has stopped the journal, even if it died before its end.
     if live is None or (mode is Mode.KV and live.backfill_seq is not None):
         _check_stores(engine, run, spec.direction, options)
@@ -116,6 +117,14 @@ def start(
     install(run, tables.layout())  # by now the wrapper has said which release made it
     walk.finish()
     return Started(course, found.summary, found.bypassed)
+
+
+def _covering_every_wave(spec: Spec, state: State, waits: Waits) -> Waits:
+    """A wrapper goes by the recorded timings until it hears of the new plan, or of this wave."""
+    for found in filter(None, (state.record, *state.other_records)):
+        if first_wave(found.name) == first_wave(spec.name):
+            waits = waits.covering(found.timing)
+    return waits
 
 
 def _is_whole(live: ModeRecord, tables: Tables, ledger: Ledger) -> bool:

@@ -86,8 +86,11 @@ class KVSide:
         return int(self._index.execute("SELECT count(*) FROM listed").get)
 
     def has_table_entries(self) -> bool:
-        keys = (listed.key for _, keys in pages(self._kv) for listed in keys)
+        keys = self.every_key()
         return any(isinstance(self._mapping.family_of(key), TableFamily) for key in keys)
+
+    def every_key(self) -> Iterator[str]:
+        return (listed.key for _, keys in pages(self._kv) for listed in keys)
 
     def has_entries_of(self, family: TableFamily) -> bool:
         keys = (listed.key for _, keys in pages(self._kv, family.key.prefix) for listed in keys)

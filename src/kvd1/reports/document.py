@@ -9,6 +9,7 @@ from kvd1.protocol.modes import Mode
 from kvd1.reports.markdown import code, escape, table
 from kvd1.reports.moves import sql_safety
 from kvd1.reports.results import Block, Grid, Result
+from kvd1.spec.model import Spec
 
 
 def probed(found: Probed) -> Result:
@@ -41,16 +42,22 @@ def documented(found: Documented) -> Result:
     return result
 
 
-def section(found: Placement) -> str:
-    spec, figures = found.spec, found.figures
+def section(spec: Spec, waves: list[Placement]) -> str:
+    figures = waves[0].figures
+    homes = {
+        family.name: _home(wave, family)
+        for wave in waves
+        for family in wave.mapping.families
+        if not isinstance(family, KeptFamily)
+    }
     rows = [
-        [code(family.key.text), _home(found, family), escape(spec.families[family.name].why or "")]
-        for family in found.mapping.families
+        [code(family.key), homes.get(name, "KV"), escape(family.why or "")]
+        for name, family in spec.families.items()
     ]
     parts = [
         "## Where the state lives",
         table((["Keys", "Served from", "Why"], rows), escaped=True),
-        f"**Migration {code(spec.name)}:** {_standing(found)}",
+        *(f"**Migration {code(wave.spec.name)}:** {_standing(wave)}" for wave in waves),
     ]
     if figures:
         subject = f"Measured for {code(figures.family)} on {figures.date}"
@@ -74,8 +81,6 @@ def _figures_grid(figures: Figures) -> Grid:
 
 
 def _home(found: Placement, family: Family) -> str:
-    if isinstance(family, KeptFamily):
-        return "KV"
     state, mode = found.state, mode_of(found.state, found.spec.to)
     in_d1 = "a query on D1"
     if isinstance(family, TableFamily):

@@ -11,7 +11,7 @@ from kvd1.state import history, objects, released, revisions
 from kvd1.state.ledger import Ledger, mine
 from kvd1.state.options import CleanupOptions, Lane
 from kvd1.state.run import Run
-from kvd1.state.scope import WAVE_MARK
+from kvd1.state.scope import first_wave
 from kvd1.stores.base import Statement
 
 # Each table, and a column by which to pick some of its rows.
@@ -45,7 +45,7 @@ def migrations_in(ledger: Ledger) -> tuple[list[str], list[str]]:
     tables = ("_kvd1_modes", "_kvd1_runs", "_kvd1_misfits")
     rows = ledger.rows(" UNION ".join(f"SELECT migration FROM {table}" for table in tables))
     names = sorted({ledger.name, *(name for (name,) in rows)})
-    own = [name for name in names if name.partition(WAVE_MARK)[0] == ledger.name]
+    own = [name for name in names if first_wave(name) == ledger.name]
     return own, [name for name in names if name not in own]
 
 

@@ -11,6 +11,15 @@ def wave_name(name: str, number: int) -> str:
     return name if number == 1 else f"{name}{WAVE_MARK}{number}"
 
 
+def first_wave(name: str) -> str:
+    return name.partition(WAVE_MARK)[0]
+
+
+def wave_suffix(name: str) -> str:
+    """For the name of a file that each wave has one of."""
+    return name.removeprefix(first_wave(name))
+
+
 def previous_wave(name: str) -> str | None:
     first, _, number = name.partition(WAVE_MARK)
     return wave_name(first, int(number) - 1) if number else None

@@ -115,6 +115,7 @@ def plan(spec: Spec, mapping: Mapping, becoming: Mapping | None = None) -> Plan:
         "format": _FORMAT,
         "name": spec.name,
         "families": [_keys(f) | _rows(spec, mapping, f, becoming) for f in mapping.families],
+        "becoming": becoming and {"families": [_keys(f) | _home(f) for f in becoming.families]},
         "sql": _control_sql(spec, mapping, own_id),
     }
     return Plan(outline, outline | details)
@@ -164,6 +165,11 @@ def _keys(family: Family) -> dict[str, Any]:
     }
 
 
+def _home(family: Family) -> dict[str, Any]:
+    table = family.root.table.lower() if isinstance(family, TableFamily) else ""
+    return {"home": f"{family.key.text} {table}"}
+
+
 def _rows(spec: Spec, mapping: Mapping, family: Family, becoming: Mapping | None) -> dict[str, Any]:
     statements: dict[str, Any] = {}
     tables = []
@@ -174,7 +180,7 @@ def _rows(spec: Spec, mapping: Mapping, family: Family, becoming: Mapping | None
         for other in becoming.table_families if becoming else ():
             if other.key == family.key and other != family:
                 statements["write"].append(write.reads_the_same_guard(family, other))
-    return {
+    return _home(family) | {
         "throws": spec.families[family.name].misfits == "throw" and not becoming,
         "blob": whole_type(family) == "blob",
         "tables": [table.lower() for table in tables],

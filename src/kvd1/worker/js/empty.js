@@ -12,14 +12,21 @@ const MOST_PAGES = 5; // a namespace with more keys under a moved prefix is no n
 /**
  * Where there is nothing to move, records the migration as finished. False if it has not.
  * @param {Stores} stores
+ * @param {boolean} hasControlTables
  */
-export async function finishEmptyStores(stores) {
+export async function finishEmptyStores(stores, hasControlTables) {
   const { d1 } = stores;
   const [kv, setup] = [unwrapped(stores.kv), BUILD.emptyStores];
   if (!setup) return false;
   const [tables] = await batch(d1, [[setup.hasTables]]);
   const isFromKv = RULES.modes[BUILD.origin].reads === "KV";
-  if (isFromKv ? await hasMovedKeys(kv) : tables.length > 0 && (await hasRows(d1))) return false;
+  const lists = [
+    ...(hasControlTables ? [PLAN.sql.listMisfits] : []),
+    ...PLAN.families.flatMap(({ kind, sql }) =>
+      kind === "table" && tables.length ? sql.list : [],
+    ),
+  ];
+  if (isFromKv ? await hasMovedKeys(kv) : await listsAnything(d1, lists)) return false;
   if (tables.length === 0) await createTables(d1, setup.createTables);
   await createTables(d1, setup.createControlTables);
   const text = JSON.stringify(PLAN);
@@ -51,9 +58,12 @@ async function hasMovedKeys(kv) {
   return false;
 }
 
-/** @param {D1Database} d1 */
-async function hasRows(d1) {
-  const lists = PLAN.families.filter(({ kind }) => kind === "table").map(({ sql }) => sql.list);
+/**
+ * @param {D1Database} d1
+ * @param {string[]} lists
+ */
+async function listsAnything(d1, lists) {
+  if (lists.length === 0) return false;
   const firstRows = await batch(d1, each(lists, JSON.stringify(["", 1, ""])));
   return firstRows.some((rows) => rows.length > 0);
 }

@@ -18,6 +18,7 @@
  *
  * @typedef {object} Rows
  * @property {boolean} throws Whether a put that does not fit fails, in place of being a misfit.
+ * @property {string} home Its key and its root table.
  * @property {boolean} blob Whether values travel as hex.
  * @property {string[]} tables In lowercase, with the root's first.
  * @property {FamilySql} sql
@@ -39,6 +40,7 @@
  * @property {number} format
  * @property {string} name
  * @property {Family[]} families
+ * @property {{ families: (Keys & { home: string })[] } | null} becoming While a remap compares.
  * @property {Record<OneStatement, string> & Record<Statements, string[]>} sql On control tables.
  * @typedef {Omit<Outline, "families"> & Details} Plan
  *

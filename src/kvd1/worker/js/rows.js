@@ -6,6 +6,7 @@ import {
   joinBytes,
   packEntries,
   packKeys,
+  route,
   toBase64,
   toBytes,
   toText,
@@ -80,6 +81,10 @@ export async function readEntries(planned, routes, kept = false) {
  */
 export async function writeEntry(planned, found, entry, write) {
   const { key, family } = found;
+  const { becoming } = planned.plan;
+  // The remap may have passed this key already, and would not look for the write afterwards.
+  if (becoming && route(becoming, key)?.family.home !== family.home)
+    throw new Error(`kvd1: a remap is moving keys of families.${family.name}; try again after it.`);
   const keys = packKeys([found]);
   /** @type {Statement} */
   const forgetMisfit = [planned.plan.sql.deleteMisfits, JSON.stringify([key])];

@@ -155,9 +155,10 @@ async function poll(stores, wave) {
  * @param {Wave} wave
  */
 async function withoutARecord(stores, wave) {
-  if (wave.number === 1 && (await finishEmptyStores(stores)))
+  if (wave.number === 1 && (await finishEmptyStores(stores, !wave.lacksTables)))
     wave.record = await recordInD1(stores, wave);
-  else if (wave.record) throw noMode("its record has gone from D1; run `kvd1 status`");
+  else if (wave.record || wave.number > 1)
+    throw noMode("its record has gone from D1; run `kvd1 status`");
 }
 
 /**
@@ -171,10 +172,15 @@ async function refreshRoutes(stores, wave) {
     const deadline = asked + lastKnown(wave).plan.deadlineMs / 4;
     const copy = await before(deadline, () => recordInKv(stores, wave));
     if (copy) remember(wave, copy);
-    wave.routesUntil = asked + lastKnown(wave).plan.modeCacheMs;
+    // A later wave exists, since the one before it says so.
+    if (wave.record || wave.number === 1) {
+      wave.routesUntil = asked + lastKnown(wave).plan.modeCacheMs;
+      return;
+    }
   } catch {
-    await poll(stores, wave); // the key may have moved to D1, which may be up
+    // The key may have moved to D1, which may be up.
   }
+  await poll(stores, wave);
 }
 
 /**

@@ -1,0 +1,81 @@
+"""Refuses an edit by which existing data would change hands between the stores.
+
+Only the store of record is compared or copied. So what the other store holds of a key that is
+newly moved would be hidden or replaced, and what KV holds of one that is no longer moved would
+come back.
+"""
+
+from collections.abc import Iterator
+
+from kvd1.direction import Store
+from kvd1.engine.engine import Engine
+from kvd1.errors import GateError
+from kvd1.mapping.families import KeptFamily
+from kvd1.protocol.modes import Mode
+from kvd1.spec.keys import parse_template
+from kvd1.state.record import ModeRecord
+
+_MOVE_THEM_LATER = (
+    "If they are to be moved, restore the spec, run `kvd1 repair`, and map them as a family of "
+    "their own once this move has been cut over. If not, delete them."
+)
+
+
+def refuse_rerouting(engine: Engine, found: ModeRecord) -> None:
+    if Mode(found.mode).store_of_record is Store.KV:
+        _refuse_to_replace_rows(engine, found)
+    elif found.outline is None:
+        _refuse_families_with_no_rows(engine)
+    else:
+        for key, was_moved in _rerouted_keys(engine, found.outline["families"]):
+            shown = engine.mapping.show_key(key)
+            if not was_moved:
+                raise _would_be_hidden(f"keys that the edit would move, such as {shown}", Store.KV)
+            if found.to == "d1":  # otherwise KV has been kept current
+                raise GateError(
+                    f"The edit would hand keys back to KV, which has old values, such as {shown}.",
+                    "Check that family's key. If the edit is right, restore the spec, and first "
+                    "run `kvd1 finish` and `kvd1 cleanup --delete-old --export FILE`.",
+                )
+
+
+def _would_be_hidden(what: str, store: Store) -> GateError:
+    said = f"{store} has {what}. It is not the record, so they would be hidden or replaced."
+    return GateError(said, _MOVE_THEM_LATER)
+
+
+def _rerouted_keys(engine: Engine, families: list[dict[str, str]]) -> Iterator[tuple[str, bool]]:
+    """Each key in KV that only one of the two mappings moves, and whether that is the old one."""
+    before = [(parse_template(family["key"]), family["kind"] != "keep") for family in families]
+    after = [(f.key, not isinstance(f, KeptFamily)) for f in engine.mapping.families]
+    for key in engine.kv_side().every_key() if before != after else ():
+        old, new = (
+            next((moved for template, moved in routes if template.match(key) is not None), False)
+            for routes in (before, after)
+        )
+        if old != new:
+            yield key, old
+
+
+def _refuse_families_with_no_rows(engine: Engine) -> None:
+    """A released record names no family. One that has no rows cannot have been moved."""
+    for family in engine.mapping.table_families:
+        has_rows = engine.d1_side().has_rows_in(family.root.table)
+        if not has_rows and engine.kv_side().has_entries_of(family):
+            raise _would_be_hidden(f"entries of families.{family.name}, which is new", Store.KV)
+
+
+def _refuse_to_replace_rows(engine: Engine, found: ModeRecord) -> None:
+    """The backfill makes each table equal to KV."""
+    for family in engine.mapping.table_families:
+        table, is_new_key = family.root.table.lower(), family.key.text not in found.moved_keys
+        is_new_table = bool(found.tables) and table not in found.tables
+        if not ((is_new_table or is_new_key) and engine.d1_side().has_rows_in(table)):
+            continue
+        if is_new_table:
+            raise _would_be_hidden(f"rows of families.{family.name}, which is new", Store.D1)
+        if not engine.kv_side().has_entries_of(family):
+            raise GateError(
+                f"KV holds nothing of families.{family.name}, so its table would be emptied.",
+                "Check that family's key.",
+            )
