@@ -1,6 +1,7 @@
 """The Python API. Each method runs one command, and has `reports` put its result into words."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -21,7 +22,7 @@ from kvd1.commands import (
 )
 from kvd1.commands.health import MAX_LAG_SECONDS
 from kvd1.direction import Store
-from kvd1.errors import UsageError
+from kvd1.errors import StoreError, UsageError
 from kvd1.opening import Opener
 from kvd1.parts import Parts, waves_of
 from kvd1.reports import checks, generated, moves
@@ -227,10 +228,12 @@ class Migration(Opener):
         """Check access to both stores. `write` also tries kvd1's assumptions on scratch objects."""
 
         def command(parts: Parts) -> Checklist:
+            with suppress(StoreError):  # the checks say what is wrong with D1
+                parts = runs.current_wave(waves_of(parts))
             found = doctor.doctor(parts.kv, *parts.for_a_move, write)
             return doctor_report.diagnosis(found, parts.labels)
 
-        return self._run(command, writes=write)
+        return self._run_on_the_whole(command, writes=write)
 
     def announce(self) -> None:
         """Tell the observer which stores the spec resolves to."""

@@ -58,7 +58,7 @@ class Opener:
             wave = pick(found)
             if writes:
                 runs.check_earlier_waves(found, wave)
-            return command(wave)
+            return waves.with_waiting(command(wave), _waiting(found[found.index(wave) + 1 :]))
 
         return self._run_on_the_whole(on_one, writes, reads_kv)
 
@@ -83,7 +83,7 @@ class Opener:
             first, *later = waves_of(whole)
             begun = [first, *(wave for wave in later if read_state(wave.ledger).record)]
             *others, (_, last) = [(_moved(wave), command(wave)) for wave in begun]
-            return waves.joined(last, others)
+            return waves.with_waiting(waves.joined(last, others), _waiting(later))
 
         return self._run_on_the_whole(on_each)
 
@@ -135,6 +135,10 @@ class Opener:
             if self.spec.timing.kv_staleness < limits.KV_STALENESS_SECONDS and not self._is_local:
                 self.observer.note(hints.SHORT_STALENESS)
         self._announced = True
+
+
+def _waiting(later: Sequence[Parts]) -> list[str]:
+    return [name for wave in later if not read_state(wave.ledger).record for name in _moved(wave)]
 
 
 def _moved(wave: Parts) -> list[str]:

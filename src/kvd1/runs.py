@@ -144,7 +144,7 @@ def _as_recorded(parts: Parts) -> Parts:
         return parts
     if copy and copy.epoch > found.epoch and copy.mapping != found.fingerprint:
         return parts  # D1 was restored to before a remap
-    earlier, _ = as_recorded(parts.spec, parts.tables, parts.ledger, parts.engine, found)
+    earlier = as_recorded(parts.spec, parts.tables, parts.ledger, parts.engine, found)
     if earlier is None:
         return parts
     return for_spec(parts, parts.spec.model_copy(update={"families": earlier.spec.families}))

@@ -32,7 +32,7 @@ def split(spec: Spec, recorded: Sequence[Recorded]) -> list[Spec]:
     for number, wave in enumerate(recorded, 1):
         own = {name for name in left if _has(wave, name, spec.families[name])}
         # A wave whose families have all left the spec is edited, and must not vanish.
-        has_gone = wave.families and not own and wave.mode != COURSES[wave.to].origin
+        has_gone = number > 1 and not left and wave.mode != COURSES[wave.to].origin
         if number == len(recorded) and not has_gone and (own == left or _is_open(spec, wave)):
             break
         waves.append(_as_it_was(spec.families, own, wave))

@@ -19,7 +19,7 @@ class Application:
         self.site, self.loop, self.oracle = site, site.loop, oracle
         self.random = site.scenario.random("application")
         self.behaves = False  # it writes only what fits, and lasts
-        self.stopped = False
+        self.stopped = self.is_remapping = False
         self._numbers = count(1)
 
     def begin(self):
@@ -46,6 +46,15 @@ class Application:
         chance = self.site.scenario.density / (20 if step == "request" else 2)
         if self.random.random() < chance:
             self.loop.spawn(self.random.uniform(0, span), self._write_something)
+        if self.is_remapping and step == "settle":
+            self.loop.spawn(0, self._write_in_a_row, self.random.choice(BUSY_KEYS))
+
+    def _write_in_a_row(self, key):
+        """Just after a switch of plan, while some isolates have not heard of it."""
+        for _ in range(3):
+            if not self.stopped:
+                self.write(key, self.new_value(key))
+            self.loop.sleep(WRITE_INTERVAL)
 
     def watch(self, span):
         if self.random.random() < 0.15:

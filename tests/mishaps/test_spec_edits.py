@@ -117,6 +117,33 @@ def test_a_renamed_column_is_adopted_after_a_confirmation(site):
     assert site.json("remap", "--yes").counts == {"same": 3}
 
 
+def test_a_renamed_column_does_not_excuse_another_family(site):
+    site.use(families=USERS + POSTS).up_to("finish").sql("INSERT INTO posts VALUES ('1', '{}')")
+    site.sql("ALTER TABLE users RENAME COLUMN n TO m")
+    renamed = USERS.replace('n = "integer"', 'm = { type = "integer", from = "$.n" }')
+    assert "post:1: would vanish" in site.use(families=renamed + KEPT_POSTS).refuses("remap")
+
+
+def test_a_move_to_kv_does_not_lose_its_rows_to_a_mistyped_path(site):
+    site.begin("kv", 3).up_to("cutover")
+    site.use("kv", families=USERS.replace('"integer"', '"text"'))
+    assert site.json("remap", "--dry-run", expect=1).json["would_not_fit"] == 3
+    assert "would not fit" in site.refuses("remap")
+
+
+def test_families_that_are_swapped_before_cutover_stay_in_one_wave(site):
+    site.bypass({"post:1": {"n": 1}})
+    site.use(families=USERS + KEPT_POSTS).up_to("start")
+    site.use(families=POSTS + '[families.users]\nkey = "user:{id}"\nkeep = true\n').run("remap")
+    assert site.sql("SELECT id FROM posts") == [("1",)]
+
+
+def test_a_cache_forgets_the_keys_that_it_no_longer_feeds(site):
+    site.begin("cache", 3).up_to("cutover").use("cache", families=USERS.replace("user:", "u:"))
+    site.run("remap")
+    assert site.in_kv() == {"u:0": 0, "u:1": 1, "u:2": 2}
+
+
 def test_a_remap_that_was_interrupted_can_be_replaced_by_another(site):
     site.up_to("cutover").use(families=COLORED).interrupt("remap", batches=3)
     assert site.problems() == ["unfinished_remap"]
@@ -181,7 +208,7 @@ def test_the_next_family_is_moved_by_the_same_commands(site, reached):
     site.bypass({"post:1": {"n": 1}})
     site.use(families=USERS + KEPT_POSTS).up_to(reached).use(families=POSTS + USERS)
     if reached == "cutover":
-        site.run("finish")
+        assert "kvd1 start" in site.json("finish").json["next"]
     site.sql("UPDATE users SET n = 100")
     assert site.problems() == []
     site.up_to("finish").run("cleanup", "--delete-old", "--export", "old.json", "--yes")

@@ -1,7 +1,7 @@
 """`eject`: once the wrapper is gone, removes all that kvd1 added to D1."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,9 +35,10 @@ class Wave(NamedTuple):
 class Ejected:
     statements: list[str]
     queries: list[str]  # the key templates that only a query answers
+    shares_the_database: bool  # with another migration, which keeps the control tables
+    leaves_old_keys: bool
     applied: bool = False
     file: Path | None = None
-    shares_the_database: bool = False  # with another migration, which keeps the control tables
 
 
 def eject(waves: Sequence[Wave], dry_run: bool, migrations: Path | None) -> Ejected:
@@ -46,14 +47,18 @@ def eject(waves: Sequence[Wave], dry_run: bool, migrations: Path | None) -> Ejec
     first, ledger = waves[0], waves[0].ledger
     own, others = erase.migrations_in(ledger)
     statements = erase.everything_sql(first.tables.catalog(), own, drops_the_tables=not others)
-    queries = [
-        family.key.text
-        for wave, state in zip(waves, states, strict=True)
-        if state.record and state.record.mode == Mode.D1
-        for family in wave.tables.mapping.query_families
-    ]
+    modes = (state.record and state.record.mode for state in states)
+    in_d1 = [wave for wave, mode in zip(waves, modes, strict=True) if mode == Mode.D1]
+    found = Ejected(
+        statements,
+        queries=[
+            family.key.text for wave in in_d1 for family in wave.tables.mapping.query_families
+        ],
+        shares_the_database=bool(others),
+        leaves_old_keys=any(wave.engine.kv_side().has_table_entries() for wave in in_d1),
+    )
     if dry_run or not statements:
-        return Ejected(statements, queries, shares_the_database=bool(others))
+        return found
     for wave, state in zip(waves, states, strict=True):
         if state.record:
             _leave_word_in_kv(wave, state)
@@ -62,12 +67,12 @@ def eject(waves: Sequence[Wave], dry_run: bool, migrations: Path | None) -> Ejec
     statements = erase.everything_sql(first.tables.catalog(), own, drops_the_tables=not others)
     if migrations:
         file = write_wrangler_migration(migrations, f"eject_{ledger.name}", statements)
-        return Ejected(statements, queries, file=file, shares_the_database=bool(others))
+        return replace(found, statements=statements, file=file)
     # In the same transaction, in case a wrapper has made a misfit after all.
     in_use = (wave for wave, state in zip(waves, states, strict=True) if _uses_misfits(state))
     guards = [misfits.abort_if_there_is_one(w.spec.name) for w in in_use if ledger.exists]
     ledger.database.batch([*guards, *map(Statement, statements)])
-    return Ejected(statements, queries, applied=True, shares_the_database=bool(others))
+    return replace(found, statements=statements, applied=True)
 
 
 def _checked(wave: Wave) -> State:

@@ -87,7 +87,8 @@ def _in_the_tables(record: ModeRecord, tables: Tables, ledger: Ledger) -> Iterat
 def _in_the_plan(state: State, record: ModeRecord, ledger: Ledger) -> Iterator[Problem]:
     in_use = record.to == ledger.scope.to and record.mode != Mode.KV
     if in_use and not state.unfinished_move:
-        if record.plan_id not in (None, ledger.scope.plan_id):
+        # A record that a wrapper made has no id, and knows nothing of `timing.local`.
+        if record.id and record.plan_id not in (None, ledger.scope.plan_id):
             yield Problem(Kind.OTHER_SETTINGS)
         elif state.has_rows_of_another_mapping(record.fingerprint):
             yield Problem(Kind.OUTDATED_ROWS)

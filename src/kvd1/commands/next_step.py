@@ -21,6 +21,7 @@ class Do(Enum):
     LIST_REJECTS = auto()
     VERIFY = auto()
     NOTHING_AFTER_A_COPY = auto()
+    REMAP = auto()
     CUTOVER = auto()
     KEEP_RELAYING = auto()
     FINISH = auto()
@@ -66,6 +67,9 @@ def next_step(spec: Spec, mapping: Mapping, ledger: Ledger, state: State) -> Nex
         return Resume(run.options.command)
     if state.record is None:
         return _without_dual_writes(state)
+    is_promoted = state.record.to == spec.to == "d1" and mode >= Mode.D1_MIRROR
+    if is_promoted and state.has_rows_of_another_mapping(state.record.fingerprint):
+        return Do.REMAP
     if state.live is None:
         if mode != course.finish:
             return Do.PLAN

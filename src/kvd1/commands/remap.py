@@ -21,6 +21,7 @@ from kvd1.commands.remap_checks import (
     changes_in_d1,
     edit_of,
 )
+from kvd1.commands.rerouting import forget_cached_keys
 from kvd1.commands.verify import verify
 from kvd1.direction import Direction
 from kvd1.engine.cost import remap_cost
@@ -82,7 +83,7 @@ def preview(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine) -> Rehea
     edit = edit_of(spec, tables, ledger, engine, found)
     if not _is_needed(ledger, state, found, edit) or edit.way is Way.PLAN_ONLY:
         return Rehearsed(edit, _is_needed(ledger, state, found, edit), _NOTHING, Counter())
-    changes = edit.earlier and changes_in_a_rehearsal(edit.earlier, edit.tables, ledger)
+    changes = edit.earlier and changes_in_a_rehearsal(edit.earlier, edit.tables, ledger, edit.way)
     entries = changes.counts.total() if changes else 0
     rewritten = entries if spec.to == "d1" or edit.ddl else 0
     return Rehearsed(edit, True, changes, remap_cost(entries, rewritten, found.active, spec.to))
@@ -96,11 +97,13 @@ def remap(
     if not _is_needed(ledger, state, found, edit):
         step = next_step(spec, mapping, ledger, state)
         return Remapped(mapping.fingerprint, Mode(found.mode), step, is_needed=False)
-    if edit.must_read_the_same and edit.earlier is None and not unchecked:
-        raise UncheckedError(edit.why_unchecked)
     ddl = edit.ddl
-    if edit.must_read_the_same and edit.earlier and ddl:  # so that a refusal leaves no DDL behind
-        _refuse_changes(changes_in_a_rehearsal(edit.earlier, edit.tables, ledger))
+    # So that a refusal leaves nothing behind.
+    must_rehearse = edit.must_read_the_same and (ddl or edit.why_unchecked)
+    if edit.earlier and (must_rehearse or edit.must_fit):
+        _refuse_changes(edit, changes_in_a_rehearsal(edit.earlier, edit.tables, ledger, edit.way))
+    if edit.must_read_the_same and edit.why_unchecked and not unchecked:
+        raise UncheckedError(edit.why_unchecked)
 
     interrupted = state.unfinished_move
     was_cached = isinstance(interrupted, RemapOptions) and interrupted.back_to_cache
@@ -111,7 +114,7 @@ def remap(
     walk = Walk(engine, run, waits.covering(found.timing), Mode(found.mode))
     walk.to_safety()
     if edit.is_of_the_mapping:
-        _prepare(spec, edit, walk, waits, found)
+        _prepare(spec, edit, engine, walk, waits, found)
     _switch(spec, edit, walk, state)
     tables.read_again()
     summary, is_verified = _bring_the_stores_along(spec, tables, engine, waits, walk, edit)
@@ -150,18 +153,23 @@ def _is_needed(ledger: Ledger, state: State, found: ModeRecord, edit: Edit) -> b
     )
 
 
-def _refuse_changes(changes: Summary) -> None:
-    if how_many(changes.counts, DIFFERENCES):
+def _refuse_changes(edit: Edit, changes: Summary) -> None:
+    if how_many(changes.counts, [Outcome.REJECTED] if edit.must_fit else DIFFERENCES):
         raise WouldChangeError(changes)
 
 
-def _prepare(spec: Spec, edit: Edit, walk: Walk, waits: Waits, found: ModeRecord) -> None:
+def _prepare(
+    spec: Spec, edit: Edit, engine: Engine, walk: Walk, waits: Waits, found: ModeRecord
+) -> None:
     """Everything that can refuse, while the wrappers still follow the old mapping."""
     earlier, run = edit.earlier, walk.run
     if earlier and _refills(spec, walk) and may_hold_only_copies(found, earlier.tables, run.ledger):
         refuse_conflicts(*earlier, waits, walk, accepted=())
     if walk.mode is Mode.CACHE:
         walk.to(Mode.D1)  # so that KV never serves two shapes
+    if edit.way is Way.REFILL and found.active and found.outline:
+        run.commit([record.forget_backfill(run.name)])
+        forget_cached_keys(engine, run, waits, found.outline["families"])
     if edit.way is not Way.PLAN_ONLY:
         edit.tables.add_missing()
     if earlier and edit.must_read_the_same:
@@ -174,7 +182,7 @@ def _check_under_traffic(earlier: Earlier, edit: Edit, walk: Walk) -> None:
     run.commit(storing(earlier.spec, old, becoming=edit.tables.mapping))
     earlier.tables.read_again()
     try:
-        _refuse_changes(changes_in_d1(earlier, edit.tables, run.ledger))
+        _refuse_changes(edit, changes_in_d1(earlier, edit.tables, run.ledger, edit.way))
     except WouldChangeError:
         run.commit(storing(earlier.spec, old))
         refit(earlier.engine, run)

@@ -20,7 +20,8 @@ from kvd1.protocol.modes import Mode
 from kvd1.protocol.two_mappings import Reading, TwoMappings
 from kvd1.schema.rehearsal import rehearse
 from kvd1.schema.tables import Tables
-from kvd1.spec.model import Spec
+from kvd1.spec.keys import parse_template
+from kvd1.spec.model import FamilySpec, Spec, Target
 from kvd1.state import plans
 from kvd1.state.ledger import Ledger
 from kvd1.state.record import ModeRecord
@@ -48,18 +49,19 @@ class Earlier(NamedTuple):
 class UncheckedError(GateError):
     def __init__(self, cause: str) -> None:
         super().__init__(
-            f"{cause}, so kvd1 cannot check that the entries read as they did.",
+            f"{cause}, so kvd1 cannot check that those entries read as they did.",
             "If the spec is right for the tables as they are, run `kvd1 remap --yes`.",
         )
 
 
 @dataclass(frozen=True)
 class Edit:
+    to: Target
     way: Way
     tables: Tables  # of the new mapping
     is_of_the_mapping: bool
-    earlier: Earlier | None  # None if the recorded mapping cannot be run
-    why_unchecked: str = ""
+    earlier: Earlier | None  # None if the record does not hold it
+    why_unchecked: str = ""  # if all or some of it cannot be run
 
     @property
     def ddl(self) -> tuple[str, ...]:
@@ -69,18 +71,25 @@ class Edit:
     def must_read_the_same(self) -> bool:
         return self.is_of_the_mapping and self.way is Way.IN_PLACE
 
+    @property
+    def must_fit(self) -> bool:
+        """A misfit takes the place of its rows, and toward KV those are the user's own."""
+        return self.is_of_the_mapping and self.way is Way.BACKFILL and self.to == "kv"
+
 
 def edit_of(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, found: ModeRecord) -> Edit:
     """Raises if the stores cannot take it. It writes nothing, and reads no entry's value."""
     way, is_of_the_mapping = _way(found), found.fingerprint != tables.mapping.fingerprint
-    earlier, why_unchecked = as_recorded(spec, tables, ledger, engine, found)
+    earlier, why_unchecked = as_recorded(spec, tables, ledger, engine, found), ""
+    if earlier is None:
+        earlier, why_unchecked = _as_far_as_it_runs(spec, tables, ledger, engine, found)
     # Toward KV the tables are the user's, and a column that they lack is usually mistyped.
     can_extend = spec.to == "d1" or (earlier and _has_rest(earlier.tables.mapping))
     extended = Tables(tables.database, tables.mapping, Direction.TO_D1) if can_extend else tables
     if way is not Way.PLAN_ONLY:
         check_tables(extended.layout(), spec.to)
         extended.require_exact_reals()
-    edit = Edit(way, extended, is_of_the_mapping, earlier, why_unchecked)
+    edit = Edit(spec.to, way, extended, is_of_the_mapping, earlier, why_unchecked)
     if is_of_the_mapping and way is not Way.PLAN_ONLY:
         _refuse_a_released_wrapper(spec, ledger)
         refuse_rerouting(engine, found)
@@ -98,21 +107,54 @@ def _way(found: ModeRecord) -> Way:
 
 def as_recorded(
     spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, found: ModeRecord
-) -> tuple[Earlier | None, str]:
-    """Or None, with the reason why that cannot be run."""
+) -> Earlier | None:
+    """None if that is not known, or no longer suits the tables."""
     if found.fingerprint == tables.mapping.fingerprint:
-        return Earlier(spec, tables, engine), ""
+        return Earlier(spec, tables, engine)
+    families = plans.read_families(ledger) if found.plan_id else None
+    timed = spec.model_copy(update={"timing": found.timing or spec.timing})
+    return _if_it_runs(timed, families, tables, ledger, engine) if families else None
+
+
+def _as_far_as_it_runs(
+    spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, found: ModeRecord
+) -> tuple[Earlier | None, str]:
+    """The spec's own family stands in for each that does not, so the others are still compared."""
     families = plans.read_families(ledger) if found.plan_id else None
     if families is None:
         return None, "The record does not hold the mapping that it was made with"
-    old = spec.model_copy(update={"families": families, "timing": found.timing or spec.timing})
-    on_old = Tables(tables.database, Mapping(old), spec.direction)
+    by_keys = {parse_template(f.key).pattern: f for f in spec.families.values() if not f.keep}
+    broken = [
+        n for n, f in families.items() if not _if_it_runs(spec, {n: f}, tables, ledger, engine)
+    ]
+    for name in broken:
+        gone = FamilySpec(key=families[name].key, keep=True)
+        stand_in = by_keys.get(parse_template(gone.key).pattern, gone)
+        if stand_in is gone and engine.d1_side().has_rows_in(families[name].table or name):
+            raise GateError(
+                f"The recorded families.{name} no longer runs, and the spec drops its keys.",
+                "First adopt the change to its tables alone. Then make the other edits.",
+            )
+        families[name] = stand_in
+    timed = spec.model_copy(update={"timing": found.timing or spec.timing})
+    listed = ", ".join(f"families.{name}" for name in broken)
+    why = f"The recorded mapping of {listed} names tables or columns that were renamed or dropped"
+    earlier = _if_it_runs(timed, families, tables, ledger, engine)
+    if earlier is None:
+        raise GateError(f"{why}.", "First adopt that change alone. Then make the other edits.")
+    return earlier, why
+
+
+def _if_it_runs(
+    spec: Spec, families: dict[str, FamilySpec], tables: Tables, ledger: Ledger, engine: Engine
+) -> Earlier | None:
+    old = spec.model_copy(update={"families": families})
     try:
-        if not on_old.layout().lacking:
-            return Earlier(old, on_old, engine.on_other_tables(on_old, ledger)), ""
+        on_old = Tables(tables.database, Mapping(old), spec.direction)
+        lacking = on_old.layout().lacking
     except UsageError:
-        pass
-    return None, "The recorded mapping names tables or columns that were renamed or dropped"
+        return None
+    return None if lacking else Earlier(old, on_old, engine.on_other_tables(on_old, ledger))
 
 
 def _has_rest(mapping: Mapping) -> bool:
@@ -129,16 +171,16 @@ def _refuse_a_released_wrapper(spec: Spec, ledger: Ledger) -> None:
         )
 
 
-def changes_in_d1(earlier: Earlier, tables: Tables, ledger: Ledger) -> Summary:
+def changes_in_d1(earlier: Earlier, tables: Tables, ledger: Ledger, way: Way) -> Summary:
     old = Reading(earlier.tables.mapping, D1Side(earlier.tables, ledger))
     new = Reading(tables.mapping, D1Side(tables, ledger))
-    return TwoMappings(old, new, ledger.clock, ledger.observer).compare()
+    return TwoMappings(old, new, ledger.clock, ledger.observer, way is Way.BACKFILL).compare()
 
 
-def changes_in_a_rehearsal(earlier: Earlier, tables: Tables, ledger: Ledger) -> Summary:
+def changes_in_a_rehearsal(earlier: Earlier, tables: Tables, ledger: Ledger, way: Way) -> Summary:
     """On a local copy of the rows, to which the missing tables and columns can be added."""
     if not tables.layout().lacking:
-        return changes_in_d1(earlier, tables, ledger)
+        return changes_in_d1(earlier, tables, ledger, way)
     with closing(SqliteD1(scratch())) as store:
         also = earlier.tables.layout().involved
         rehearse(tables.database, tables.layout(), store.connection, False, also)
@@ -146,4 +188,4 @@ def changes_in_a_rehearsal(earlier: Earlier, tables: Tables, ledger: Ledger) -> 
         old = Tables(local, earlier.tables.mapping, tables.direction)
         new = Tables(local, tables.mapping, tables.direction)
         no_misfits = Ledger(ledger.name, ledger.scope, local, new.catalog)
-        return changes_in_d1(earlier._replace(tables=old), new, no_misfits)
+        return changes_in_d1(earlier._replace(tables=old), new, no_misfits, way)

@@ -11,9 +11,12 @@ from kvd1.direction import Store
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
 from kvd1.mapping.families import KeptFamily
+from kvd1.protocol.kv_writes import live_writer
 from kvd1.protocol.modes import Mode
+from kvd1.protocol.waits import Waits
 from kvd1.spec.keys import parse_template
 from kvd1.state.record import ModeRecord
+from kvd1.state.run import Run
 
 _MOVE_THEM_LATER = (
     "If they are to be moved, restore the spec, run `kvd1 repair`, and map them as a family of "
@@ -37,6 +40,18 @@ def refuse_rerouting(engine: Engine, found: ModeRecord) -> None:
                     "Check that family's key. If the edit is right, restore the spec, and first "
                     "run `kvd1 finish` and `kvd1 cleanup --delete-old --export FILE`.",
                 )
+
+
+def forget_cached_keys(
+    engine: Engine, run: Run, waits: Waits, families: list[dict[str, str]]
+) -> None:
+    """Deletes the copies that no family will match, which KV would otherwise serve for good.
+
+    For mode d1, in which nothing else reads or writes them.
+    """
+    left = (key for key, was_moved in _rerouted_keys(engine, families) if was_moved)
+    unmatched = [key for key in left if engine.mapping.family_of(key) is None]
+    live_writer(engine, waits, run.check).write(dict.fromkeys(unmatched))
 
 
 def _would_be_hidden(what: str, store: Store) -> GateError:

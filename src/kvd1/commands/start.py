@@ -80,7 +80,7 @@ def start(
     check_tables(tables.layout(), spec.to)
     tables.require_exact_reals()
     may_replace = options.overwrite and options.prune
-    earlier = as_recorded(spec, tables, ledger, engine, live)[0] if live else None
+    earlier = as_recorded(spec, tables, ledger, engine, live) if live else None
     if live and live.fingerprint != mapping.fingerprint and not may_replace:
         refuse_rerouting(engine, live)
     if live and not options.allow_empty and not tables.layout().lacking:

@@ -44,11 +44,13 @@ class TwoMappings:
     new: Reading
     clock: Clock
     observer: Observer
+    is_refilled: bool  # the rows will be written again from KV, so only their fit matters
 
     def compare(self) -> Summary:
         counts: Counts = {}
         found: list[Finding] = []
-        for done, finding in enumerate(chain(self._entries(), self._gained(), self._answers())):
+        others = () if self.is_refilled else chain(self._gained(), self._answers())
+        for done, finding in enumerate(chain(self._entries(), others)):
             count_one(counts, finding.family, finding.outcome)
             if finding.outcome is not Outcome.SAME and len(found) < MOST_FINDINGS:
                 found.append(finding._replace(key=self.old.mapping.show_key(finding.key)))
@@ -62,7 +64,8 @@ class TwoMappings:
             for batch in batches(self.old.keys(family)):
                 keys = [pair.key for pair in batch]
                 olds, news = self.old.of(keys), self.new.of(keys)
-                unfit = fit.of_d1_entries([(n, p) for n, p in enumerate(news) if p.d1])
+                carried = [new._replace(d1=old.d1) for old, new in zip(olds, news, strict=True)]
+                unfit = fit.of_d1_entries([(n, pair) for n, pair in enumerate(carried) if pair.d1])
                 judged = []
                 for number, (old, new) in enumerate(zip(olds, news, strict=True)):
                     # A misfit is judged with the misfits, and not with the row that it hides.
@@ -104,6 +107,8 @@ class TwoMappings:
         family = new.family if after else old.family
         if family is None or not (before or after):
             return None
+        if self.is_refilled:
+            return Finding(old.key, Outcome.SAME, family.name) if before else None
         if not (before and after):
             return Finding(old.key, Outcome.MISSING if before else Outcome.EXTRA, family.name)
         # A field may be secret in only one of the two specs.

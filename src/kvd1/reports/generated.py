@@ -39,6 +39,8 @@ def wrapper(spec: Spec, found: WrapperWritten) -> Result:
             "mapping": found.fingerprint,
         },
     )
+    if spec.empty_stores == "finished":
+        result.next = "Commit it, and deploy it when you like."
     if found.outdated:
         result.summary, result.failed = f"{found.outdated[0]} is missing or out of date.", True
         result.next = f"Run `kvd1 worker --out {shlex.quote(str(found.module))}`."

@@ -21,6 +21,7 @@ _STEPS = {
     Do.LIST_REJECTS: "`kvd1 rejects` lists what did not fit.",
     Do.VERIFY: "`kvd1 verify` compares every entry.",
     Do.NOTHING_AFTER_A_COPY: "Nothing: the copy is verified.",
+    Do.REMAP: "`kvd1 remap` fills the columns that an earlier mapping left empty.",
     Do.CUTOVER: "`kvd1 cutover` moves the reads.",
     Do.KEEP_RELAYING: (
         "Keep a relay running: the wrapper's `relay` in a cron trigger, or `kvd1 sync --follow`."

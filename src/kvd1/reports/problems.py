@@ -97,7 +97,8 @@ _WORDS = {
     Kind.UNSUITED_TABLES: Worded("{found}", "{expected}"),
     Kind.MISSING_COLUMNS: Worded(
         "D1 {d1} lacks tables or columns that the spec maps.",
-        "If they were renamed, change them back. If they were dropped, run `kvd1 repair`.",
+        "If you renamed or dropped them on purpose, edit the spec to match and run `kvd1 remap`. "
+        "If they were dropped by mistake, run `kvd1 repair`.",
     ),
     Kind.MISSING_TRIGGERS: Worded(
         "kvd1's triggers or indexes are missing from {found}, as after a rebuild of the table.",

@@ -17,9 +17,11 @@ from kvd1.words import counted
 _UNEDITED = "Nothing to remap: the record has this spec."
 _KEEP_THE_ENTRIES = (
     "Edit the spec so that they read the same. A new column or child table can take its field "
-    "from `rest`, but not with `default`, `null` or `empty`."
+    "from `rest`, but not with `default`, `null` or `empty`. To rename or drop a column, do so in "
+    "D1 first. A renamed family needs `table` set to its old name."
 )
 _FIX_THE_REJECTS = "Give the column a type that they fit, or put new values; then run `kvd1 remap`."
+_MAKE_THEM_FIT = "Edit the spec so that they fit, as with `rest` or `drop`."
 _WAYS = {
     Way.PLAN_ONLY: "KV alone is in use, so only the wrappers' plan would change.",
     Way.BACKFILL: "KV is the record, so the tables would be filled from it again.",
@@ -49,7 +51,7 @@ def remapped(found: Remapped) -> Report:
         report.next = _FIX_THE_REJECTS
     elif not report.ok:
         report.summary += " Some entries are not in the target's own form."
-        report.next = f"`kvd1 rejects` lists them. Otherwise: {report.next}"
+        report.next = "`kvd1 rejects` lists them. Fix the spec or the data; then `kvd1 status`."
     return report
 
 
@@ -76,12 +78,15 @@ def rehearsed(found: Rehearsed) -> Result:
         rows = [[name.replace("_", " "), f"{n:,}"] for name, n in found.cost.items() if n]
         result.blocks.append(Block(grid=(["it would take", "about"], rows)))
     result.summary, result.next = _WAYS[edit.way], "`kvd1 remap` adopts the spec."
-    if found.changes is None:
-        result.notes.append(f"{edit.why_unchecked}, so no entry was compared.")
+    if edit.why_unchecked:
+        result.notes.append(f"{edit.why_unchecked}, so those entries were not compared.")
+    if unfit and edit.must_fit:
+        result.summary = f"Remap would refuse: {counted(unfit, 'entry')} would not fit."
+        result.next, result.failed = _MAKE_THEM_FIT, True
     elif changing and edit.must_read_the_same:
         result.summary = f"Remap would refuse: {counted(changing, 'entry')} would change."
         result.next, result.failed = _KEEP_THE_ENTRIES, True
-    elif edit.way is not Way.PLAN_ONLY:
+    elif found.changes and edit.way is not Way.PLAN_ONLY:
         entries = counted(changes.counts.total(), "entry")
         result.summary += f" Of {entries}, {changing:,} would change and {unfit:,} would not fit."
         result.failed = bool(unfit)
@@ -89,6 +94,11 @@ def rehearsed(found: Rehearsed) -> Result:
 
 
 def refusal(error: WouldChangeError) -> GateError:
+    if not how_many(error.changes.counts, DIFFERENCES):
+        unfit = counted(error.changes.counts[Outcome.REJECTED], "entry")
+        lines = (f"  {line}" for line in _examples(error.changes, Outcome.REJECTED))
+        said = f"Remap refused: {unfit} would not fit, and so would leave your tables."
+        return GateError("\n".join([said, *lines]), _MAKE_THEM_FIT)
     changing = counted(how_many(error.changes.counts, DIFFERENCES), "entry")
     said = f"Remap refused: D1 is the record, and {changing} would read differently."
     lines = (f"  {line}" for line in _examples(error.changes, *DIFFERENCES))
@@ -123,6 +133,10 @@ def ejected(spec: Spec, found: Ejected) -> Result:
     if found.queries:
         result.blocks.append(Block("Only a query answers these keys", found.queries))
         result.notes.append("Without the wrapper, the application must run those queries itself.")
+    if found.leaves_old_keys:
+        result.notes.append(
+            "KV still has the old keys. `cleanup --delete-old` works only before an eject."
+        )
     if found.shares_the_database:
         result.notes.append("Another migration uses the control tables, so they stay.")
     if found.applied:

@@ -2,9 +2,21 @@
 
 from typing import TypeVar
 
+from kvd1.commands.next_step import Do
+from kvd1.reports.hints import hint
 from kvd1.reports.results import Block, Report, Result
 
 R = TypeVar("R", bound=Result)
+
+
+def with_waiting(result: R, families: list[str]) -> R:
+    """`families` are of a later wave, which has not begun."""
+    if families:
+        listed = ", ".join(f"families.{name}" for name in families)
+        result.notes.append(f"Still to be moved, once this move is finished: {listed}.")
+        if result.ok and result.next in (hint(Do.CLEANUP), hint(Do.NOTHING_AFTER_CLEANUP)):
+            result.next = f"`kvd1 start` begins to move {listed}."
+    return result
 
 
 def joined(current: R, others: list[tuple[list[str], R]]) -> R:

@@ -139,10 +139,11 @@ function isStillTrusted(until, now) {
  * @param {Wave} wave
  */
 async function poll(stores, wave) {
-  const [asked, isFirst] = [Date.now(), !wave.until];
+  // Another call may find a record while this one waits, so what was seen is noted first.
+  const [asked, isFirst, hadRecord] = [Date.now(), !wave.until, wave.record !== null];
   const record = await fetchRecord(stores, wave);
   if (record) remember(wave, record);
-  else if (isFirst || wave.record) await withoutARecord(stores, wave);
+  else if (isFirst || hadRecord) await withoutARecord(stores, wave, hadRecord);
   if (wave.lacksTables && !wave.record?.ejected && (isFirst || !wave.record))
     await createTables(stores.d1, BUILD.createControlTables);
   // Counted from the asking, so that a slow answer cannot keep an old mode alive.
@@ -153,8 +154,9 @@ async function poll(stores, wave) {
 /**
  * @param {Stores} stores
  * @param {Wave} wave
+ * @param {boolean} hadRecord
  */
-async function withoutARecord(stores, wave) {
+async function withoutARecord(stores, wave, hadRecord) {
   if (wave.number === 1 && (await finishEmptyStores(stores, !wave.lacksTables)))
     wave.record = await recordInD1(stores, wave);
   else if (wave.record || wave.number > 1)
