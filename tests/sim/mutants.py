@@ -103,22 +103,22 @@ MUTANTS = {
     "mode 3": Mutant(
         [behaving(m, BEHAVIOUR[m]._replace(writes=(Store.KV,), mirror=Store.D1)) for m in _STRICT],
         _focus("d1", 3),
-        seed=5,
+        seed=46,
     ),
     "mode 4": Mutant(
         [behaving(Mode.D1_STRICT, BEHAVIOUR[Mode.D1_MIRROR]), _SQL_FROM[Mode.D1_MIRROR]],
         _focus("kv", 4, 5),
-        seed=2,
+        seed=3,
     ),
     "stamp": Mutant(
         [replacing(journal, "stamp_guard_sql", lambda name: "SELECT ?1")],
         _focus("d1", 4, 5),
-        seed=1,
+        seed=4,
     ),
     "journalled deletes": Mutant(
         [in_wrapper("deleteEntry", _UNJOURNALLED)],
         _focus("d1", 3),
-        seed=13,
+        seed=17,
     ),
     "SQL ban in mode 4": Mutant(
         [_SQL_FROM[Mode.D1_STRICT]],
@@ -138,27 +138,27 @@ MUTANTS = {
     "settle": Mutant(
         [without(Waits, "to_settle")],
         _focus("d1", 3, 4),
-        seed=0,
+        seed=3,
     ),
     "owner token": Mutant(
         [replacing(Run, "owner_guard", lambda run: Statement("SELECT 1")), without(Run, "check")],
         _focus("d1", 1, 2, 3, 4, 5, 6, upsets=4, itinerary=("start", "cutover", "start")),
-        seed=12,
+        seed=6,
     ),
     "token check before a KV write": Mutant(
         [without(kv_writes, "confirm_just_now")],
         _focus("d1", 1, 2, 3, 4, 5, 6, upsets=4, itinerary=("start", "cutover", "finish")),
-        seed=1707,
+        seed=810,
     ),
     "checks still hold at the claim": Mutant(
         [replacing(run, "still_as_checked", lambda name, checked: [])],
         _focus("d1", upsets=4, itinerary=("start", "cutover", "origin"), keys=KEYS[:1]),
-        seed=128,
+        seed=55,
     ),
     "republish and settle on resume": Mutant(
         [replacing(Walk, "begins_settled", lambda walk: True)],
         _focus("d1", 2, 3, 4, busy_steps=("pause", "wait", "request"), upsets=4),
-        seed=83,
+        seed=274,
     ),
     "sweep's wait": Mutant(
         [without(Waits, "after_the_mark")],
@@ -183,12 +183,12 @@ MUTANTS = {
     "sweep of D1's keys": Mutant(
         [replacing(stages, "only_in_d1", lambda *_: [])],
         _focus("d1", 2, 3),
-        seed=78,
+        seed=0,
     ),
     "backfill passes over a hot key": Mutant(
         [replacing(backfill, "left_to_the_gate", lambda *_: [])],
         _focus("kv", hot_period=1020, itinerary=("start",), **_HOT),
-        seed=0,
+        seed=1,
     ),
     "drain passes over a hot key": Mutant(
         [replacing(drain, "rewritten_since", lambda *_: [])],
@@ -198,7 +198,7 @@ MUTANTS = {
     "drain's seq test": Mutant(
         [_ANY_SEQ],
         _focus("kv", 4, 5, busy_steps=("pause", "request"), sql=0.3, weak_writes=0, cli_faults=0.3),
-        seed=35,
+        seed=433,
     ),
     "drain's final W": Mutant(
         [without(Waits, "for_pushes_to_show")],
@@ -208,7 +208,7 @@ MUTANTS = {
     "comparison before the drain": Mutant(
         [without(comparison, "mark_differences")],
         _focus("kv", 5, sql=0.5),
-        seed=2,
+        seed=9,
     ),
     "wait before that comparison": Mutant(
         [without(Waits, "before_comparing")],
@@ -222,7 +222,7 @@ MUTANTS = {
             density=0.9,
             deaths=0,
         ),
-        seed=84,
+        seed=157,
     ),
     "comparison before mode 7": Mutant(
         [without(comparison, "mark_differences")],
@@ -232,16 +232,16 @@ MUTANTS = {
     "relay's seq test": Mutant(
         [_ANY_SEQ],
         _focus("cache", 7),
-        seed=0,
+        seed=5,
     ),
     "relay's lease": Mutant(
         [replacing(waits, "lease_seconds", lambda timing: -0.001)],
         _focus("cache", 7),
-        seed=96,
+        seed=16,
     ),
     "no mirror in mode 7": Mutant(
         [behaving(Mode.CACHE, Behaviour(Store.KV, (Store.D1,), mirror=Store.KV))],
         _focus("cache", 7),
-        seed=4,
+        seed=3,
     ),
 }

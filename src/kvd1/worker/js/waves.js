@@ -159,7 +159,7 @@ async function poll(stores, wave) {
 async function withoutARecord(stores, wave, hadRecord) {
   if (wave.number === 1 && (await finishEmptyStores(stores, !wave.lacksTables)))
     wave.record = await recordInD1(stores, wave);
-  else if (wave.record || wave.number > 1)
+  else if (hadRecord || wave.number > 1)
     throw noMode("its record has gone from D1; run `kvd1 status`");
 }
 
