@@ -32,20 +32,20 @@ def giving(owner, rule, answer):
 
 MUTANTS = {
     "a migration knows its stores": Mutant(
-        [giving(identity, "_between_the_stores", None)], "C2", 2
+        [giving(identity, "_between_the_stores", None)], "C2", 5
     ),
     "a migration knows its spec": Mutant(
         [giving(identity, "_with_the_spec", []), giving(identity, "_would_displace", False)],
         "C3",
-        65,
+        64,
     ),
     "nothing unexplained is overwritten": Mutant(
-        [giving(conflicts, "count_conflicts", 0)], "C1", 38
+        [giving(conflicts, "count_conflicts", 0)], "C1", 137
     ),
-    "one health check": Mutant([giving(health, "_in_the_tables", [])], "C2", 1),
-    "each batch checks the plan": Mutant([giving(plans, "guard_sql", "SELECT 1")], "C"),
+    "one health check": Mutant([giving(health, "_in_the_tables", [])], "C2", 20),
+    "each batch checks the plan": Mutant([giving(plans, "guard_sql", "SELECT 1")], "C1", 64),
     # For a released wrapper, kvd1 leaves triggers standing that name other tables.
     "a trigger names only its own table": Mutant(
-        [giving(check_ins, "latest_is_released", True)], "C4", 4
+        [giving(check_ins, "latest_is_released", True)], "C4", 1
     ),
 }

@@ -249,6 +249,11 @@ def test_local_timings_hold_only_for_local_stores_and_never_reach_the_wrapper(si
     assert "out of date" in site.run("worker", "--check", expect=1).out
 
 
+def test_empty_stores_at_the_end_of_the_spec_is_told_where_to_go(site):
+    site.use(families=USERS + 'empty_stores = "finished"\n')
+    assert "above the first [heading]" in site.run("status", expect=2).err
+
+
 def test_each_choice_of_families_gets_a_name_of_its_own(site):
     site.bypass({f"post:{n}": {"n": n} for n in range(3)})
     names = set()

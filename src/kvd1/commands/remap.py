@@ -2,6 +2,12 @@
 
 Each step asks the stores whether it is still needed. So a remap that was interrupted can be
 carried on, or be replaced by one with another spec.
+
+Why no field is lost. The plan changes in one batch, and every batch of a wrapper's checks it, so
+no row is written by the old mapping afterwards. Where KV is the record, the tables are then filled
+again, and no gate opens before that. Where D1 is, the old rows must read the same by the new
+mapping: `two_mappings` checks those that exist, and each put checks its own until the switch. From
+then on it makes no difference to a reader whether `rewrite` has reached a row.
 """
 
 from collections import Counter
@@ -66,7 +72,7 @@ class Remapped:
 class Rehearsed:
     edit: Edit
     is_needed: bool
-    changes: Summary | None  # None if the old mapping cannot be run
+    changes: Summary | None  # None if the record does not hold the old mapping
     cost: Counter[str]
 
 
@@ -81,8 +87,9 @@ class WouldChangeError(GateError):
 def preview(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine) -> Rehearsed:
     state, found = _checked(spec, ledger, engine)
     edit = edit_of(spec, tables, ledger, engine, found)
-    if not _is_needed(ledger, state, found, edit) or edit.way is Way.PLAN_ONLY:
-        return Rehearsed(edit, _is_needed(ledger, state, found, edit), _NOTHING, Counter())
+    is_needed = _is_needed(ledger, state, found, edit)
+    if not is_needed or edit.way is Way.PLAN_ONLY:
+        return Rehearsed(edit, is_needed, _NOTHING, Counter())
     changes = edit.earlier and changes_in_a_rehearsal(edit.earlier, edit.tables, ledger, edit.way)
     entries = changes.counts.total() if changes else 0
     rewritten = entries if spec.to == "d1" or edit.ddl else 0

@@ -95,18 +95,7 @@ def start(
         refuse_conflicts(*earlier, waits, walk, accepted=())
     _activate(spec, tables, run, state)
     install(run, tables.layout(), refill=True)
-    if earlier_wave := previous_wave(spec.name):
-        walk.publish()  # first, so that a wrapper which hears of this wave can find it
-        run.commit([record.set_has_next(earlier_wave)])
-        walk.publish(earlier_wave)
-        waits.before_writing_a_key_again()
-    # Unless a step follows, whose settle also lets the plan reach every wrapper.
-    is_new_plan = state.record and state.record.plan_id != ledger.scope.plan_id
-    if mode == course.start and (is_new_plan or earlier_wave):
-        settle_the_plan(spec, walk)
-    walk.to(course.start)
-    walk.publish_once()
-    run.commit([record.set_timing(spec.name, spec.timing)])
+    _bring_the_wrappers_along(spec, state, walk, waits)
     for _ in range(_ROUNDS):
         # A rewrite also tries each misfit again.
         rewrite = to_d1 and (outdated or options.overwrite or misfits.count_unexpired(ledger) > 0)
@@ -117,6 +106,22 @@ def start(
     install(run, tables.layout())  # by now the wrapper has said which release made it
     walk.finish()
     return Started(course, found.summary, found.bypassed)
+
+
+def _bring_the_wrappers_along(spec: Spec, before: State, walk: Walk, waits: Waits) -> None:
+    """Afterwards each is in the start's mode, and follows this spec's plan."""
+    run, mode = walk.run, COURSES[spec.to].start
+    if earlier_wave := previous_wave(spec.name):
+        walk.publish()  # first, so that a wrapper which hears of this wave can find it
+        run.commit([record.set_has_next(earlier_wave)])
+        walk.publish(earlier_wave)
+        waits.before_writing_a_key_again()
+    is_new_plan = before.record and before.record.plan_id != run.ledger.scope.plan_id
+    if walk.mode == mode and (is_new_plan or earlier_wave):  # otherwise the step's settle does this
+        settle_the_plan(spec, walk)
+    walk.to(mode)
+    walk.publish_once()
+    run.commit([record.set_timing(spec.name, spec.timing)])
 
 
 def _covering_every_wave(spec: Spec, state: State, waits: Waits) -> Waits:

@@ -73,6 +73,8 @@ def _most_specific(problems: list[ErrorDetails]) -> list[ErrorDetails]:
 def _explain(problem: ErrorDetails) -> str:
     place = _place(problem)
     where = ".".join(place)
+    if problem["type"] == "extra_forbidden" and place[-1] in ("to", "empty_stores"):
+        return f"{where} is not a key here. Move it above the first [heading]."
     if problem["type"] == "extra_forbidden":
         return f"{where} is not a key here. {suggest(place[-1], _keys_at(place[:-1]))}"
     if problem["type"] == "missing":

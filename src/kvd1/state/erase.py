@@ -50,7 +50,7 @@ def migrations_in(ledger: Ledger) -> tuple[list[str], list[str]]:
 
 
 def everything_sql(catalog: Catalog, names: list[str], drops_the_tables: bool) -> list[str]:
-    """Each can run on a database that lacks what it drops, so they suit a Wrangler migration."""
+    """If it `drops_the_tables`, they also run on a database that never had them."""
     added = [item for item in catalog.objects if item.is_own and item.type != "table"]
     tables = [item.name for item in catalog.objects if item.is_own and item.type == "table"]
     if not drops_the_tables:
