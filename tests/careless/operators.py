@@ -188,7 +188,7 @@ class Operator:
         if "`kvd1 worker`" in said:
             site.deploy(self.settings)
             return self._pause()
-        if "Restore the spec and" in said:
+        if "Then make the edit again" in said or "has no column" in said:
             return self._edit("edits", str(edits_of(site.published()["mapping"])))
         if re.search("`kvd1 rejects`|Fix those rows|or the data|Give those", ran.next):
             listing = self._type("verify" if "Fix those rows" in said else "rejects")

@@ -183,6 +183,26 @@ def test_keys_that_were_deleted_in_d1_are_not_handed_back_to_kv(site):
     site.use().run("remap")
 
 
+def test_a_remap_that_was_never_published_is_not_undone_by_a_repair(site, monkeypatch):
+    def die(*_):
+        raise KeyboardInterrupt
+
+    site.up_to("cutover").use(families=COLORED)
+    with monkeypatch.context() as patch:
+        patch.setattr("kvd1.commands.remap.install", die)
+        site.run("remap", expect=130)
+    site.drop("trigger")
+    site.drop("table")
+    assert "has another" in site.use().refuses("repair")
+    site.use(families=COLORED).run("repair")
+
+
+def test_a_second_remap_of_tables_that_are_not_in_use(site):
+    site.up_to("start").run("rollback")
+    for families in (COLORED, COLORED.replace("{ n =", '{ size = "real", n =')):
+        assert "Remapped" in site.use(families=families).run("remap").out
+
+
 def test_eject_waits_for_a_remap(site):
     site.up_to("cleanup").use(families=COLORED).interrupt("remap", batches=3)
     site.sql("UPDATE _kvd1_wrappers SET seen_at = 0")

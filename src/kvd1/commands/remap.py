@@ -210,6 +210,8 @@ def _switch(spec: Spec, edit: Edit, walk: Walk, state: State) -> None:
     name, fingerprint = run.name, mapping.fingerprint
     writes = [*storing(spec, mapping), record.set_timing(name, spec.timing.covering(before.timing))]
     if edit.is_of_the_mapping:
+        if walk.mode >= Mode.D1_MIRROR:
+            walk.announce(fingerprint)
         writes += [
             *changing_the_mapping(spec, edit.tables, run, state),
             record.set_mapping(name, run.ledger.scope, fingerprint),

@@ -81,7 +81,7 @@ def edit_of(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, found: M
     """Raises if the stores cannot take it. It writes nothing, and reads no entry's value."""
     way, is_of_the_mapping = _way(found), found.fingerprint != tables.mapping.fingerprint
     earlier, why_unchecked = as_recorded(spec, tables, ledger, engine, found), ""
-    if earlier is None:
+    if earlier is None and way is Way.IN_PLACE:
         earlier, why_unchecked = _as_far_as_it_runs(spec, tables, ledger, engine, found)
     # Toward KV the tables are the user's, and a column that they lack is usually mistyped.
     can_extend = spec.to == "d1" or (earlier and _has_rest(earlier.tables.mapping))

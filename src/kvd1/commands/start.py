@@ -93,6 +93,8 @@ def start(
         _check_stores(engine, run, spec.direction, options)
     elif earlier and not may_replace and may_hold_only_copies(live, earlier.tables, ledger):
         refuse_conflicts(*earlier, waits, walk, accepted=())
+    if state.record and state.record.fingerprint != mapping.fingerprint and not to_d1:
+        walk.announce(mapping.fingerprint)
     _activate(spec, tables, run, state)
     install(run, tables.layout(), refill=True)
     _bring_the_wrappers_along(spec, state, walk, waits)

@@ -7,6 +7,7 @@ have done so and ended.
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError, QuotaError, StoreError, TransientError
@@ -21,6 +22,7 @@ from kvd1.protocol.sweep import sweep
 from kvd1.protocol.waits import Waits
 from kvd1.state import history, record
 from kvd1.state.options import Accepted
+from kvd1.state.record import ModeRecord
 from kvd1.state.run import Run, TakenOverError
 from kvd1.stores.base import Statement
 
@@ -66,13 +68,27 @@ class Walk:
 
     def publish(self, earlier_wave: str | None = None) -> None:
         """Copies the record to KV, where a wrapper can find it while D1 is down."""
-        copy = record.kv_entry(record.read(self.run.ledger, earlier_wave))
+        self._write_the_copy(record.read(self.run.ledger, earlier_wave))
+        self._has_published |= earlier_wave is None
+
+    def announce(self, fingerprint: str) -> None:
+        """Before D1's rows may be written by another mapping.
+
+        If D1 then loses the record, KV's copy must not lead a repair, or a wrapper, back to the old
+        mapping. So it names the new one, and a plan that only the record can give.
+        """
+        found = record.read(self.run.ledger)
+        outline = found.outline and found.outline | {"id": f"before {fingerprint}"}
+        self._write_the_copy(replace(found, fingerprint=fingerprint, outline=outline))
+        self._waits.before_writing_a_key_again()
+
+    def _write_the_copy(self, found: ModeRecord) -> None:
+        copy = record.kv_entry(found)
         try:
             live_writer(self._engine, self._waits, self.run.check).write({copy.key: copy})
         except QuotaError as error:
             unpublished = f"Mode {self.mode.label} cannot be published."
             raise QuotaError(f"{error.message} {unpublished}", error.hint) from error
-        self._has_published |= earlier_wave is None
 
     def publish_once(self) -> None:
         if not self._has_published:
