@@ -184,7 +184,7 @@ def test_keys_that_were_deleted_in_d1_are_not_handed_back_to_kv(site):
 
 
 def test_a_remap_that_was_never_published_is_not_undone_by_a_repair(site, monkeypatch):
-    def die(*_):
+    def die(*_, **__):
         raise KeyboardInterrupt
 
     site.up_to("cutover").use(families=COLORED)
