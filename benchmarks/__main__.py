@@ -2,11 +2,14 @@ import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.elements import elements
 from benchmarks.embedded import embedded, scale, startup
 from benchmarks.remote import front, local
 from benchmarks.wrapper import wrapper
 
-PARTS = {part.__name__: part for part in (startup, embedded, local, front, wrapper, scale)}
+PARTS = {
+    part.__name__: part for part in (startup, embedded, elements, local, front, wrapper, scale)
+}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints Markdown tables.")
 parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))

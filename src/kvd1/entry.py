@@ -55,6 +55,7 @@ class Reason(NamedTuple):
 
 
 TOO_LARGE = Reason("value", f"is over {limits.ENTRY_BYTES:,} bytes encoded, too large for a D1 row")
+TOO_LARGE_TO_READ = Reason("value", "is too large for D1 to rebuild")
 
 
 def to_json(value: Any) -> str:

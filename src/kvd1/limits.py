@@ -24,7 +24,9 @@ KV_MIN_CACHE_TTL_SECONDS = 30
 
 # d1/platform/limits
 D1_STATEMENT_BYTES = 100_000
+D1_ROW_BYTES = 2_000_000  # also of a text or a BLOB, stored or computed
 D1_COLUMNS = 100
+D1_EXPRESSION_DEPTH = 100
 D1_FUNCTION_ARGUMENTS = 32
 D1_FREE_DATABASE_BYTES = 500_000_000
 D1_DATABASE_BYTES = 10_000_000_000
@@ -55,5 +57,7 @@ MISFIT_CHUNK_BYTES = 1_200_000  # a multiple of 3, so that chunks of base64 can 
 SHORTEST_LIFE_SECONDS = KV_MIN_TTL_SECONDS + 15  # of a key sent to KV; allows for the request
 DOCUMENT_DEPTH = 200
 PATH_STEPS = 16
+TREE_DEPTH = 5  # levels of children and lookups below a family's own table
+EXPIRATION_SKEW_SECONDS = 60  # between a TTL and the field that is also the expiration
 CONFIG_BYTES = 1_000_000  # a spec, Wrangler config or .env file
 DUMP_ENTRY_CHARS = 160_000_000  # a 25 MiB value with every byte escaped

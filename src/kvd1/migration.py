@@ -68,9 +68,9 @@ class Migration(Opener):
 
         def command(parts: Parts) -> Report:
             found = plan.plan(
-                parts.spec, parts.ledger.scope, parts.tables, parts.engine, options, sample, kept
+                parts.spec, parts.tables, parts.ledger, parts.engine, options, sample, kept
             )
-            return plan_report.planned(found)
+            return plan_report.planned(found, parts.labels)
 
         return self._run(command)
 

@@ -39,6 +39,12 @@ REPAIRED = {
 Counts = dict[str, dict[str, int]]  # family, or "" for unmatched keys, to outcome to count
 
 
+class Cause(NamedTuple):
+    field: str
+    cause: str
+    value: str | None = None  # as it may be shown
+
+
 class Finding(NamedTuple):
     key: str
     outcome: Outcome
@@ -47,6 +53,7 @@ class Finding(NamedTuple):
     cause: str = ""
     differences: Sequence[Difference] = ()
     kind: ReasonKind = ReasonKind.ENTRY
+    causes: Sequence[Cause] = ()  # all of a reject's, the first included; only `plan` has them
 
     @property
     def reason(self) -> Reason:

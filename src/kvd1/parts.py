@@ -9,6 +9,7 @@ from kvd1.mapping.compiled import Mapping
 from kvd1.protocol.kv_copy import read_copy
 from kvd1.protocol.waits import Waits, expiration_slack_seconds
 from kvd1.schema.tables import Tables
+from kvd1.schema.traits import mapping_for, suited
 from kvd1.spec.model import Spec
 from kvd1.state import plans, record
 from kvd1.state.ledger import Ledger
@@ -48,34 +49,34 @@ def assemble(
     rate: float | None = None,
     exact: bool = False,
 ) -> Parts:
-    tables, ledger = _in_d1(spec, mapping, database, stores)
+    tables = Tables(database, mapping, spec.direction, spec.d1.alter)
+    ledger = _ledger(spec, tables, stores)
     settings = Settings(rate, exact, live_slack=expiration_slack_seconds(spec.timing))
     engine = Engine(kv, tables, ledger, usage, settings)
     waits = Waits(spec.timing, ledger.clock, ledger.observer)
     return Parts(spec, kv, tables, ledger, engine, waits)
 
 
-def _in_d1(
-    spec: Spec, mapping: Mapping, database: Database, stores: StoreNames
-) -> tuple[Tables, Ledger]:
-    tables = Tables(database, mapping, spec.direction)
+def _ledger(spec: Spec, tables: Tables, stores: StoreNames) -> Ledger:
+    mapping = tables.mapping
     mapped = tuple(table.lower() for family in mapping.table_families for table in family.tables)
-    scope = Scope(spec.to, stores, spec.timing, mapped, plans.plan_id(spec, mapping.fingerprint))
-    return tables, Ledger(spec.name, scope, database, tables.catalog)
+    scope = Scope(spec.to, stores, spec.timing, mapped, plans.plan_id(spec, mapping))
+    return Ledger(spec.name, scope, tables.database, tables.catalog)
 
 
 def waves_of(whole: Parts, asks_kv: bool = False) -> list[Parts]:
     """Parts for each wave. With `asks_kv`, also for those of which D1 has lost the record."""
     specs = split(whole.spec, _recorded(whole, asks_kv))
-    if specs == [whole.spec]:
+    families, catalog = whole.tables.mapping.table_families, whole.tables.catalog()
+    if specs == [whole.spec] and all(suited(catalog, family) is family for family in families):
         return [whole]
     return [for_spec(whole, spec) for spec in specs]
 
 
 def for_spec(parts: Parts, spec: Spec) -> Parts:
     """On the same open stores."""
-    database, stores = parts.tables.database, parts.ledger.scope.stores
-    tables, ledger = _in_d1(spec, Mapping(spec), database, stores)
+    tables = parts.tables.for_mapping(mapping_for(spec, parts.tables.catalog()), spec.direction)
+    ledger = _ledger(spec, tables, parts.ledger.scope.stores)
     engine = parts.engine.on_other_tables(tables, ledger)
     return replace(parts, spec=spec, tables=tables, ledger=ledger, engine=engine)
 

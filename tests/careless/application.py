@@ -19,7 +19,7 @@ class Application:
         self.site, self.loop, self.oracle = site, site.loop, oracle
         self.random = site.scenario.random("application")
         self.behaves = False  # it writes only what fits, and lasts
-        self.stopped = self.is_remapping = False
+        self.stopped, self.running = False, None  # the command line
         self._numbers = count(1)
 
     def begin(self):
@@ -46,7 +46,7 @@ class Application:
         chance = self.site.scenario.density / (20 if step == "request" else 2)
         if self.random.random() < chance:
             self.loop.spawn(self.random.uniform(0, span), self._write_something)
-        if self.is_remapping and step == "settle":
+        if self.running == "remap" and step == "settle":
             self.loop.spawn(0, self._write_in_a_row, self.random.choice(BUSY_KEYS))
 
     def _write_in_a_row(self, key):
@@ -96,6 +96,8 @@ class Application:
         else:
             write.acknowledged = write.over = call.ended
             self.oracle.counts["writes"] += 1
+            # One of the losses that can go unseen: its mirror write failed during that repair.
+            write.excused = self.running == "repair --keep d1" and site.in_d1(key) != value
         return call.error
 
     def _write_sql(self, key, value, expires):

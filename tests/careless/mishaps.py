@@ -44,8 +44,8 @@ class Mishaps:
         except Refused:
             return
         now, mode = self.loop.now, site.mode()
-        # Nothing reads KV again in mode 6, and a cache is refilled.
-        excused = mode >= 6 or (mode > 2 and not self._is_backfilled())
+        # Nothing reads KV again in mode 6, a cache is refilled, and a strict mode has compared.
+        excused = mode in (3, 4, 6, 7) or (mode > 2 and not self._is_backfilled())
         write = Write(value, now, now, now, trusted=mode <= 2, excused=excused)
         self.oracle.writes[key].append(write)
         self.loop.sleep(site.staleness)
@@ -81,9 +81,14 @@ class Mishaps:
         self._d1_went_back(had)
 
     def restore(self):
-        had = self._in_d1()
-        self.site.d1.restore(self.random.choice(self._backups).image)
+        site, had = self.site, self._in_d1()
+        was_behind = self._is_behind()
+        site.d1.restore(self.random.choice(self._backups).image)
         self._d1_went_back(had)
+        if was_behind and site.mode() > 3:  # D1 is the record again, and has missed KV's writes
+            for key in self.oracle.writes:
+                for write in self.oracle.current(key):
+                    write.trusted &= write.value == site.in_d1(key)
 
     def spend_a_quota(self):
         store = self.random.choice([self.site.kv, self.site.kv, self.site.d1])

@@ -123,9 +123,9 @@ class Operator:
         if asks or (line == "resume" and self._has_asked_to_overwrite):
             oracle.excuse_what_is_in_doubt()
         unreported = self.mishaps.unreported()
-        site.clients.is_remapping = line == "remap"
+        site.clients.running = line
         ran = terminal.run(self._with_files(line))
-        site.clients.is_remapping = False
+        site.clients.running = None
         self._has_asked_to_overwrite |= asks and ran.result is None
         oracle.counts.update(commands=1, kills=ran.said == "Killed.")
         self.loop.sleep(20)  # for its last request

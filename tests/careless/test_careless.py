@@ -19,6 +19,11 @@ def test_no_seed_breaks_a_promise(node, first):
     assert {outcome.seed: outcome.violation for outcome in outcomes if outcome.violation} == {}
 
 
+@pytest.mark.parametrize("seed", [5142, 5382, 5503, 6766, 8116, 9173])
+def test_a_seed_that_once_broke_one_no_longer_does(node, seed):
+    assert simulate(node, seed).violation is None
+
+
 @pytest.mark.parametrize("rule", MUTANTS)
 def test_removing_a_rule_breaks_a_promise(node, rule):
     mutant = MUTANTS[rule]

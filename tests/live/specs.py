@@ -120,6 +120,63 @@ key = "email:{address}"
 query = "SELECT email AS address, min(id) AS value FROM users GROUP BY email"
 """
 
+CHAT_TABLES = (
+    "CREATE TABLE teams (id INTEGER PRIMARY KEY, name TEXT)",
+    "CREATE TABLE people (id TEXT PRIMARY KEY, name TEXT, team_id INTEGER, last_seen INTEGER)",
+    "CREATE TABLE roles (person TEXT, role TEXT)",
+    "CREATE TABLE tools (id INTEGER PRIMARY KEY, name TEXT UNIQUE)",
+    "CREATE TABLE chats (n INTEGER PRIMARY KEY, id TEXT UNIQUE, title TEXT, owner_id TEXT)",
+    "CREATE TABLE messages (n INTEGER PRIMARY KEY, chat INTEGER REFERENCES chats, text TEXT)",
+    "CREATE TABLE calls (n INTEGER PRIMARY KEY, message INTEGER REFERENCES messages,"
+    " tool_id INTEGER NOT NULL REFERENCES tools)",
+    "INSERT INTO teams VALUES (1, 'red')",
+    "INSERT INTO people VALUES ('1', 'ann', 1, 0)",
+    "INSERT INTO roles VALUES ('1', 'admin')",
+)
+_CHATS_IN_NEW_TABLES = """
+[families.chats]
+key = "chat:{id}"
+columns = { title = "text" }
+children.seen = { map = "who", value = { column = "at", type = "integer" } }
+
+[families.chats.lookups.owner]
+table = "people"
+on = { id = "owner_id" }
+columns = { name = "text" }
+lookups.team = { table = "teams", on = { id = "team_id" }, columns = { name = "text" } }
+
+[families.chats.lookups.owner.children.roles]
+parent_key = { person = "id" }
+order = ["role"]
+value = { column = "role", type = "text" }
+
+[families.chats.children.messages]
+columns = { text = "text" }
+#messages
+
+[families.chats.children.messages.children.calls]
+#calls
+
+[families.chats.children.messages.children.calls.lookups.tools]
+from = "$"
+on = { id = "tool_id" }
+columns = { name = { from = "$.tool", type = "text" } }
+create = true
+"""
+_CHATS = _CHATS_IN_NEW_TABLES.replace("#messages", 'parent_key.chat = "n"\norder = ["n"]').replace(
+    "#calls", 'parent_key.message = "n"\norder = ["n"]'
+)
+_SHALLOW = '[families.chats]\nkey = "chat:{id}"\nrest = "extra"\nchildren.messages.rest = "extra"\n'
+_DEEP = """
+children.messages.children.calls.columns.tool = "text"
+children.seen = { map = "who", value = { column = "at", type = "integer" } }
+"""
+
+
+def _family(table, key, columns):
+    return f'[families.{table}]\nkey = "{key}"\ncolumns = {{ {columns} }}\n'
+
+
 # Each piece would end a string, a comment or a template, or be expanded by a replacement.
 AWKWARD = '*/ `${1}` </script> \'"); -- \\1 $& \u2028 JSON.parse("PLAN") import("x").'
 AWKWARD_PREFIX = AWKWARD.replace("{1}", "") + " (a|b)+ [^/] %_:"
@@ -157,6 +214,23 @@ SPECS = {
     "linked": Spec(ALERTS + USERS),
     "indexed": Spec(USERS + EMAILS),
     "indexed_cached": Spec(USERS + EMAILS, "cache"),
+    "chats": Spec(_CHATS),
+    "chats_cached": Spec(_CHATS, "cache"),
+    "chats_in_new_tables": Spec(_CHATS_IN_NEW_TABLES),
+    "shallow": Spec(_SHALLOW),
+    "deep": Spec(_SHALLOW + _DEEP),
+    "clients_to_kv": Spec(_family("clients", "client:{id:integer}", "name = 'text'"), "kv"),
+    "replies": Spec(
+        _family("replies", "reply:{id:integer}", "body = 'text', parent_id = 'integer'")
+    ),
+    "readings": Spec(
+        _family("readings", "reading:{id}", "raw = 'text', place = 'text', note = 'any'")
+    ),
+    "pages": Spec(_family("pages", "page:{id}", "body = 'text'")),
+    "revalidations_cached": Spec(
+        _family("revalidations", "tag:{tag}", "stale = 'integer', slot = 'integer'"), "cache"
+    ),
+    "places_cached": Spec(_family("by_place", "place:{place}", "c = 'integer'"), "cache"),
     "awkward": Spec(
         f"[families.{_toml(AWKWARD)}]\nkey = {_toml(AWKWARD_PREFIX + '{id}')}\n"
         f"columns.{_toml(AWKWARD + '!')} = {{ from = '$.a', type = 'text' }}\n"

@@ -244,5 +244,5 @@ def test_control_tables_of_a_later_kvd1_are_refused(project):
 
 def test_plan_points_out_a_path_that_no_entry_has(project):
     project.dump(sessions(3)).spec(SESSIONS.replace('status = "text"', 'Status = "text"'))
-    (note,) = project.json("plan").json["notes"]
+    note, _ = project.json("plan").json["notes"]
     assert note == 'No entry of sessions has $.Status, which the spec maps. Did you mean "status"?'

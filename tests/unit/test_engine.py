@@ -106,6 +106,6 @@ def test_the_verdict_on_a_pair(job, given, outcome, repair):
     def copys_rejects(keys):
         return {key: WHY for key in keys if key == "user:refused"}
 
-    comparer = Comparer(job, FitCheck(MAPPING), Clock(), 0, False, copys_rejects)
+    comparer = Comparer(job, FitCheck(MAPPING), Clock(), 0, False, False, copys_rejects)
     (verdict,) = comparer.compare([given])
     assert (verdict.outcome, verdict.repair) == (outcome, repair)

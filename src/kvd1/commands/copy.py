@@ -41,7 +41,7 @@ def copy(
     state, fingerprint = _checked_state(spec, ledger, engine), tables.mapping.fingerprint
     _refuse_if_live(spec, state)
     tables.require_exact_reals()
-    ddl = tables.layout().ddl  # a mistake in the spec shows here, before anything is written
+    ddl = tables.ddl_to_run()  # a mistake in the spec shows here, before anything is written
     run = claim(ledger, options, fingerprint, state)
     tables.add_missing()
     if options.prune and not options.allow_empty and run.checkpoint is None:
@@ -85,7 +85,7 @@ def retry_rejects(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine) ->
     if spec.direction is Direction.TO_KV or last.counts[Outcome.UNMATCHED] > MOST_FINDINGS:
         # The findings cannot say which keys to read. A whole copy writes only what is missing.
         return copy(spec, tables, ledger, engine, CopyOptions(**flags))
-    tables.layout()  # a mistake in the spec shows here, before anything is written
+    tables.ddl_to_run()  # a mistake in the spec shows here, before anything is written
     options = RetryOptions(**flags)
     run, job = claim(ledger, options, fingerprint, state), Job.retry(options)
     tally = continue_tally(run, job, last.checkpoint.counts)

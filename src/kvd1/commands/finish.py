@@ -37,7 +37,8 @@ def finish(
             f"The migration is in mode {mode.label}, and has not been cut over.",
             next_step(spec, mapping, ledger, state),
         )
-    require_sound_tables(state.live, tables, ledger)
+    if mode is not Mode.KV:
+        require_sound_tables(state.live, tables, ledger)
     run = claim(ledger, FinishOptions(accept=accepted or None), mapping.fingerprint, state)
     give_a_plan_if_it_has_none(spec, mapping, run)
     walk = Walk(engine, run, waits, mode)

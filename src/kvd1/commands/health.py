@@ -34,19 +34,25 @@ def health(
     except StoreError as error:
         return Health(read_state(ledger), [Problem(Kind.KV_UNREADABLE, error.message)])
     state = records.state
-    found = list(mismatches(ledger, tables.mapping.fingerprint, records))
+    found = list(mismatches(ledger, tables.mapping, records))
     if isinstance(state.last_move, CopyOptions) and ledger.scope.to != "d1":  # it only reads
         found = [problem for problem in found if problem.kind is not Kind.OTHER_OWNER]
     if state.record and not found:
         found += _in_the_mode(state.record, records)
         if isinstance(state.unfinished_move, RemapOptions):
             found.append(Problem(Kind.UNFINISHED_REMAP))
-        elif not isinstance(state.unfinished_move, StartOptions):  # which may still install them
+        elif _needs_the_tables(state, state.record):
             found += _in_the_tables(state.record, tables, ledger)
         if not found:
             found += _in_the_plan(state, state.record, ledger)
         found += _in_the_entries(state, ledger, max_lag)
     return Health(state, found)
+
+
+def _needs_the_tables(state: State, record: ModeRecord) -> bool:
+    """A `start` may still install its triggers, and a demotion in mode kv has left the tables."""
+    is_abandoned = record.to == "kv" and record.mode == Mode.KV
+    return not (isinstance(state.unfinished_move, StartOptions) or is_abandoned)
 
 
 def require_sound_tables(record: ModeRecord, tables: Tables, ledger: Ledger) -> None:

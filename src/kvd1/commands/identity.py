@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from kvd1.commands.problems import Kind, Problem, ProblemError
 from kvd1.engine.engine import Engine
+from kvd1.mapping.compiled import Mapping
 from kvd1.outcomes import Outcome
 from kvd1.protocol.kv_copy import read_copy
 from kvd1.protocol.ladder import COURSES
@@ -35,13 +36,13 @@ def read_records(ledger: Ledger, engine: Engine) -> Records:
 def checked_state(ledger: Ledger, engine: Engine, allowed: Collection[Kind] = ()) -> State:
     """Raises ProblemError for any mismatch that is not `allowed`."""
     records = read_records(ledger, engine)
-    for problem in mismatches(ledger, engine.mapping.fingerprint, records):
+    for problem in mismatches(ledger, engine.mapping, records):
         if problem.kind not in allowed:
             raise ProblemError(problem)
     return records.state
 
 
-def mismatches(ledger: Ledger, fingerprint: str, records: Records) -> Iterator[Problem]:
+def mismatches(ledger: Ledger, mapping: Mapping, records: Records) -> Iterator[Problem]:
     """The gravest comes first."""
     (state, copy), scope = records, ledger.scope
     if copy and copy.ejected:
@@ -56,9 +57,9 @@ def mismatches(ledger: Ledger, fingerprint: str, records: Records) -> Iterator[P
         yield from _with_the_spec(scope, state.record)
     else:
         for other in state.other_records:
-            if _would_displace(scope, fingerprint, other):
+            if _would_displace(scope, mapping.fingerprint, other):
                 yield Problem(Kind.OTHER_OWNER, expected=other.name)
-            if _would_write_its_keys(scope, fingerprint, other):
+            if _would_write_its_keys(scope, mapping, other):
                 yield Problem(Kind.OWNED_KEYS, expected=other.name)
     run = state.unfinished
     # One that has handled no entry binds only `resume`: it may have failed on the wrong store.
@@ -130,11 +131,16 @@ def _would_displace(scope: Scope, fingerprint: str, other: ModeRecord) -> bool:
     return scope.to != "cache" or (other.active and same_mapping)
 
 
-def _would_write_its_keys(scope: Scope, fingerprint: str, other: ModeRecord) -> bool:
+def _would_write_its_keys(scope: Scope, mapping: Mapping, other: ModeRecord) -> bool:
     """Whether this spec would write D1's values over keys that another name keeps in KV."""
     same_namespace = other.stores is not None and other.stores.kv == scope.stores.kv
     in_use = other.active or other.mode == Mode.KV
-    return scope.to != "d1" and same_namespace and other.fingerprint == fingerprint and in_use
+    theirs = {
+        f["pattern"] for f in (other.outline or {}).get("families", []) if f["kind"] != "keep"
+    }
+    ours = {f.key.pattern for f in (*mapping.table_families, *mapping.query_families)}
+    same_keys = other.fingerprint == mapping.fingerprint or bool(ours & theirs)
+    return scope.to != "d1" and same_namespace and same_keys and in_use
 
 
 def with_an_unfinished_run(scope: Scope, state: State) -> Iterator[Problem]:

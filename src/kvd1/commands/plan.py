@@ -1,27 +1,36 @@
 """`plan`: the copy, run for real against a local rehearsal, so that neither store is written."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import apsw
 
+from kvd1.commands.identity import mismatches, read_records
+from kvd1.commands.problems import Kind, ProblemError
 from kvd1.direction import Direction
+from kvd1.engine.causes import Causes
 from kvd1.engine.cost import Cost, Meter
 from kvd1.engine.engine import Engine
 from kvd1.engine.examples import Example
 from kvd1.engine.job import Job, Rows
+from kvd1.engine.odd_times import OddTime, OddTimes
+from kvd1.engine.pairs import Verdict
 from kvd1.engine.profile import Profile, UnusedName
 from kvd1.engine.summary import Summary, summarize
 from kvd1.engine.tally import Apply, count_only, open_tally
-from kvd1.errors import UsageError
+from kvd1.engine.text_changes import TextChange, TextChanges
+from kvd1.errors import GateError, UsageError
+from kvd1.protocol import unsafe_tables
 from kvd1.schema.catalog import Catalog
+from kvd1.schema.reach import TriggeredWrite
 from kvd1.schema.rehearsal import rehearse
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Lane, PlanOptions
 from kvd1.state.run import claim
-from kvd1.state.scope import Scope
 from kvd1.stores.retry import Database
 from kvd1.stores.sqlite_d1 import SqliteD1, scratch
 
@@ -37,14 +46,18 @@ class Planned:
     sizes: dict[int, int]
     examples: list[Example]
     unused_names: list[UnusedName]
+    text_changes: list[TextChange]
+    odd_times: Counter[OddTime]
+    overridden: list[TriggeredWrite]
+    start_refusals: list[GateError]
     sampled: bool
     kept: Path | None  # where the rehearsal database is
 
 
 def plan(
     spec: Spec,
-    scope: Scope,
     tables: Tables,
+    real_ledger: Ledger,
     engine: Engine,
     options: PlanOptions,
     sample: int | None,
@@ -57,10 +70,11 @@ def plan(
         raise UsageError(f"{keep} already exists.", "Remove it, or name another file.")
     mapping, layout, local = tables.mapping, tables.layout(), scratch()
     tables.require_exact_reals()
+    refusals = list(_start_refusals(spec, tables, real_ledger, engine))
     # The run is always local. So are the tables, if they are to be written.
     database = Database(SqliteD1(local), tables.database.retry)
     local_tables = Tables(database, mapping, spec.direction)
-    ledger = Ledger(spec.name, scope, database, local_tables.catalog)
+    ledger = Ledger(spec.name, real_ledger.scope, database, local_tables.catalog)
     rehearsal = engine.on_another_d1(local_tables, ledger) if to_d1 else engine
     if to_d1:
         rehearse(tables.database, layout, local, enforce_foreign_keys=not sample)
@@ -71,12 +85,22 @@ def plan(
     profile = Profile(mapping, spec.direction)
     meter = Meter(spec.name, layout, local, engine.usage, engine.settings.exact)
     tally = open_tally(run, job)
-    coverage = rehearsal.run(job, tally, apply, watch=profile.add)
+    causes, odd_times = Causes(mapping, spec.direction), OddTimes(mapping, spec.direction)
+    text_changes = TextChanges(mapping, rehearsal.d1_side())
+
+    def watch(verdicts: Sequence[Verdict]) -> None:
+        profile.add(verdicts)
+        causes.add(verdicts)
+        odd_times.add(verdicts)
+        if to_d1:
+            text_changes.add(verdicts)
+
+    coverage = rehearsal.run(job, tally, apply, watch)
     summary = summarize(mapping, ledger, Lane.MOVE, tally.checkpoint.counts, coverage.inexact)
     mapped = (family.root.table for family in mapping.table_families)
     planned = Planned(
         options=options,
-        summary=summary,
+        summary=replace(summary, findings=[causes.given_to(found) for found in summary.findings]),
         ddl=layout.ddl,
         tables_exist=any(tables.catalog().has(table) for table in mapped),
         cost=meter.estimate(summary, coverage.stride, empty),
@@ -84,12 +108,30 @@ def plan(
         sizes=profile.sizes(),
         examples=profile.examples(database if to_d1 else tables.database),
         unused_names=profile.unused_names(),
+        text_changes=text_changes.found,
+        odd_times=odd_times.found,
+        overridden=layout.overridden(),
+        start_refusals=refusals,
         sampled=bool(sample),
         kept=keep,
     )
     if keep:
         _keep(local, keep)
     return planned
+
+
+def _start_refusals(
+    spec: Spec, tables: Tables, ledger: Ledger, engine: Engine
+) -> Iterator[GateError]:
+    """What it would say of the stores' contents, the rehearsal itself shows."""
+    for problem in mismatches(ledger, tables.mapping, read_records(ledger, engine)):
+        if problem.kind is not Kind.SHORTER_TIMING:
+            yield ProblemError(problem)
+    yield from unsafe_tables.refusals(tables.layout(), spec.to)
+    try:
+        tables.require_leave_to_alter()
+    except GateError as error:
+        yield error
 
 
 def _keep(local: apsw.Connection, path: Path) -> None:

@@ -200,7 +200,7 @@ def _column(family: TableFamily, name: str | None) -> str:
     root = family.root
     columns = [column.name for column in columns_of(family, root)]
     indexed = [index[0] for index in root.indexes]
-    fields = [] if family.whole else [field.column for field in root.fields]
+    fields = [] if family.whole else [field.column for field in root.fields if not field.via]
     name = name or next(chain(indexed, fields, columns))
     if name not in columns:
         raise UsageError(f'families.{family.name} has no column "{name}".', suggest(name, columns))

@@ -37,7 +37,7 @@ from kvd1.engine.summary import Summary
 from kvd1.errors import GateError
 from kvd1.outcomes import DIFFERENCES, Outcome, how_many
 from kvd1.protocol.backfill import backfill
-from kvd1.protocol.install import install
+from kvd1.protocol.install import install, lacking_objects
 from kvd1.protocol.ladder import should_be_equal
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.refit import refit
@@ -122,6 +122,8 @@ def remap(
     walk.to_safety()
     if edit.is_of_the_mapping:
         _prepare(spec, edit, engine, walk, waits, found)
+    elif found.active and edit.way is not Way.PLAN_ONLY and lacking_objects(found, tables, ledger):
+        run.commit([record.set_unguarded(run.name)])  # the triggers are about to be put back
     _switch(spec, edit, walk, state)
     tables.read_again()
     summary, is_verified = _bring_the_stores_along(spec, tables, engine, waits, walk, edit)

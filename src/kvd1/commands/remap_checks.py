@@ -14,12 +14,13 @@ from kvd1.engine.summary import Summary
 from kvd1.errors import GateError, UsageError
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.tree import Document
-from kvd1.protocol.install import check_tables
 from kvd1.protocol.ladder import COURSES
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.two_mappings import Reading, TwoMappings
+from kvd1.protocol.unsafe_tables import check_tables
 from kvd1.schema.rehearsal import rehearse
 from kvd1.schema.tables import Tables
+from kvd1.schema.traits import mapping_for
 from kvd1.spec.keys import parse_template
 from kvd1.spec.model import FamilySpec, Spec, Target
 from kvd1.state import plans
@@ -85,7 +86,7 @@ def edit_of(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, found: M
         earlier, why_unchecked = _as_far_as_it_runs(spec, tables, ledger, engine, found)
     # Toward KV the tables are the user's, and a column that they lack is usually mistyped.
     can_extend = spec.to == "d1" or (earlier and _has_rest(earlier.tables.mapping))
-    extended = Tables(tables.database, tables.mapping, Direction.TO_D1) if can_extend else tables
+    extended = tables.for_mapping(tables.mapping, Direction.TO_D1) if can_extend else tables
     if way is not Way.PLAN_ONLY:
         check_tables(extended.layout(), spec.to)
         extended.require_exact_reals()
@@ -150,7 +151,7 @@ def _if_it_runs(
 ) -> Earlier | None:
     old = spec.model_copy(update={"families": families})
     try:
-        on_old = Tables(tables.database, Mapping(old), spec.direction)
+        on_old = tables.for_mapping(mapping_for(old, tables.catalog()), spec.direction)
         lacking = on_old.layout().lacking
     except UsageError:
         return None

@@ -127,7 +127,7 @@ def _export_path(spec: Spec, options: RepairOptions, waits: Waits) -> Path:
 def _repairable_mismatches(records: Records, tables: Tables, ledger: Ledger) -> set[Kind]:
     """Raises ProblemError for any other: only the user can correct the command or the spec."""
     (state, copy), fingerprint, to = records, tables.mapping.fingerprint, ledger.scope.to
-    problems = list(mismatches(ledger, fingerprint, records))
+    problems = list(mismatches(ledger, tables.mapping, records))
     kinds = {problem.kind for problem in problems}
     if copy and kinds & _D1_WENT_BACK:  # so the record says nothing about the spec
         if copy.to not in (None, to):

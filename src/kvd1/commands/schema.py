@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from kvd1.errors import GateError
 from kvd1.files import write_text
 from kvd1.schema.tables import Tables
 
@@ -18,6 +19,11 @@ class Lacking:
 
 def schema(name: str, tables: Tables, apply: bool, migrations: Path | None) -> Lacking:
     ddl = tables.layout().ddl
+    if ddl and apply and not tables.may_alter:
+        raise GateError(
+            "The spec has alter = false, so kvd1 does not run DDL on your tables.",
+            "`kvd1 schema` prints it, and `kvd1 schema --wrangler` writes it as a migration.",
+        )
     if ddl and apply:
         tables.add_missing()
         return Lacking(ddl, applied=True)

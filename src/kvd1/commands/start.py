@@ -19,9 +19,10 @@ from kvd1.engine.tally import open_tally
 from kvd1.errors import GateError
 from kvd1.outcomes import DIFFERENCES, Outcome, how_many, in_words, totals
 from kvd1.protocol.backfill import backfill
-from kvd1.protocol.install import check_tables, install, lacking_objects
+from kvd1.protocol.install import install, lacking_objects
 from kvd1.protocol.ladder import COURSES, Course, mode_of
 from kvd1.protocol.modes import Mode
+from kvd1.protocol.unsafe_tables import check_tables
 from kvd1.protocol.waits import Waits
 from kvd1.protocol.walk import Walk
 from kvd1.schema.tables import Tables
@@ -79,6 +80,7 @@ def start(
 
     check_tables(tables.layout(), spec.to)
     tables.require_exact_reals()
+    tables.require_leave_to_alter()
     may_replace = options.overwrite and options.prune
     earlier = as_recorded(spec, tables, ledger, engine, live) if live else None
     if live and live.fingerprint != mapping.fingerprint and not may_replace:

@@ -6,7 +6,7 @@ from typing import Any
 from kvd1.discovery import names
 from kvd1.discovery.draft import Section
 from kvd1.discovery.namespace import literal_template
-from kvd1.discovery.tables import SEPARATORS, TableProfile
+from kvd1.discovery.tables import JSON, SEPARATORS, TableProfile
 from kvd1.discovery.verdicts import judge_table
 from kvd1.mapping.secrets import LIKELY_SECRET
 from kvd1.schema.catalog import ForeignKey
@@ -74,10 +74,10 @@ def _type(profile: TableProfile, column: str) -> str:
         return "boolean"
     if not holds:
         return "text" if not declared.declared else _BY_AFFINITY.get(declared.affinity, "text")
-    if "blob" in holds:
-        return "blob"
-    if holds <= {"object", "array"}:
+    if holds <= JSON:
         return "json"
+    if holds & {"blob", "json blob"}:
+        return "blob"
     if holds & {"flag", "integer", "real"} and holds & {"text", "object", "array"}:
         return "any"
     return (
@@ -90,11 +90,18 @@ def _type(profile: TableProfile, column: str) -> str:
 
 
 def _columns(profile: TableProfile, columns: list[str]) -> dict[str, Any]:
-    kinds = {column: _type(profile, column) for column in columns}
-    return {
-        column: {"type": kind, "secret": True} if LIKELY_SECRET.search(column) else kind
-        for column, kind in kinds.items()
-    }
+    drafted = {}
+    for column in columns:
+        options = _options(profile, column)
+        options |= {"secret": True} if LIKELY_SECRET.search(column) else {}
+        drafted[column] = options if len(options) > 1 else options["type"]
+    return drafted
+
+
+def _options(profile: TableProfile, column: str) -> dict[str, Any]:
+    kind = _type(profile, column)
+    in_blob = kind == "json" and "json blob" in profile.holds(column)
+    return {"type": kind, "store": "blob"} if in_blob else {"type": kind}
 
 
 def _key(profile: TableProfile, prefix: str) -> str:
@@ -132,8 +139,7 @@ def _family(
         and _type(profile, others[0]) != "any"
         and not profile.types[profile.body]["null"]
     ):
-        kind = _type(profile, profile.body)
-        family.keys["value"] = {"column": profile.body, "type": kind}
+        family.keys["value"] = {"column": profile.body, **_options(profile, profile.body)}
         return family
     plain_key = [column for column in profile.key if _type(profile, column) in ("text", "integer")]
     family.columns = _columns(profile, [*plain_key, *others])

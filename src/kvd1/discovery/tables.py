@@ -12,6 +12,7 @@ from kvd1.stores.retry import Database
 
 SAMPLED_ROWS = 2000
 SEPARATORS = ":/|~"
+JSON = frozenset(["object", "array", "json blob"])
 _BOOKKEEPING = re.compile(
     r"(created|updated|modified|expires?)_?(at|on)?|ttl|expiration|kv_metadata", re.I
 )
@@ -21,7 +22,7 @@ _BOOKKEEPING = re.compile(
 class TableProfile:
     table: Table
     rows: int
-    types: dict[str, Counter[str]]  # column to what it holds: SQLite's types, object, array, flag
+    types: dict[str, Counter[str]]  # what each column holds; see `_survey`
     separators: dict[str, str]  # column to those of SEPARATORS that occur in it
 
     def holds(self, column: str) -> set[str]:
@@ -38,7 +39,7 @@ class TableProfile:
     def body(self) -> str | None:
         """The one column beside the key and its dates, if it holds a blob or a document."""
         others = [c for c in self.types if c not in self.key and not _BOOKKEEPING.fullmatch(c)]
-        if len(others) == 1 and self.key and self.holds(others[0]) & {"object", "array", "blob"}:
+        if len(others) == 1 and self.key and self.holds(others[0]) & {*JSON, "blob"}:
             return others[0]
         return None
 
@@ -87,6 +88,8 @@ def _survey(table: Table, column: str) -> str:
     )
     kind = (
         "CASE WHEN typeof(c) = 'text' AND c GLOB '[[{]*' AND json_valid(c) THEN json_type(c)"
+        " WHEN typeof(c) = 'blob' AND CAST(c AS TEXT) GLOB '[[{]*' AND json_valid(CAST(c AS TEXT))"
+        " THEN 'json blob'"
         " WHEN typeof(c) = 'integer' AND c IN (0, 1) THEN 'flag' ELSE typeof(c) END"
     )
     marks = ", ".join(f"max(instr(c, '{mark}'))" for mark in SEPARATORS)

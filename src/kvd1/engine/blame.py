@@ -4,16 +4,17 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
+from kvd1 import limits
 from kvd1.engine.pairs import Verdict, in_kv, pack_entries
 from kvd1.engine.row_statements import ORPHAN, Repairs, RowStatements
 from kvd1.entry import Reason, ReasonKind
 from kvd1.errors import SqlError, StoreError
-from kvd1.mapping import sql, write
+from kvd1.mapping import guards, sql
 from kvd1.mapping.families import TableFamily
 from kvd1.outcomes import Outcome
 from kvd1.schema.layout import Layout
 from kvd1.stores.base import Statement
-from kvd1.stores.failures import ABOUT_AN_ENTRY
+from kvd1.stores.failures import ABOUT_AN_ENTRY, TOO_BIG
 from kvd1.stores.sqlite_d1 import SqliteD1
 
 # These match SQLite's words.
@@ -29,9 +30,9 @@ class Blame:
     def reasons(self, error: SqlError, repairs: Repairs) -> dict[int, Reason]:
         """By place in the batch. If it is empty, only halving the batch can find the entries."""
         match sql.aborted(error.message):
-            case [write.ALTERED, table, column, numbers]:
+            case [guards.ALTERED | guards.DISAGREES, node, check, numbers]:
                 return {
-                    number: _altered(family, int(table), int(column))
+                    number: guards.blamed(family, int(node), int(check))
                     for number, family in _named(repairs, numbers)
                 }
             case [word, reference, numbers] if word == ORPHAN:
@@ -89,11 +90,6 @@ def _named(repairs: Repairs, listed: str) -> Sequence[tuple[int, TableFamily]]:
     return [(number, family) for number, family in families if isinstance(family, TableFamily)]
 
 
-def _altered(family: TableFamily, table: int, column: int) -> Reason:
-    cause = "would be altered or hidden by a column's type, a collation, a trigger or `where`"
-    return Reason(write.guarded_column(family, table, column), cause)
-
-
 def _refusal(message: str) -> Reason:
     message = re.sub(r":? SQLITE_[A-Z]+.*", "", message, flags=re.S)
     if found := _CONSTRAINT.match(message):
@@ -102,6 +98,8 @@ def _refusal(message: str) -> Reason:
             return Reason("row", f"fails a CHECK constraint: {' '.join(subject.split())}")
         kind = ReasonKind.OTHER_ROWS if constraint == "UNIQUE" else ReasonKind.ENTRY
         return Reason(subject, f"fails a {constraint} constraint", kind)
+    if TOO_BIG.search(message):
+        return Reason("row", f"would be over D1's limit of {limits.D1_ROW_BYTES:,} bytes")
     if "JSON path" in message:  # the rest would quote the entry's own data
         message = "bad JSON path"
     kind = ReasonKind.OTHER_ROWS if "FOREIGN KEY" in message else ReasonKind.ENTRY

@@ -9,10 +9,10 @@ from kvd1.direction import Direction
 from kvd1.engine.fit import FitCheck
 from kvd1.engine.job import Answers, Job, Rows
 from kvd1.engine.pairs import Pair, Verdict
-from kvd1.entry import Entry, Reason, bulk_refusal, kv_refusal
+from kvd1.entry import TOO_LARGE_TO_READ, Entry, Reason, bulk_refusal, kv_refusal
 from kvd1.mapping.diff import Difference, differences
 from kvd1.mapping.expected import expected
-from kvd1.mapping.families import Family, QueryFamily, TableFamily
+from kvd1.mapping.families import Family, QueryFamily, TableFamily, whole_type
 from kvd1.outcomes import DIFFERENCES, EQUAL, Outcome
 from kvd1.state.checkpoint import Task
 
@@ -30,6 +30,7 @@ class Comparer:
     clock: Clock
     slack: float  # how far apart two expirations may be, in seconds
     bulk_writes: bool  # whether entries reach KV through its bulk API
+    d1_is_limited: bool  # a SQLite file has no limit on a row
     rejects_of_last_copy: Callable[[Sequence[str]], dict[str, Reason]]
 
     def compare(self, pairs: Iterable[Pair]) -> list[Verdict]:
@@ -65,6 +66,9 @@ class Comparer:
                 return verdict
         else:
             verdict = self._toward_kv(pair, family)
+            # No journal says that a view's key is waiting for the relay, so this is no conflict.
+            if family.views and self.job.live and verdict.outcome in _STALE:
+                return verdict._replace(outcome=Outcome.STALE, reason=_STALE[verdict.outcome])
         return verdict._replace(repair=True) if verdict.outcome in self.job.repairs else verdict
 
     def _rewrites(self, pair: Pair) -> bool:
@@ -94,6 +98,8 @@ class Comparer:
             found = [Difference(problem.field, "an entry", problem.cause)]
             return Verdict(pair, Outcome.DIFFERS, differences=found)
         wanted = source if pair.misfit else expected(family, pair.parts, source)
+        if wanted.expired(now) and target is None:  # by the field that is also its expiration
+            return Verdict(pair, Outcome.EXPIRED)
         return self._of_both(pair, family, wanted, target, changed=wanted is not source)
 
     def _toward_kv(self, pair: Pair, family: Family) -> Verdict:
@@ -102,6 +108,8 @@ class Comparer:
         pair = pair._replace(kv=None)  # a batch is bounded by D1's sizes; KV's could be far larger
         if reason := pair.row_problem or (source and kv_refusal(source)):
             return Verdict(pair, Outcome.REJECTED, reason)
+        if source and self._is_beyond_d1s_limit(pair, source):
+            return Verdict(pair, Outcome.REJECTED, TOO_LARGE_TO_READ)
         # kvd1 lengthens a life that is too short for KV, so KV's entry may outlast its row.
         soon = now + limits.SHORTEST_LIFE_SECONDS
         if source is None:
@@ -117,6 +125,12 @@ class Comparer:
         if to_be_sent and (reason := bulk_refusal(source)):
             return verdict.rejected(reason)
         return verdict
+
+    def _is_beyond_d1s_limit(self, pair: Pair, entry: Entry) -> bool:
+        """The local runtime lets a result be larger than D1 is documented to."""
+        size = len(entry.value) * (2 if whole_type(pair.family) == "blob" else 1)  # in hex
+        is_checked = self.job.task is Task.REHEARSAL and self.d1_is_limited and not pair.misfit
+        return is_checked and size > limits.D1_ROW_BYTES
 
     def _of_both(
         self, pair: Pair, family: Family, source: Entry, target: Entry | None, changed: bool = False

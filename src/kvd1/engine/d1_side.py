@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from kvd1.engine.pairs import Pair, batches, by_table_family, pack_keys
-from kvd1.entry import Entry, Reason, key_refusal, to_json
+from kvd1.entry import TOO_LARGE_TO_READ, Entry, Reason, key_refusal, to_json
 from kvd1.errors import SqlError
 from kvd1.mapping import links, queries, read, sql
 from kvd1.mapping.families import QueryFamily, TableFamily, whole_type
@@ -23,10 +23,17 @@ _SHARED_KEY = Reason("key", "belongs to more than one row")
 
 class D1Side:
     def __init__(
-        self, tables: Tables, ledger: Ledger, reader: Reader | None = None, suspects: bool = False
+        self,
+        tables: Tables,
+        ledger: Ledger,
+        reader: Reader | None = None,
+        suspects: bool = False,
+        kept: bool = False,
     ) -> None:
-        """`reader` runs the lookups, in place of the database. `suspects` sets `unfilled`."""
-        self._suspects = suspects
+        """`reader` runs the lookups, in place of the database. `suspects` sets `unfilled`. With
+        `kept`, a view's entries are read as they were last computed, as a push must.
+        """
+        self._suspects, self._kept = suspects, kept
         self._tables, self._mapping, self._ledger = tables, tables.mapping, ledger
         self._read = reader or tables.database.batch
 
@@ -60,7 +67,12 @@ class D1Side:
         parts = [f"CAST({sql.column(family.root.table, p)} AS TEXT)" for p in family.key.names]
         size = read.size(family, family.root) if sized else "0"
         columns = [read.expiration(family), size, *parts]
-        rows = RowPages(self._tables.database, table, columns, links.is_entry(family), PAGE_ROWS)
+        by = (
+            [f"coalesce({links.key_of(family, sql.name(table.name))}, '')"] if table.is_view else []
+        )
+        rows = RowPages(
+            self._tables.database, table, columns, links.is_entry(family), PAGE_ROWS, by
+        )
         for page in rows.after(position.after if position else None):
             for row_key, (expiration, stored, *values) in page:
                 if None in values:
@@ -148,15 +160,19 @@ class D1Side:
             if not TOO_BIG.search(error.message):
                 raise
         if len(pairs) == 1:
-            too_large = Reason("value", "is too large for D1 to rebuild")
-            return [pairs[0]._replace(d1=None, row_problem=too_large)]
+            return [pairs[0]._replace(d1=None, row_problem=TOO_LARGE_TO_READ)]
         middle = len(pairs) // 2
         return self._look_up(pairs[:middle]) + self._look_up(pairs[middle:])
+
+    def _read_sql(self, family: TableFamily) -> str:
+        if self._kept and family.views:
+            return answers.read_entries_sql(self._ledger.name)
+        return self._mapping.statements[family.name].read
 
     def _look_up_at_once(self, pairs: list[Pair]) -> list[Pair]:
         name, distinct = self._ledger.name, {pair.key: pair for pair in pairs}
         lookups = [
-            Statement(self._mapping.statements[family.name].read, (pack_keys(members),))
+            Statement(self._read_sql(family), (pack_keys(members),))
             for family, members in by_table_family((0, pair) for pair in distinct.values())
         ]
         if queried := [key for key, p in distinct.items() if isinstance(p.family, QueryFamily)]:

@@ -32,6 +32,7 @@ from kvd1.state.ledger import Ledger
 from kvd1.stores.base import KV, Usage
 from kvd1.stores.gateway import GatewayKV
 from kvd1.stores.listing import pages
+from kvd1.stores.sqlite_d1 import SqliteD1
 
 _TITLES = {
     Task.REHEARSAL: "Rehearsing",
@@ -95,8 +96,8 @@ class Engine:
         exact = exact or self.settings.exact
         return KVSide(self._kv, self.mapping, self._clock, self._observer, exact)
 
-    def d1_side(self) -> D1Side:
-        return D1Side(self._tables, self._ledger)
+    def d1_side(self, kept: bool = False) -> D1Side:
+        return D1Side(self._tables, self._ledger, kept=kept)
 
     def family_only_in(self, store: Store) -> TableFamily | None:
         """One that has entries in this store, and none in the other."""
@@ -149,6 +150,7 @@ class Engine:
             self._clock,
             slack=self.settings.live_slack if job.live else 0,
             bulk_writes=self._kv.remote,
+            d1_is_limited=not isinstance(self._tables.database.store, SqliteD1),
             rejects_of_last_copy=partial(findings.rejects_among, self._ledger),
         )
         layout, source = self._tables.layout(), self.label(job.direction.source)

@@ -65,17 +65,18 @@ def example_of(
 
 def _table(database: Database, family: TableFamily, node: Node, pair: Pair) -> ShownTable:
     columns = [column.name for column in columns_of(family, node)]
-    cells = (sql.column(node.table, column) for column in columns)
-    shown = (
-        f"iif(typeof({c}) = 'blob', length({c}) || ' bytes', CAST({c} AS TEXT))" for c in cells
-    )
+    origins = _origins(family, node)
+    shown = []
+    for name in columns:
+        cell, is_json = links.column(node, name), name in origins and origins[name].is_json
+        is_binary = f"typeof({cell}) = 'blob' AND NOT {is_json:d}"
+        shown.append(f"iif({is_binary}, length({cell}) || ' bytes', CAST({cell} AS TEXT))")
     rows = database.rows(
         f"{wire.keys_table(family)} SELECT {', '.join(shown)}"
         f" FROM _e CROSS JOIN {links.joined_down_to(family, node)}"
         f" WHERE {sql.every(wire.finds(family))} LIMIT {_SHOWN_ROWS}",
         pack_keys([(0, pair)]),
     )
-    origins = _origins(node)
     masked_rows = [
         [_cell(family, origins.get(c), c, text) for c, text in zip(columns, row, strict=True)]
         for row in rows
@@ -83,14 +84,19 @@ def _table(database: Database, family: TableFamily, node: Node, pair: Pair) -> S
     return ShownTable(node.table, columns, masked_rows)
 
 
-def _origins(node: Node) -> dict[str, _Origin]:
-    origins = {}
-    array = node.steps if isinstance(node, Child) else ()
-    for root, steps, held in (("$", array, node.content), ("metadata", (), node.metadata)):
+def _origins(family: TableFamily, node: Node) -> dict[str, _Origin]:
+    origins, element = {}, family.steps_to(node)
+    if isinstance(node, Child) and node.map:
+        origins[node.map] = _Origin("$", element, is_json=False)
+    for root, steps, held in (("$", element, node.content), ("metadata", (), node.metadata)):
         for field in held.fields if isinstance(held, Document) else (held,):
-            origins[field.column] = _Origin(root, steps + field.steps, field.type == "json")
+            if field.via is None:
+                origins[field.column] = _Origin(root, steps + field.steps, field.type == "json")
         if isinstance(held, Document) and held.rest:
             origins[held.rest] = _Origin(root, steps, is_json=True)
+    if isinstance(node, Child):  # a link shows what its parent's column shows
+        above = _origins(family, family.node_of(node))
+        origins |= {own: above[theirs] for own, theirs in node.link if theirs in above}
     return origins
 
 

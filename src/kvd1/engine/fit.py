@@ -8,8 +8,13 @@ from kvd1 import limits
 from kvd1.engine.pairs import Numbered, Pair, by_table_family, in_d1, in_kv, pack_entries
 from kvd1.entry import TOO_LARGE, Entry, Reason, to_json
 from kvd1.mapping.compiled import Mapping
+from kvd1.mapping.families import TableFamily
 
 _KEY_AND_METADATA_BYTES = 10_000
+# SQLite's own message could quote the value.
+_UNCHECKABLE = Reason(
+    "value", "makes a `convert` expression fail, or has a name that is not Unicode"
+)
 
 
 class FitCheck:
@@ -30,15 +35,30 @@ class FitCheck:
     def _check(
         self, numbered: Numbered, entry_of: Callable[[Pair], Entry | None]
     ) -> tuple[dict[int, Reason], set[int]]:
-        reasons, too_large = {}, set()
+        reasons: dict[int, Reason] = {}
+        too_large = set()
         for family, members in by_table_family(numbered):
             as_hex = family.whole == "blob"
             too_large |= {n for n, pair in members if is_too_large(entry_of(pair), as_hex)}
             small = [(number, pair) for number, pair in members if number not in too_large]
-            query = self._mapping.statements[family.name].fit
-            for number, why in self._local.execute(query, (pack_entries(family, small, entry_of),)):
-                reasons[number] = Reason.parse(why)
+            reasons |= self._ask(family, small, entry_of)
         return reasons, too_large
+
+    def _ask(
+        self, family: TableFamily, members: Numbered, entry_of: Callable[[Pair], Entry | None]
+    ) -> dict[int, Reason]:
+        query = self._mapping.statements[family.name].fit
+        try:
+            rows = list(self._local.execute(query, (pack_entries(family, members, entry_of),)))
+        except (apsw.SQLError, UnicodeDecodeError):
+            if len(members) == 1:
+                return {members[0][0]: _UNCHECKABLE}
+            middle = len(members) // 2
+            halves = (members[:middle], members[middle:])
+            return {
+                n: why for half in halves for n, why in self._ask(family, half, entry_of).items()
+            }
+        return {number: Reason.parse(why) for number, why in rows}
 
 
 def is_too_large(entry: Entry | None, as_hex: bool) -> bool:

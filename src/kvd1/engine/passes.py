@@ -82,7 +82,7 @@ class Pass:
         """
         counts = self.tally.totals
         rows_moved = counts[Outcome.UPDATED] or counts[Outcome.PRUNED]
-        may_help = rows_moved or self.layout.cyclic or self.job.task is Task.RETRY
+        may_help = rows_moved or self.layout.has_no_safe_order or self.job.task is Task.RETRY
         if not (self.job.repairs and may_help):
             return
         after = position.after if position else ""

@@ -1,13 +1,14 @@
 """A spec's mapping: its families, how keys route to them, and their SQL."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
 from kvd1 import limits
 from kvd1.entry import INTERNAL_PREFIX
 from kvd1.errors import UsageError
-from kvd1.mapping import fit, read, write
+from kvd1.mapping import fit, guards, read, write
 from kvd1.mapping.families import Family, KeptFamily, QueryFamily, TableFamily
 from kvd1.mapping.fingerprint import fingerprint
 from kvd1.mapping.resolve import resolve
@@ -34,13 +35,19 @@ class Statements:
 
 
 class Mapping:
-    def __init__(self, spec: Spec) -> None:
-        self.families = resolve(spec)
+    def __init__(
+        self, spec: Spec, suit: Callable[[TableFamily], TableFamily] = lambda f: f
+    ) -> None:
+        """`suit` adds to a family what only the database knows."""
+        self.families = tuple(suit(f) if isinstance(f, TableFamily) else f for f in resolve(spec))
         self.table_families = [f for f in self.families if isinstance(f, TableFamily)]
         self.query_families = [f for f in self.families if isinstance(f, QueryFamily)]
         self.kept_families = [f for f in self.families if isinstance(f, KeptFamily)]
         self.statements = {family.name: _compile(family) for family in self.table_families}
         self.fingerprint = fingerprint(self.families)
+        # No trigger can say which of these families' keys a write has changed.
+        self.recomputed: list[QueryFamily | TableFamily] = [*self.query_families]
+        self.recomputed += [family for family in self.table_families if family.views]
 
     def route(self, key: str) -> Route:
         if not key.startswith(INTERNAL_PREFIX):
@@ -71,7 +78,7 @@ def _compile(family: TableFamily) -> Statements:
         fit=fit.fit_query(family),
         add=write.add_statements(family),
         write=write.write_statements(family),
-        guards=write.stored_guards(family),
+        guards=guards.stored_guards(family),
         delete=write.delete_statements(family),
         read=read.read_query(family),
     )

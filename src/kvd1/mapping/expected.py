@@ -8,7 +8,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from kvd1 import limits
 from kvd1.entry import Entry, to_json
+from kvd1.mapping.expected_fields import converted, in_milliseconds
 from kvd1.mapping.families import Family, TableFamily
 from kvd1.mapping.tree import Child, Document, Field
 from kvd1.spec.paths import Steps
@@ -29,9 +31,26 @@ def expected(family: Family, parts: Sequence[str], entry: Entry) -> Entry:
     elif root.metadata.declares_change and (metadata or root.metadata.always_present):
         metadata = _changed(root.metadata, metadata or "{}", key) or metadata
         metadata = None if metadata == "{}" and not root.metadata.rest else metadata
-    expiration = None if "expiration" in family.drops else entry.expiration
-    result = entry._replace(value=value, metadata=metadata, expiration=expiration)
+    result = entry._replace(value=value, metadata=metadata)
+    result = result._replace(expiration=_expiration(family, result))
     return entry if result == entry else result
+
+
+def _expiration(family: TableFamily, entry: Entry) -> int | None:
+    field, is_dropped = family.root.expiring_field, "expiration" in family.drops
+    if field is None or family.root.expiration is None:
+        return None if is_dropped else entry.expiration
+    try:
+        value = get(json.loads(entry.value), field.steps)
+    except (ValueError, RecursionError):
+        return entry.expiration
+    form = field.format if field.type == "timestamp" else family.root.expiration.store
+    milliseconds = in_milliseconds(value, form)
+    decided = None if milliseconds is None else milliseconds // 1000
+    if is_dropped or decided is None or entry.expiration is None:
+        return decided if is_dropped else entry.expiration
+    is_near = abs(decided - entry.expiration) <= limits.EXPIRATION_SKEW_SECONDS
+    return decided if is_near else entry.expiration
 
 
 def _changed(document: Document, text: str | bytes, key: dict[str, Any]) -> str | None:
@@ -47,15 +66,18 @@ def _changed(document: Document, text: str | bytes, key: dict[str, Any]) -> str 
 
 def _apply(document: Document, data: Any, key: dict[str, Any]) -> None:
     for field in document.fields:
-        if _get(data, field.steps) in (_ABSENT, None):
+        for steps in field.paths if field.is_converted else ():
+            if get(data, steps) not in (_ABSENT, None):
+                _set(data, steps, converted(field, get(data, steps)))
+        if get(data, field.steps) in (_ABSENT, None):
             _stand_in(field, data, key)
     for child in document.children:
-        array = _get(data, child.steps)
-        if isinstance(array, list) and array:
-            _apply_to_elements(child, array, key)
-        elif child.steps and child.empty == "array" and array in (_ABSENT, None):
-            _set(data, child.steps, [])
-        elif child.steps and child.empty == "absent" and array in (None, []):
+        found, nothing = get(data, child.steps), json.loads(child.brackets)
+        if isinstance(found, type(nothing)) and found:
+            _apply_to_elements(child, found, key)
+        elif child.steps and child.empty == child.json_type and found in (_ABSENT, None):
+            _set(data, child.steps, nothing)
+        elif child.steps and child.empty == "absent" and found in (None, nothing):
             _remove(data, child.steps)
     for steps in document.drops:
         _remove(data, steps)
@@ -64,7 +86,7 @@ def _apply(document: Document, data: Any, key: dict[str, Any]) -> None:
 def _stand_in(field: Field, data: Any, key: dict[str, Any]) -> None:
     """Gives an absent or null field its fallback, its default or its declared null."""
     for root, steps in field.fallbacks:
-        value = key[steps[0]] if root == "key" else _get(data, steps)
+        value = key[steps[0]] if root == "key" else get(data, steps)
         if value not in (_ABSENT, None):
             _set(data, field.steps, value)
             if root != "key":
@@ -76,12 +98,12 @@ def _stand_in(field: Field, data: Any, key: dict[str, Any]) -> None:
         _remove(data, field.steps)
 
 
-def _apply_to_elements(child: Child, array: list[Any], key: dict[str, Any]) -> None:
+def _apply_to_elements(child: Child, found: Any, key: dict[str, Any]) -> None:
     if isinstance(child.content, Document):
-        for element in array:
+        for element in found.values() if child.map else found:
             _apply(child.content, element, key)
     if child.sorted_by:
-        array.sort(key=lambda element: [_rank(f, _get(element, f.steps)) for f in child.sorted_by])
+        found.sort(key=lambda element: [_rank(f, get(element, f.steps)) for f in child.sorted_by])
 
 
 def _rank(field: Field, value: Any) -> tuple[int, Any]:
@@ -93,7 +115,7 @@ def _rank(field: Field, value: Any) -> tuple[int, Any]:
     return 2, value if isinstance(value, str) and field.type != "json" else to_json(value)
 
 
-def _get(data: Any, steps: Steps) -> Any:
+def get(data: Any, steps: Steps) -> Any:
     for step in steps:
         data = data.get(step, _ABSENT) if isinstance(data, dict) else _ABSENT
     return data
@@ -103,11 +125,11 @@ def _set(data: Any, steps: Steps, value: Any) -> None:
     for step in steps[:-1]:
         if isinstance(data, dict) and data.get(step) is None:
             data[step] = {}
-        data = _get(data, (step,))
+        data = get(data, (step,))
     if isinstance(data, dict):
         data[steps[-1]] = value
 
 
 def _remove(data: Any, steps: Steps) -> None:
-    if isinstance(parent := _get(data, steps[:-1]), dict):
+    if isinstance(parent := get(data, steps[:-1]), dict):
         parent.pop(steps[-1], None)

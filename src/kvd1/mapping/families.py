@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Literal
 
-from kvd1.mapping.tree import Child, Field, Node
+from kvd1.mapping.tree import Branch, Child, Field, Lookup, Node
 from kvd1.spec.keys import Template
 from kvd1.spec.model import ColumnType
-from kvd1.spec.paths import FieldPath
+from kvd1.spec.paths import FieldPath, Steps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +48,9 @@ class TableFamily(Family):
     where: str | None = None
     constants: tuple[tuple[str, str | int], ...] = ()
     drops: tuple[str, ...] = ()  # "metadata", "expiration"
+    # These two come from the database, not from the spec; see `schema.traits`.
+    unwritten: frozenset[tuple[str, str]] = frozenset()  # table and column, in lowercase
+    views: frozenset[str] = frozenset()  # those of its tables that are views, in lowercase
 
     @cached_property
     def identity(self) -> list[str]:
@@ -56,12 +59,35 @@ class TableFamily(Family):
 
     @cached_property
     def tables(self) -> list[str]:
+        """Those that it owns."""
         return [node.table for node in self.root.walk()]
 
     @cached_property
     def children(self) -> list[Child]:
-        """Every node but the root."""
+        """Every node that it owns but the root."""
         return [child for node in self.root.walk() for child in node.children]
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """Owned or referred to, each before those below it."""
+
+        def below(node: Node) -> list[Node]:
+            return [node, *(found for child in node.collections for found in below(child))]
+
+        return below(self.root)
+
+    @cached_property
+    def branches(self) -> list[Branch]:
+        return [branch for node in self.nodes for branch in node.branches]
+
+    @cached_property
+    def holders(self) -> list[Node | Lookup]:
+        """The root, and every branch."""
+        return [rows for node in self.nodes for rows in node.holders]
+
+    @cached_property
+    def referred(self) -> list[Branch]:
+        return [branch for branch in self.branches if branch.alias]
 
     @cached_property
     def whole(self) -> ColumnType | None:
@@ -72,8 +98,32 @@ class TableFamily(Family):
     def declares_change(self) -> bool:
         return bool(self.drops) or self.root.declares_change
 
-    def parent_of(self, child: Child) -> Node:
-        return next(node for node in self.root.walk() if child in node.children)
+    def node_of(self, branch: Branch) -> Node:
+        """The node in whose document it is."""
+        return next(node for node in self.nodes if branch in node.branches)
+
+    def parent_of(self, branch: Branch) -> Node | Lookup:
+        """The rows that its link points at."""
+        return self.node_of(branch).holder(branch.via)
+
+    def branches_of(self, rows: Node | Lookup) -> list[Branch]:
+        return [branch for branch in self.branches if self.parent_of(branch) is rows]
+
+    def steps_to(self, node: Node) -> Steps:
+        """From the value to any one of the node's elements, as a secret's path has them."""
+        if not isinstance(node, Child):
+            return ()
+        return self.steps_to(self.node_of(node)) + node.element_steps
+
+    def identity_of(self, node: Node) -> list[str]:
+        """The written columns that say which entry or element a row is."""
+        if isinstance(node, Child):
+            return [*(own for own, _ in node.link), *node.place]
+        return self.identity
+
+    def writes(self, table: str, column: str) -> bool:
+        """False if the table fills that column itself."""
+        return (table.lower(), column.lower()) not in self.unwritten
 
     def node_in(self, table: str) -> Node:
         return next(node for node in self.root.walk() if node.table.lower() == table.lower())

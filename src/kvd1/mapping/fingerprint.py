@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kvd1.mapping.families import Family, QueryFamily, TableFamily
-from kvd1.mapping.tree import Child, Derived, Document, Field
+from kvd1.mapping.tree import Child, Derived, Document, Field, Lookup
 
 Described = dict[str, Any]
 
@@ -51,6 +51,7 @@ def _family(family: Family) -> Described:
             expiration=root.expiration and _field(root.expiration),
             derived=[_derived(column) for column in root.derived],
             drops=family.drops,
+            lookups=[_lookup(lookup) for lookup in root.lookups],
         )
     return described
 
@@ -76,7 +77,18 @@ def _child(child: Child) -> Described:
         "element": _content(child.content),
         "derived": [_derived(column) for column in child.derived],
         "empty": child.empty,
-    }
+    } | _given(map=child.map, via=child.via, lookups=[_lookup(found) for found in child.lookups])
+
+
+def _lookup(lookup: Lookup) -> Described:
+    return _given(
+        table=lookup.table,
+        alias=lookup.alias,
+        link=lookup.link,
+        via=lookup.via,
+        create=lookup.create,
+        derived=[_derived(column) for column in lookup.derived],
+    )
 
 
 def _field(field: Field) -> Described:
@@ -91,6 +103,11 @@ def _field(field: Field) -> Described:
         format=None if field.format == "iso" else field.format,
         store=None if field.store == "iso" else field.store,
         part=field.part,
+        convert=field.convert,
+        older_formats=sorted(field.older_formats),
+        truncate=field.truncate,
+        in_blob=field.in_blob,
+        via=field.via,
     )
 
 

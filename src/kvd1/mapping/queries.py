@@ -1,15 +1,17 @@
 """The SQL that gets a query family's answers from the user's query."""
 
-from kvd1.mapping import links, sql
-from kvd1.mapping.families import QueryFamily
+from kvd1.mapping import links, read, sql
+from kvd1.mapping.families import QueryFamily, TableFamily
 
 # An answer has no metadata, expiration or problem. A Worker's binding gives rows as objects, so
 # each of these columns still needs a name of its own.
 NOTHING_ELSE = "NULL AS _m, NULL AS _x, NULL AS _problem"
 
 
-def answers(family: QueryFamily) -> str:
-    """Every answer, as the columns `_k`, `_v` and one for each key part."""
+def answers(family: QueryFamily | TableFamily) -> str:
+    """Every answer, as the columns `_k`, `_v` and, of a query, one for each key part."""
+    if isinstance(family, TableFamily):
+        return read.every_entry_query(family)
     parts = "".join(f", _q.{sql.name(part)}" for part in family.key.names)
     return (
         f"SELECT {links.key_of(family, '_q')} AS _k, CAST(_q.value AS TEXT) AS _v{parts}"

@@ -5,19 +5,32 @@ even if plain SQL put another type there; `problem` is set only where JSON canno
 The value, metadata and expiration use no CASE, because triggers contain them too.
 """
 
-from kvd1.mapping import links, sql, wire
+from kvd1.mapping import links, sql, stored, times, wire
 from kvd1.mapping.columns import columns_of
 from kvd1.mapping.families import TableFamily
+from kvd1.mapping.row_problems import as_json, map_key, problem
 from kvd1.mapping.tree import Child, Document, Field, Node
+from kvd1.spec.paths import Steps
 
 
 def read_query(family: TableFamily) -> str:
     """Looks up keys, sent as `wire.pack_keys` makes them."""
     found = sql.every([*wire.finds(family), *links.is_entry(family)])
-    columns = f"{value(family)} AS _v, {_described(family)}, {_problem(family.root)} AS _problem"
+    columns = f"{value(family)} AS _v, {_described(family)}, {problem(family.root)} AS _problem"
     return (
         f"{wire.keys_table(family)} SELECT _k, {columns}"
         f" FROM _e CROSS JOIN {sql.name(family.root.table)} WHERE {found}"
+    )
+
+
+def every_entry_query(family: TableFamily) -> str:
+    """Gives `_k`, and in `_v` the other columns of `read_query` as one JSON array."""
+    table = sql.name(family.root.table)
+    texts = (f"'' || {text}" for text in (value(family), metadata(family)))
+    packed = f"json_array({', '.join(texts)}, {expiration(family)}, {problem(family.root)})"
+    return (
+        f"SELECT {links.key_of(family, table)} AS _k, {packed} AS _v FROM {table}"
+        f" WHERE {sql.every(['_k IS NOT NULL', *links.is_entry(family)])}"
     )
 
 
@@ -48,17 +61,21 @@ def value(family: TableFamily) -> str:
     root = family.root
     if isinstance(root.content, Field):
         column = sql.column(root.table, root.content.column)
-        return f"hex({column})" if family.whole == "blob" else f"CAST({_plain(column)} AS TEXT)"
-    if root.content.is_array:
-        return _array(root, root.children[0])
-    return _document(root, root.content)
+        if family.whole == "blob":
+            return f"hex({column})"
+        in_blob = f"iif(json_valid(CAST({column} AS TEXT)), {column}, NULL)"
+        held = (
+            f"coalesce({_plain(column)}, {in_blob})" if family.whole == "json" else _plain(column)
+        )
+        return f"CAST({held} AS TEXT)"
+    return _content(root, root.content)
 
 
 def metadata(family: TableFamily) -> str:
     root, document = family.root, family.root.metadata
     rest = document.rest and sql.column(root.table, document.rest)
     if not document.fields:
-        return _json(rest) if rest else "NULL"
+        return as_json(rest) if rest else "NULL"
     present = [_present(root, field) for field in document.fields]
     if rest:
         present.append(f"{rest} IS NOT NULL")
@@ -67,11 +84,9 @@ def metadata(family: TableFamily) -> str:
 
 def expiration(family: TableFamily) -> str:
     field = family.root.expiration
-    return _seconds(field, sql.column(family.root.table, field.column)) if field else "NULL"
-
-
-def _seconds(field: Field, column: str) -> str:
-    return f"CAST({sql.convert_time(column, field.store, 'seconds')} AS INTEGER)"
+    return (
+        times.in_seconds(links.column(family.root, field.column), field.store) if field else "NULL"
+    )
 
 
 def _described(family: TableFamily) -> str:
@@ -85,8 +100,8 @@ def is_expired(family: TableFamily, row: str | None = None) -> str | None:
         return None
     column = f"{row or sql.name(family.root.table)}.{sql.name(field.column)}"
     if field.store == "iso":
-        return f"({column} IS NOT NULL AND {_seconds(field, column)} <= unixepoch())"
-    return f"{column} <= {sql.convert_time('unixepoch()', 'seconds', field.store)}"
+        return f"({column} IS NOT NULL AND {times.in_seconds(column, field.store)} <= unixepoch())"
+    return f"{column} <= {times.convert('unixepoch()', 'seconds', field.store)}"
 
 
 def expired_query(family: TableFamily, condition: str = sql.TRUE) -> str | None:
@@ -100,57 +115,87 @@ def expired_query(family: TableFamily, condition: str = sql.TRUE) -> str | None:
 
 def size(family: TableFamily, node: Node) -> str:
     """Roughly the bytes of a row and of the rows below it, without loading them."""
-    columns = (sql.column(node.table, column.name) for column in columns_of(family, node))
-    own = sql.total(f"coalesce(octet_length({column}), 0)" for column in columns)
-    below = (f"(SELECT total({size(family, c)}) {elements_of(node, c)})" for c in node.children)
-    return sql.total([own, *below])
-
-
-def elements_of(parent: Node, child: Child) -> str:
-    """The FROM and WHERE clauses for the child's rows of the parent's current row."""
-    table = sql.name(child.table)
-    return f"FROM {table} WHERE {links.belongs(child, sql.name(parent.table), table)}"
+    terms = []
+    for rows in node.holders:
+        columns = (links.column(rows, column.name) for column in columns_of(family, rows))
+        terms += [f"coalesce(octet_length({column}), 0)" for column in columns]
+    for child in node.collections:
+        terms.append(sql.over(size(family, child), links.rows_of(node, child), "total"))
+    return links.with_lookups(node, sql.total(terms))
 
 
 def element(child: Child) -> str:
+    """As JSON text."""
     if isinstance(child.content, Field):
-        return _field(child, child.content)
-    return f"json({_document(child, child.content)})"
+        return links.with_lookups(child, f"json_quote({_field(child, child.content)})")
+    return _content(child, child.content)
 
 
-def _array(parent: Node, child: Child) -> str:
-    columns = [child.position] if child.position else child.order
-    order = ", ".join(f"{sql.column(child.table, column)} COLLATE BINARY" for column in columns)
-    return (
-        f"(SELECT json_group_array({element(child)} ORDER BY {order}) {elements_of(parent, child)})"
-    )
+def collection(node: Node, child: Child) -> str:
+    """The array or the map, as JSON text, where the row that the child hangs from is known."""
+    terms = stored.order_of(child)
+    selected = [f"{element(child)} AS _u", *(f"{term} AS _o{n}" for n, term in enumerate(terms))]
+    order = ", ".join(f"_o{number} COLLATE BINARY" for number in range(len(terms)))
+    gathered = f"json_group_array(json(_u) ORDER BY {order})"
+    if child.map:
+        selected.append(f"coalesce({map_key(child, child.map)}, '') AS _key")
+        gathered = f"json_group_object(_key, json(_u) ORDER BY {order})"
+    return f"(SELECT {gathered} FROM (SELECT {', '.join(selected)} {links.rows_of(node, child)}))"
+
+
+def _content(node: Node, document: Document) -> str:
+    if document.is_collection:
+        return links.with_lookups(node, collection(node, document.children[0]))
+    return links.with_lookups(node, _document(node, document))
 
 
 def _document(node: Node, document: Document) -> str:
-    base, sets = "'{}'", []
-    if document.rest:
-        base = f"coalesce({_json(sql.column(node.table, document.rest))}, '{{}}')"
-        for level in document.levels[1:]:  # a column overrides a null above it in `rest`
-            present = sql.either(_present(node, member) for member in document.under(level))
-            blocked = f"json_type({base}, {sql.path(level)}) != 'object'"
-            sets += [f"iif({present} AND {blocked}, {sql.path(level)}, NULL)", "json('{}')"]
-    for member in document.members:
-        present, path = _present(node, member), sql.path(member.steps)
-        sets.append(path if present == sql.TRUE else f"iif({present}, {path}, NULL)")
-        if isinstance(member, Field):
-            sets.append(_field(node, member))
+    if not document.rest:
+        return sql.edit("json_set", "'{}'", _sets(node, document, ()))
+    rebuilt = sql.edit("json_set", _unmapped(document, ()), _sets(node, document, ()))
+    return sql.let(rebuilt, _rest=f"coalesce({as_json(links.column(node, document.rest))}, '{{}}')")
+
+
+def _unmapped(document: Document, level: Steps) -> str:
+    """What `_rest` has at this level, less the mapped names, which are set in their own order."""
+    paths = [sql.path((name,)) for name in document.names_at(level)]
+    return sql.edit("json_remove", f"(_rest -> {sql.path(level)})" if level else "_rest", paths)
+
+
+def _sets(node: Node, document: Document, level: Steps) -> list[str]:
+    """For json_set, which passes over a path that is NULL. A column overrides `_rest`."""
+    sets = []
+    for name in document.names_at(level):
+        steps = (*level, name)
+        path, members = sql.path(steps), document.under(steps)
+        present = sql.either(_present(node, member) for member in members)
+        kind, is_level = f"json_type(_rest, {path})", members[0].steps != steps
+        if document.rest:
+            kept = _unmapped(document, steps) if is_level else f"_rest -> {path}"
+            sets += [f"iif({kind} IS NULL, NULL, {path})", kept]
+        if document.rest and is_level:
+            sets += [f"iif({kind} != 'object' AND {present}, {path}, NULL)", "json('{}')"]
+        if is_level:
+            sets += _sets(node, document, steps)
         else:
-            sets.append(f"json({_array(node, member)})")
-    return sql.edit("json_set", base, sets)
+            where = path if present == sql.TRUE else f"iif({present}, {path}, NULL)"
+            sets += [where, _member(node, members[0])]
+    return sets
+
+
+def _member(node: Node, member: Field | Child) -> str:
+    return (
+        _field(node, member) if isinstance(member, Field) else f"json({collection(node, member)})"
+    )
 
 
 def _present(node: Node, member: Field | Child) -> str:
     """Whether the rebuilt document has the member."""
     if isinstance(member, Field):
-        has_value = f"{sql.column(node.table, member.column)} IS NOT NULL"
+        has_value = f"{links.column(node.holder(member.via), member.column)} IS NOT NULL"
         return sql.TRUE if member.null == "null" else has_value
-    has_rows = f"EXISTS (SELECT 1 {elements_of(node, member)})"
-    return sql.TRUE if member.empty == "array" else has_rows
+    has_rows = f"EXISTS (SELECT 1 {links.rows_of(node, member)})"
+    return sql.TRUE if member.empty == member.json_type else has_rows
 
 
 def _plain(column: str) -> str:
@@ -158,17 +203,13 @@ def _plain(column: str) -> str:
     return f"iif(typeof({column}) = 'blob', NULL, {column})"
 
 
-def _json(column: str) -> str:
-    return f"json(iif(typeof({column}) != 'blob' AND json_valid({column}), {column}, NULL))"
-
-
 def _field(node: Node, field: Field) -> str:
-    column = sql.column(node.table, field.column)
+    column = links.column(node.holder(field.via), field.column)
     plain = _plain(column)
     if field.part is not None:
         return f"CAST({column} AS {field.type.upper()})"
     if field.type == "json":
-        return _json(column)
+        return as_json(column)
     if field.type == "boolean":
         return (
             f"json(iif(+{column} IS 1, 'true', iif(+{column} IS 0, 'false', json_quote({plain}))))"
@@ -184,76 +225,5 @@ def _field(node: Node, field: Field) -> str:
             )
         return f"json({shortest})"
     if field.store != field.format:
-        return f"coalesce({sql.convert_time(plain, field.store, field.format)}, {plain})"
+        return f"coalesce({times.convert(plain, field.store, field.format)}, {plain})"
     return plain
-
-
-def _problem(node: Node) -> str:
-    """Why the row and those below it make no entry, or NULL."""
-    cases = _metadata_problems(node) + _content_problems(node)
-    if node.expiration:
-        cases.append(_expiration_problem(node, node.expiration))
-    for child in node.children:
-        found = f"(SELECT min({_problem(child)}) {elements_of(node, child)})"
-        cases.append((f"{found} IS NOT NULL", found))
-    return sql.first(cases)
-
-
-def _say(node: Node, column: str, cause: str) -> str:
-    return sql.reason(f"{node.table}.{column}", cause)
-
-
-def _metadata_problems(node: Node) -> sql.Cases:
-    document = node.metadata
-    if document.fields or not document.rest:
-        return _document_problems(node, document)
-    column = sql.column(node.table, document.rest)  # it holds all the metadata, of any JSON type
-    invalid = f"{column} IS NOT NULL AND json_type({_json(column)}) IS NULL"
-    return [(invalid, _say(node, document.rest, "is not JSON"))]
-
-
-def _content_problems(node: Node) -> sql.Cases:
-    content = node.content
-    if isinstance(content, Document):
-        return _document_problems(node, content)
-    if isinstance(node, Child):
-        return _field_problems(node, content)
-    # A whole value is its column's bytes, so they need not be JSON, but there must be some.
-    is_null = f"{sql.column(node.table, content.column)} IS NULL"
-    cases = [] if content.type == "blob" else [_holds_blob(node, content.column)]
-    return [*cases, (is_null, _say(node, content.column, "is NULL"))]
-
-
-def _expiration_problem(node: Node, field: Field) -> tuple[str, str]:
-    column = sql.column(node.table, field.column)
-    is_time = f"{column} + 0 = {column}"
-    if field.store == "iso":
-        is_time = f"unixepoch({column}) IS NOT NULL"
-    cause = f"is not a time in the form {field.store}"
-    return f"{column} IS NOT NULL AND NOT ({is_time})", _say(node, field.column, cause)
-
-
-def _document_problems(node: Node, document: Document) -> sql.Cases:
-    cases = [case for field in document.fields for case in _field_problems(node, field)]
-    if document.rest:
-        column = sql.column(node.table, document.rest)
-        no_object = f"{column} IS NOT NULL AND json_type({_json(column)}) IS NOT 'object'"
-        cases.append((no_object, _say(node, document.rest, "is not a JSON object")))
-    return cases
-
-
-def _field_problems(node: Node, field: Field) -> sql.Cases:
-    column = sql.column(node.table, field.column)
-    if field.type == "blob":
-        other = f"typeof({column}) NOT IN ('blob', 'null')"
-        return [(other, _say(node, field.column, "is no BLOB"))]
-    cases = [_holds_blob(node, field.column)]
-    if field.type == "json":
-        invalid = f"{column} IS NOT NULL AND NOT json_valid({column})"
-        cases.append((invalid, _say(node, field.column, "is not JSON")))
-    return cases
-
-
-def _holds_blob(node: Node, column: str) -> tuple[str, str]:
-    holds = f"typeof({sql.column(node.table, column)}) = 'blob'"
-    return holds, _say(node, column, 'holds a BLOB, which needs type = "blob"')

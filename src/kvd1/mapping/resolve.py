@@ -5,12 +5,11 @@ from itertools import combinations
 from kvd1.entry import INTERNAL_PREFIX
 from kvd1.mapping import rules
 from kvd1.mapping.families import Family, KeptFamily, QueryFamily, TableFamily
-from kvd1.mapping.resolve_columns import Columns
+from kvd1.mapping.resolve_tree import TreeBuilder
 from kvd1.mapping.rules import parsed, refuse
-from kvd1.mapping.tree import Child, Field, Node
 from kvd1.spec.keys import Template, parse_template
-from kvd1.spec.model import ChildSpec, FamilySpec, Spec
-from kvd1.spec.paths import FieldPath, parse_path
+from kvd1.spec.model import FamilySpec, Spec
+from kvd1.spec.paths import parse_path
 
 
 def resolve(spec: Spec) -> tuple[Family, ...]:
@@ -20,6 +19,7 @@ def resolve(spec: Spec) -> tuple[Family, ...]:
         # Toward KV the tables are only read, so several keys may show one row.
         if spec.to == "d1" and isinstance(earlier, TableFamily) and isinstance(later, TableFamily):
             rules.check_sharing(earlier, later)
+    rules.check_creating([family for family in families if isinstance(family, TableFamily)])
     return families
 
 
@@ -42,71 +42,17 @@ def _family(name: str, spec: FamilySpec) -> Family:
 
 
 def _table_family(place: str, name: str, spec: FamilySpec, key: Template) -> TableFamily:
-    columns = Columns(place, spec, key)
-    constants = columns.constants
-    if not key.parts and not constants:  # something must find its one row
-        constants = [("key", key.prefix)]
-    parent_key = key.names or [column for column, _ in constants]
-    places, children, secrets = [place], [], list(columns.secrets)
-    for child_name, child_spec in spec.children.items():
-        places.append(f"{place}.children.{child_name}")
-        child, hidden = _child(places[-1], child_name, child_spec, key, parent_key)
-        children.append(child)
-        secrets += hidden
-    root = Node(
-        table=spec.table or name,
-        content=columns.content(tuple(children)),
-        derived=tuple(columns.derived),
-        indexes=tuple(map(tuple, spec.indexes)),
-        metadata=columns.document("metadata", (), spec.metadata),
-        expiration=_expiration(spec),
-    )
+    builder = TreeBuilder(key)
+    root, constants = builder.root(place, name, spec)
     family = TableFamily(
         name=name,
         key=key,
         secret_key=spec.secret_key,
-        secrets=tuple(secrets),
+        secrets=tuple(builder.secrets),
         root=root,
         where=spec.where,
-        constants=tuple(constants),
+        constants=constants,
         drops=tuple(drop for drop in ("metadata", "expiration") if drop in spec.drop),
     )
-    rules.check_family(family, places)
+    rules.check_family(family)
     return family
-
-
-def _expiration(spec: FamilySpec) -> Field | None:
-    if spec.expiration is None:
-        return None
-    if isinstance(spec.expiration, str):
-        return Field(spec.expiration, "timestamp", format="seconds", store="seconds")
-    return Field(spec.expiration.column, "timestamp", format="seconds", store=spec.expiration.store)
-
-
-def _child(
-    place: str, name: str, spec: ChildSpec, key: Template, parent_key: list[str]
-) -> tuple[Child, list[FieldPath]]:
-    """The node, and its secrets as paths from its parent."""
-    path = FieldPath("$", (name,))
-    if spec.source:
-        path = parsed(parse_path, spec.source, f"{place}.from")
-    if path.root != "$":
-        refuse(f"{place}.from", "an array of rows must be in the value, under `$`")
-    if spec.position and spec.order:
-        refuse(f"{place}.order", "give `position` or `order`, not both")
-    link = {column: column for column in parent_key} if spec.parent_key is None else spec.parent_key
-    if key.parts and not link:
-        refuse(f"{place}.parent_key", "it needs at least one column")
-    columns = Columns(place, spec, key)
-    child = Child(
-        table=spec.table or name,
-        content=columns.content(()),
-        derived=tuple(columns.derived),
-        indexes=tuple(map(tuple, spec.indexes)),
-        steps=path.steps,
-        link=tuple(link.items()),
-        position=None if spec.order else spec.position or "position",
-        order=tuple(spec.order),
-        empty=spec.empty,
-    )
-    return child, [FieldPath("$", path.steps + secret.steps) for secret in columns.secrets]

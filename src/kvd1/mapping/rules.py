@@ -1,13 +1,13 @@
 """What a mapping must keep to, or some entry could not come back from its rows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NoReturn, TypeVar
 
 from kvd1 import limits
 from kvd1.errors import UsageError
 from kvd1.mapping.columns import columns_of
 from kvd1.mapping.families import Family, TableFamily
-from kvd1.mapping.tree import Document, Node
+from kvd1.mapping.tree import Document, Lookup, Node
 from kvd1.spec.paths import show_path
 
 T = TypeVar("T")
@@ -24,20 +24,25 @@ def parsed(parse: Callable[[str], T], text: str, place: str) -> T:
         refuse(place, str(error))
 
 
-def check_family(family: TableFamily, places: list[str]) -> None:
-    """`places` has each node's place in the spec, in the order of `walk`."""
+def check_family(family: TableFamily) -> None:
     root = family.root
     if "metadata" in family.drops and root.metadata != Document():
-        refuse(f"{places[0]}.drop", "the metadata is both dropped and mapped")
-    if "expiration" in family.drops and root.expiration:
-        refuse(f"{places[0]}.drop", "the expiration is both dropped and mapped")
-    for place, node in zip(places, root.walk(), strict=True):
-        _check_table(place, family, node)
+        refuse(f"{root.section}.drop", "the metadata is both dropped and mapped")
+    if "expiration" in family.drops and root.expiration and not root.expiring_field:
+        refuse(f"{root.section}.drop", "the expiration is both dropped and mapped")
+    for node in family.nodes:
+        for rows in node.holders:
+            _check_table(family, rows)
         for document in (node.content, node.metadata):
             if isinstance(document, Document):
-                _check_fallbacks(place, document)
+                _check_fallbacks(node.section, document)
+        for lookup in node.lookups:
+            if lookup.create and node.alias:
+                refuse(
+                    f"{lookup.section}.create", "a lookup's children are only read", "Remove it."
+                )
     if repeated := _repeated(family.tables):
-        refuse(places[0], f'it names table "{repeated}" twice', "Give each its own `table`.")
+        refuse(root.section, f'it names table "{repeated}" twice', "Give each its own `table`.")
 
 
 def _check_fallbacks(place: str, document: Document) -> None:
@@ -48,8 +53,8 @@ def _check_fallbacks(place: str, document: Document) -> None:
         taken.append(path.steps)
 
 
-def _check_table(place: str, family: TableFamily, node: Node) -> None:
-    table, columns = node.table, columns_of(family, node)
+def _check_table(family: TableFamily, rows: Node | Lookup) -> None:
+    place, table, columns = rows.section, rows.table, columns_of(family, rows)
     if table.lower().startswith(("_kvd1", "_cf_", "sqlite_")) or table.lower() in ("_e", "_w"):
         refuse(place, f'the table name "{table}" is reserved', "Set another `table`.")
     if repeated := _repeated(column.name for column in columns):
@@ -73,6 +78,18 @@ def check_reachable(earlier: Family, family: Family) -> None:
         )
 
 
+def check_creating(families: Sequence[TableFamily]) -> None:
+    """A created row in a family's own table would be an entry that nobody put."""
+    owners = {table.lower(): family.name for family in families for table in family.tables}
+    for lookup in (found for f in families for node in f.nodes for found in node.lookups):
+        if lookup.create and (owner := owners.get(lookup.table.lower())):
+            refuse(
+                f"{lookup.section}.create",
+                f'table "{lookup.table}" belongs to families.{owner}, which alone adds its rows',
+                "Remove `create`. That family is loaded first.",
+            )
+
+
 def check_sharing(a: TableFamily, b: TableFamily) -> None:
     """Two families that are written to one table must never claim the same row."""
     shared = {table.lower() for table in a.tables} & {table.lower() for table in b.tables}
@@ -81,7 +98,8 @@ def check_sharing(a: TableFamily, b: TableFamily) -> None:
         refuse(
             f"families.{b.name}",
             f'it shares table "{min(shared)}" with families.{a.name}',
-            "Families that share a table need the same key parts and different `const` values.",
+            "Families that share a table need the same key parts and different `const` values. "
+            "For rows that one of them only refers to, use `lookups`.",
         )
 
 

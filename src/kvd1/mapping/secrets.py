@@ -6,6 +6,7 @@ from typing import Any
 
 from kvd1.entry import to_json, to_text
 from kvd1.mapping.families import Family
+from kvd1.spec.paths import ANY_KEY, Steps
 
 MASK = "***"
 LIKELY_SECRET = re.compile(
@@ -44,8 +45,13 @@ def show_bytes(family: Family, value: bytes) -> str:
 
 def _is_secret(family: Family, root: str, trail: Trail) -> bool:
     names = tuple(step for step in trail if isinstance(step, str))
-    declared = any(p.root == root and names[: len(p.steps)] == p.steps for p in family.secrets)
+    declared = any(p.root == root and _begins_with(names, p.steps) for p in family.secrets)
     return declared or any(LIKELY_SECRET.search(name) for name in names)
+
+
+def _begins_with(names: Steps, steps: Steps) -> bool:
+    matches = (step in (name, ANY_KEY) for name, step in zip(names, steps, strict=False))
+    return len(names) >= len(steps) and all(matches)
 
 
 def _cut(text: str) -> str:

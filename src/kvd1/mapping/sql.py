@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 
 from kvd1 import limits
-from kvd1.spec.model import TimeUnit
 from kvd1.spec.paths import Steps, show_path
 
 Cases = list[tuple[str, str]]  # for `first`: a condition, and the result if it holds
@@ -53,6 +52,10 @@ def total(terms: Iterable[str]) -> str:
     return _balanced("+", list(terms) or ["0"])
 
 
+def joined(texts: Iterable[str]) -> str:
+    return _balanced("||", list(texts) or ["''"])
+
+
 def _balanced(operator: str, terms: list[str]) -> str:
     # D1 limits an expression's depth to 100, and a chain is as deep as it is long.
     if len(terms) > 16:
@@ -65,6 +68,50 @@ def first(cases: Iterable[tuple[str, str]]) -> str:
     """The result of the first case whose condition holds, else NULL."""
     whens = " ".join(f"WHEN {condition} THEN {result}" for condition, result in cases)
     return f"CASE {whens} END" if whens else "NULL"
+
+
+def first_of(values: Sequence[str]) -> str:
+    """The first that is not NULL. The later ones are then not computed."""
+    values = [value for value in values if value != "NULL"] or ["NULL"]
+    most = limits.D1_FUNCTION_ARGUMENTS
+    if len(values) > most:
+        return first_of([first_of(values[at : at + most]) for at in range(0, len(values), most)])
+    return values[0] if len(values) == 1 else f"coalesce({', '.join(values)})"
+
+
+def over(expression: str, rows: str, aggregate: str = "") -> str:
+    """`expression` for the first of `rows` (a FROM clause), or its `aggregate` over all of them.
+
+    D1's limit on an expression's depth counts a subquery's columns once more for each query around
+    them, but not those of a subquery in FROM. So every level of a tree goes through here.
+    """
+    return f"(SELECT {aggregate}(_u) FROM (SELECT {expression} AS _u {rows}))"
+
+
+def let(expression: str, **values: str) -> str:
+    """`expression`, in which each of the names stands for a value that is computed once."""
+    named = ", ".join(f"{value} AS {label}" for label, value in values.items())
+    return over(expression, f"FROM {computed_once(f'SELECT {named}')}")
+
+
+def same(stored: str, wanted: str, as_text: bool = False) -> str:
+    """Compared as stored, so that a column's type or collation cannot hide a change."""
+    if as_text:
+        stored, wanted = f"('' || {stored})", f"('' || {wanted})"
+    return f"(+{stored} IS {wanted} COLLATE BINARY)"
+
+
+def signature(values: Sequence[str]) -> str:
+    """One text, never NULL, that is equal for two rows only if their values are."""
+    most = limits.D1_FUNCTION_ARGUMENTS - 2
+    if len(values) > most:
+        return f"({signature(values[:most])} || {signature(values[most:])})"
+    spelled = (
+        f"iif(typeof({v}) = 'text', hex({v}) || 't',"
+        f" iif({v} = CAST({v} AS INTEGER), CAST({v} AS INTEGER), quote({v})))"
+        for v in values
+    )
+    return f"json_array({', '.join(spelled)})"
 
 
 def computed_once(query: str) -> str:
@@ -97,18 +144,3 @@ def aborted(error: str) -> list[str] | None:
     """The colon-separated words that `abort` put into an error, if it was `abort`."""
     found = ABORTED.search(error)
     return found[1].split(":") if found else None
-
-
-def convert_time(value: str, source: TimeUnit, target: TimeUnit) -> str:
-    if source == target:
-        return value
-    milliseconds = {
-        "iso": f"CAST(round(unixepoch({value}, 'subsec') * 1000) AS INTEGER)",
-        "seconds": f"({value} * 1000)",
-        "milliseconds": value,
-    }[source]
-    return {
-        "iso": f"strftime('%Y-%m-%dT%H:%M:%fZ', {milliseconds} / 1000.0, 'unixepoch')",
-        "seconds": f"({milliseconds} / 1000)",
-        "milliseconds": milliseconds,
-    }[target]

@@ -1,12 +1,20 @@
-"""A family's tables as a tree. The root has a row for each entry; a child, for each element."""
+"""A family's tables as a tree. The root has a row for each entry; a child, for each element.
 
+A lookup is a row that another row refers to. Its fields and children belong to the document of the
+row that refers to it, and say by `via` through which lookup they are reached. Whatever hangs from a
+lookup is only referred to: it has an `alias`, and kvd1 never updates or deletes its rows.
+"""
+
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from kvd1.spec.model import ColumnType, TimeUnit
-from kvd1.spec.paths import FieldPath, Steps
+from kvd1.spec.paths import ANY_KEY, FieldPath, Steps
+
+Link = tuple[tuple[str, str], ...]  # (own column, parent's column)
 
 
 @dataclass(frozen=True)
@@ -20,13 +28,27 @@ class Field:
     default: str | None = None  # JSON text
     required: bool = False
     null: Literal["absent", "null"] | None = None
+    convert: str | None = None
     format: TimeUnit = "iso"
+    older_formats: tuple[TimeUnit, ...] = ()
     store: TimeUnit = "iso"
+    truncate: bool = False
+    in_blob: bool = False  # JSON that is written as a BLOB
     part: int | None = None  # set if the field repeats this part of the key
+    via: str | None = None
+
+    @cached_property
+    def is_converted(self) -> bool:
+        return bool(self.convert or self.older_formats or self.truncate)
 
     @cached_property
     def declares_change(self) -> bool:
-        return bool(self.fallbacks or self.default or self.null)
+        return bool(self.fallbacks or self.default or self.null or self.is_converted)
+
+    @cached_property
+    def paths(self) -> list[Steps]:
+        """Where a record of any age may have it."""
+        return [self.steps, *(path.steps for path in self.fallbacks if path.root != "key")]
 
 
 @dataclass(frozen=True)
@@ -41,7 +63,7 @@ class Derived:
 
 @dataclass(frozen=True)
 class Document:
-    """A JSON object spread over columns: a value, its metadata, or an element of an array."""
+    """A JSON object spread over columns: a value, its metadata, or an element."""
 
     fields: tuple[Field, ...] = ()
     children: tuple["Child", ...] = ()
@@ -49,12 +71,13 @@ class Document:
     drops: tuple[Steps, ...] = ()
 
     @cached_property
-    def is_array(self) -> bool:
+    def is_collection(self) -> bool:
+        """Whether it is itself the array or the map of its one child."""
         return any(not child.steps for child in self.children)
 
     @cached_property
     def members(self) -> tuple["Field | Child", ...]:
-        """What has a column or a table of its own."""
+        """What has a column or a table of its own, in the order in which it reads back."""
         return (*self.fields, *self.children)
 
     @cached_property
@@ -65,6 +88,9 @@ class Document:
 
     def under(self, level: Steps) -> list["Field | Child"]:
         return [member for member in self.members if member.steps[: len(level)] == level]
+
+    def names_at(self, level: Steps) -> list[str]:
+        return list(dict.fromkeys(member.steps[len(level)] for member in self.under(level)))
 
     @cached_property
     def always_present(self) -> bool:
@@ -80,37 +106,90 @@ class Document:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Node:
-    """One table of the tree, and what each of its rows holds."""
+class Rows:
+    """One table's part in the tree."""
 
     table: str
-    content: Document | Field
+    alias: str | None = None  # what SQL calls it, if it is only referred to
     derived: tuple[Derived, ...] = ()
+    section: str = dataclasses.field(default="", compare=False)  # its place in the spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lookup(Rows):
+    name: str
+    link: Link
+    via: str | None
+    create: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node(Rows):
+    """A table each of whose rows is an entry or an element."""
+
+    content: Document | Field
+    lookups: tuple[Lookup, ...] = ()  # each before those that are reached through it
     indexes: tuple[tuple[str, ...], ...] = ()
     # An element has neither of these, so a child leaves them empty.
     metadata: Document = Document()
     expiration: Field | None = None
 
     @cached_property
-    def children(self) -> tuple["Child", ...]:
+    def collections(self) -> tuple["Child", ...]:
+        """Its children, and those of its lookups."""
         return self.content.children if isinstance(self.content, Document) else ()
 
     @cached_property
+    def children(self) -> tuple["Child", ...]:
+        return tuple(child for child in self.collections if child.via is None)
+
+    @cached_property
     def fields(self) -> tuple[Field, ...]:
+        """Those of its lookups too."""
         return (self.content,) if isinstance(self.content, Field) else self.content.fields
 
     @cached_property
+    def expiring_field(self) -> Field | None:
+        """The field that shares the expiration's column."""
+        column = self.expiration and self.expiration.column
+        return next((f for f in self.fields if f.column == column and f.via is None), None)
+
+    @cached_property
     def declares_change(self) -> bool:
-        return self.content.declares_change or self.metadata.declares_change
+        contents = (self.content, self.metadata)
+        return bool(self.expiring_field) or any(held.declares_change for held in contents)
+
+    @cached_property
+    def branches(self) -> list["Branch"]:
+        return [*self.lookups, *self.collections]
+
+    @cached_property
+    def holders(self) -> list["Node | Lookup"]:
+        """The rows whose columns its document is spread over."""
+        return [self, *self.lookups]
+
+    def lookup(self, alias: str) -> Lookup:
+        return next(lookup for lookup in self.lookups if lookup.alias == alias)
+
+    def holder(self, via: str | None) -> "Node | Lookup":
+        return self.lookup(via) if via else self
+
+    def lookups_to(self, via: str | None) -> list[Lookup]:
+        """Those on the way from this node's row to the row `via`, and that one last."""
+        return [*self.lookups_to(self.lookup(via).via), self.lookup(via)] if via else []
+
+    def fields_from(self, lookup: Lookup) -> list[Field]:
+        """The lookup's, and those of the lookups that are reached through it."""
+        return [field for field in self.fields if lookup in self.lookups_to(field.via)]
 
     def walk(self) -> Iterator["Node"]:
-        """This node and all below it, each before its children: the order for inserts."""
+        """This node and all that it owns, each before its children: the order for inserts."""
         yield self
         for child in self.children:
             yield from child.walk()
 
     def walk_up(self) -> Iterator["Node"]:
-        """This node and all below it, each after its children: the order for deletes."""
+        """This node and all that it owns, each after its children: the order for deletes."""
         for child in self.children:
             yield from child.walk_up()
         yield self
@@ -118,26 +197,62 @@ class Node:
 
 @dataclass(frozen=True, kw_only=True)
 class Child(Node):
-    """A node whose rows are the elements of an array in its parent's content."""
+    """A node whose rows are the elements of an array or a map in its parent's content."""
 
     steps: Steps
-    link: tuple[tuple[str, str], ...]  # (own column, parent's column)
+    link: Link
+    via: str | None = None
+    map: str | None = None  # the column for a map's keys
     position: str | None
     order: tuple[str, ...]
-    empty: Literal["absent", "array"] | None
+    empty: Literal["absent", "array", "object"] | None
+
+    @cached_property
+    def json_type(self) -> Literal["array", "object"]:
+        return "object" if self.map else "array"
+
+    @cached_property
+    def brackets(self) -> str:
+        return "{}" if self.map else "[]"
+
+    @cached_property
+    def any_element(self) -> str:
+        """What follows its path in a message."""
+        return ".*" if self.map else "[]"
+
+    @cached_property
+    def element_steps(self) -> Steps:
+        """From the parent to any element. A path to a secret passes over an array's indexes."""
+        return (*self.steps, ANY_KEY) if self.map else self.steps
+
+    def ordering_field(self, name: str) -> Field | None:
+        """What a name in `order` stands for, unless it is an unmapped column."""
+        for field in self.fields:
+            way = [lookup.name for lookup in self.lookups_to(field.via)]
+            if name == ".".join([*way, field.column]):
+                return field
+        return None
 
     @cached_property
     def sorted_by(self) -> list[Field]:
         """The fields that order the array, if the table keeps no order of its own."""
-        by_column = {field.column: field for field in self.fields}
-        mapped = all(column in by_column for column in self.order)
-        return [by_column[column] for column in self.order] if mapped else []
+        fields = [field for name in self.order if (field := self.ordering_field(name))]
+        return fields if len(fields) == len(self.order) else []
 
     @cached_property
     def place(self) -> list[str]:
-        """The mapped columns that tell a row from its siblings. Empty if there are none."""
-        return [self.position] if self.position else [field.column for field in self.sorted_by]
+        """The written columns that tell a row from its siblings. Empty if there are none."""
+        if column := self.map or self.position:
+            return [column]
+        columns = []
+        for field in self.sorted_by:
+            way = self.lookups_to(field.via)
+            columns += [ours for _, ours in way[0].link] if way else [field.column]
+        return list(dict.fromkeys(columns))
 
     @cached_property
     def declares_change(self) -> bool:
         return bool(self.empty or self.sorted_by or self.content.declares_change)
+
+
+Branch = Child | Lookup  # what hangs from another row by a link

@@ -4,7 +4,7 @@ An earlier mapping leaves such rows. A field that now has a column is still in `
 column is NULL.
 """
 
-from kvd1.mapping import links, read, sql, wire
+from kvd1.mapping import links, read, sql, values, wire
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.tree import Child, Document, Node
 
@@ -22,29 +22,27 @@ def _unfilled(family: TableFamily, node: Node) -> str:
     cases = _left_in_rest(node, node.metadata) + _not_derived(family, node)
     if isinstance(node.content, Document):
         cases += _left_in_rest(node, node.content)
-    for child in node.children:
-        below = f"(SELECT min({_unfilled(family, child)}) {read.elements_of(node, child)})"
-        cases.append((f"{below} IS NOT NULL", below))
-    return sql.first(cases)
+    below = (sql.over(_unfilled(family, c), links.rows_of(node, c), "min") for c in node.children)
+    return sql.first_of([sql.first(cases), *below])
 
 
 def _left_in_rest(node: Node, document: Document) -> sql.Cases:
     if not document.rest:
         return []
-    rest, cases = sql.column(node.table, document.rest), []
+    rest, cases = f"CAST({links.column(node, document.rest)} AS TEXT)", []
     for member in document.members:
-        path = sql.path(member.steps)
         if isinstance(member, Child):
-            is_left, place = f"json_array_length({rest}, {path})", member.table
+            is_left, place = values.has_elements(member, rest), member.table
         else:
-            is_left, place = f"json_type({rest}, {path}) != 'null'", f"{node.table}.{member.column}"
+            is_left = f"json_type({rest}, {sql.path(member.steps)}) != 'null'"
+            place = f"{node.holder(member.via).table}.{member.column}"
         cases.append((is_left, sql.literal(place)))
     return cases
 
 
 def _not_derived(family: TableFamily, node: Node) -> sql.Cases:
-    value = read.element(node) if isinstance(node, Child) else read.value(family)
-    scope = dict(zip(family.key.names, wire.parts_of(family), strict=True))
+    value = f"({read.element(node)} ->> '$')" if isinstance(node, Child) else read.value(family)
+    scope = wire.key_parts(family)
     scope |= {
         "key": "_e._k",
         "value": f"unhex({value})" if family.whole == "blob" else value,

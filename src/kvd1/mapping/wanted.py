@@ -3,168 +3,139 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kvd1.mapping import sql, wire
+from kvd1.mapping import links, lookups, read, sql, times, values, wire
 from kvd1.mapping.families import TableFamily
-from kvd1.mapping.tree import Child, Document, Field, Node
+from kvd1.mapping.row_problems import has_several_rows
+from kvd1.mapping.sources import Source, Values, source_of
+from kvd1.mapping.tree import Child, Document, Lookup, Node
 
-Values = dict[str, str]  # column to expression
+
+class Check(NamedTuple):
+    """Something that the entry is rebuilt from, and so must be as it is wanted."""
+
+    label: str  # the column, or for a lookup perhaps only its table
+    stored: str  # for the table's current row
+    wanted: str
+    as_text: bool  # whether 5 and '5' are the same in it
+    lookup: Lookup | None = None  # set if it is only referred to
+
+    def holds(self, stored: str | None = None) -> str:
+        return sql.same(stored or self.stored, self.wanted, self.as_text)
 
 
 @dataclass(frozen=True)
 class WantedRows:
-    """`prelude` defines `_w`, which has the value for `columns[n]` in its column `_cn`."""
+    """`prelude` defines `_w`. It has `_i`, and what finds the stored row: the key, or `_id`."""
 
     table: str
     prelude: str
-    columns: list[str]
-    derived: frozenset[str]
-    read_as_text: frozenset[str]  # in these, 5 and '5' are the same
+    written: Values
+    checks: list[Check]  # the node's own come first
+    creates: list[str]  # statements for the rows that these refer to
+    unfound: list[tuple[str, int]]  # when a pointer has no row to point at, and the check to blame
 
-    def value(self, column: str) -> str:
-        return f"_w._c{self.columns.index(column)}"
-
-    def stored(self, column: str) -> str:
-        return f"{self.table}.{sql.name(column)}"
-
-    @property
-    def read_back(self) -> list[str]:
-        return [column for column in self.columns if column not in self.derived]
-
-    def equal(self, column: str) -> str:
-        """Compared as stored, so that a column's type or collation cannot hide a change."""
-        stored, wanted = self.stored(column), self.value(column)
-        if column in self.read_as_text:
-            stored, wanted = f"('' || {stored})", f"('' || {wanted})"
-        return f"(+{stored} IS {wanted} COLLATE BINARY)"
-
-
-class _Source(NamedTuple):
-    """What a node's rows are made from: the entries, or the elements of an array in them."""
-
-    rows: str  # for a FROM clause, named `_e`
-    carried: list[str]  # what `_w` keeps of it, to name an entry and find its row
-    identifying: Values
-    document: str  # the JSON, after the declared changes
-    original: str  # what a derived column sees as `value`
-    whole: str  # the column's value, if the content is kept whole
-    read_as_text: list[str]
+    def is_unchanged(self, column: str) -> str:
+        stored, wanted = f"{self.table}.{sql.name(column)}", self.written[column]
+        own = (check for check in self.checks if check.wanted == wanted)
+        return sql.same(stored, wanted, any(check.as_text for check in own))
 
 
 def wanted_rows(family: TableFamily, node: Node) -> WantedRows:
-    source = _elements(family, node) if isinstance(node, Child) else _entries(family)
-    values = dict(source.identifying)
-    if isinstance(node.content, Document):
-        values |= _spread(node.content, source.document)
+    source, selected = source_of(family, node), _Selected()
+    read_back = _read_back(source)
+    mapped = read_back | {column.column: source.derived(column) for column in node.derived}
+    row = mapped | lookups.pointers(source, mapped)
+    written = {c: selected.add(value) for c, value in row.items() if family.writes(node.table, c)}
+    as_text = _read_as_text(family, node)
+    checks = [
+        Check(f"{node.table}.{c}", links.column(node, c), selected.add(value), c in as_text)
+        for c, value in read_back.items()
+    ]
+    checks += [c._replace(wanted=selected.add(c.wanted)) for c in _referred(source)]
+    unfound = []
+    for lookup in (lookup for lookup in node.lookups if lookup.via is None):
+        pointing = [written[ours] for _, ours in lookup.link if ours in written.keys() - mapped]
+        if pointing and lookups.is_found_by_its_fields(source, lookup, mapped):
+            is_given = selected.add(lookups.is_given(source, lookup))
+            blamed = next(n for n, check in enumerate(checks) if check.lookup is lookup)
+            unfound.append((f"{is_given} AND {pointing[0]} IS NULL", blamed))
+    if isinstance(node, Child):
+        finding = [f"{source.element_id(node)} AS _id"]
     else:
-        values[node.content.column] = source.whole
-    values |= _spread(node.metadata, wire.metadata_of(family))
-    if field := node.expiration:
-        values[field.column] = sql.convert_time("_x", field.format, field.store)
-    values |= _derived(family, node, source.original)
-    selected = source.carried + [f"{value} AS _c{n}" for n, value in enumerate(values.values())]
-    rows = sql.computed_once(f"SELECT {', '.join(selected)} FROM {source.rows}")
-    json_columns = [*_json_columns(node.content), *_json_columns(node.metadata)]
-    return WantedRows(
-        table=sql.name(node.table),
-        prelude=f"{wire.entries_table(family)}, _w AS {rows}",
-        columns=list(values),
-        derived=frozenset(column.column for column in node.derived),
-        read_as_text=frozenset([*source.read_as_text, *json_columns]),
-    )
+        finding = ["_k", *(f"{part} AS _p{n}" for n, part in enumerate(wire.parts_of(family)))]
+    columns = ", ".join(["_i", *finding, *selected.columns])
+    rows = sql.computed_once(f"SELECT {columns} FROM {source.rows}")
+    prelude = f"{wire.entries_table(family)}, _w AS {rows}"
+    creates = lookups.create_statements(source, mapped)
+    return WantedRows(sql.name(node.table), prelude, written, checks, creates, unfound)
 
 
-def _key_values(family: TableFamily) -> Values:
-    constants = {column: sql.literal(value) for column, value in family.constants}
-    return constants | dict(zip(family.key.names, wire.parts_of(family), strict=True))
+class _Selected:
+    """The columns of `_w`. Each expression is computed once."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def add(self, expression: str) -> str:
+        return f"_w._c{self._numbers.setdefault(expression, len(self._numbers))}"
+
+    @property
+    def columns(self) -> list[str]:
+        return [f"{expression} AS _c{number}" for expression, number in self._numbers.items()]
 
 
-def _entries(family: TableFamily) -> _Source:
-    parts = (f"{part} AS _p{n}" for n, part in enumerate(wire.parts_of(family)))
-    read_as_text = list(family.identity)
-    if family.whole not in (None, "blob"):
-        read_as_text.append(family.root.fields[0].column)
-    return _Source(
-        rows="_e",
-        carried=["_i", "_k", *parts],
-        identifying=_key_values(family),
-        document=wire.value_of(family),
-        original="unhex(_e._v)" if family.whole == "blob" else "_e._v",
-        whole={"blob": "unhex(_v)", "integer": "CAST(_v AS INTEGER)"}.get(family.whole or "", "_v"),
-        read_as_text=read_as_text,
-    )
+def _read_back(source: Source) -> Values:
+    node, metadata = source.node, wire.metadata_of(source.family)
+    row = dict(source.identifying)
+    row |= {f.column: source.value(f) for f in node.fields if f.part is None and f.via is None}
+    for field in node.metadata.fields:
+        if field.part is None:
+            row[field.column] = values.stored(
+                field, metadata, values.keeps_null(node.metadata, field)
+            )
+    for document, text in ((node.content, source.document), (node.metadata, metadata)):
+        if isinstance(document, Document) and document.rest:
+            row[document.rest] = values.rest(document, text)
+    if node.expiration and not node.expiring_field:
+        row[node.expiration.column] = times.convert("_e._x", "seconds", node.expiration.store)
+    return row
 
 
-def _elements(family: TableFamily, child: Child) -> _Source:
-    value = wire.value_of(family)
-    if isinstance(child.content, Field):
-        element, whole = f"{value} -> _j.fullkey", _stored(child.content, "_el", keep_null=True)
-    else:
-        element, whole = wire.declared(family, child.content, "_j.value"), ""
-    selected = ["_i", "_k", "_m", "_x", *(f"_p{n}" for n in range(len(family.key.parts)))]
-    identifying = {}
-    for number, (own, theirs) in enumerate(child.link):
-        selected.append(f"{_parents_value(family, theirs)} AS _l{number}")
-        identifying[own] = f"_l{number}"
-    if child.position:
-        identifying[child.position] = "_at"
-    elements = sql.computed_once(
-        f"SELECT {', '.join(selected)}, _j.key AS _at, _j.value AS _raw, {element} AS _el"
-        f" FROM _e, json_each({value}, {sql.path(child.steps)}) AS _j WHERE _j.key IS NOT NULL"
-    )
-    return _Source(
-        rows=f"{elements} AS _e",
-        carried=["_i"],
-        identifying=identifying,
-        document="_el",
-        original="_e._raw",
-        whole=whole,
-        read_as_text=[own for own, _ in child.link],
-    )
-
-
-def _parents_value(family: TableFamily, column: str) -> str:
-    """The key gives it if it can. Otherwise the parent's row does, which is written first."""
-    table, found = family.root.table, sql.every(wire.finds(family))
-    looked_up = f"(SELECT {sql.column(table, column)} FROM {sql.name(table)} WHERE {found})"
-    return _key_values(family).get(column, looked_up)
-
-
-def _json_columns(content: Document | Field) -> list[str]:
-    if isinstance(content, Field):
-        return [content.column] if content.type == "json" else []
-    columns = [field.column for field in content.fields if field.type == "json"]
-    return [*columns, content.rest] if content.rest else columns
-
-
-def _spread(document: Document, source: str) -> Values:
-    values = {
-        field.column: _stored(field, source, wire.keeps_null(document, field))
-        for field in document.fields
-        if field.part is None
+def _read_as_text(family: TableFamily, node: Node) -> set[str | None]:
+    found: set[str | None] = {node.metadata.rest}
+    found |= {
+        f.column for f in (*node.fields, *node.metadata.fields) if f.type == "json" and not f.via
     }
-    if document.rest:
-        removals = [
-            f"iif({wire.taken(document, member, source)}, {sql.path(member.steps)}, {sql.NOWHERE})"
-            for member in document.members
-        ]
-        values[document.rest] = sql.edit("json_remove", source, removals)
-    return values
+    if isinstance(node.content, Document):
+        found.add(node.content.rest)
+    elif node is family.root and family.whole != "blob":
+        found.add(node.content.column)
+    if isinstance(node, Child):
+        return found | {node.map, *(own for own, _ in node.link)}
+    return found | set(family.identity)
 
 
-def _stored(field: Field, source: str, keep_null: bool) -> str:
-    path = sql.path(field.steps)
-    if field.type == "json":
-        return f"{source} -> {path}" if keep_null else f"nullif({source} -> {path}, 'null')"
-    value = f"({source} ->> {path})"
-    if field.type == "blob":
-        return f"unhex({value})"
-    if field.type == "real":
-        return f"({value} + 0.0)"
-    return sql.convert_time(value, field.format, field.store)
+def _referred(source: Source) -> list[Check]:
+    """What the entry must agree with, since kvd1 will not change it."""
+    node, checks = source.node, []
+    for lookup in node.lookups:
+        for field in (field for field in node.fields if field.via == lookup.alias):
+            label, held = f"{lookup.table}.{field.column}", links.held(node, field)
+            checks.append(Check(label, held, source.value(field), field.type == "json", lookup))
+        for child in (child for child in node.collections if child.via == lookup.alias):
+            stored = links.looked_up(node, child.via, read.collection(node, child))
+            wanted = f"{source.document} -> {sql.path(child.steps)}"
+            checks.append(Check(child.table, _leaves(stored), _leaves(wanted), False, lookup))
+        several = links.looked_up(node, lookup.via, has_several_rows(node, lookup))
+        checks.append(Check(lookup.table, f"coalesce({several}, 0)", "0", False, lookup))
+    return checks
 
 
-def _derived(family: TableFamily, node: Node, value: str) -> Values:
-    scope = dict(zip(family.key.names, wire.parts_of(family), strict=True))
-    scope |= {"key": "_e._k", "value": value, "metadata": "_e._m", "expiration": "_e._x"}
-    names = ", ".join(f"{expression} AS {sql.name(name)}" for name, expression in scope.items())
-    return {d.column: f"(SELECT {sql.users(d.sql)} FROM (SELECT {names}))" for d in node.derived}
+def _leaves(text: str) -> str:
+    """A collection as a text that does not depend on the order of names. NULL if it is empty."""
+    number = "iif(atom = CAST(atom AS INTEGER), CAST(atom AS INTEGER), atom)"
+    leaf = (
+        f"json_array(fullkey, iif(type IN ('integer', 'real'), {number}, json_array(type, atom)))"
+    )
+    rows = f"FROM json_tree({text}) WHERE key IS NOT NULL"
+    return f"(SELECT group_concat({leaf} ORDER BY fullkey) {rows})"

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 
 from kvd1.entry import Entry, to_json, to_text
 from kvd1.mapping import links, sql
+from kvd1.mapping.declared import declared
 from kvd1.mapping.families import TableFamily
-from kvd1.mapping.tree import Child, Document, Field
-from kvd1.spec.paths import FieldPath
+from kvd1.mapping.tree import Document
 
 
 def pack_keys(keys: Iterable[tuple[int, str, Sequence[str]]]) -> str:
@@ -40,10 +40,12 @@ def entries_table(family: TableFamily) -> str:
         return f"WITH _e AS MATERIALIZED ({raw})"
     value = "_v"
     if isinstance(family.root.content, Document):
-        value = f"iif(json_valid(_v), {declared(family, family.root.content, '_v')}, NULL)"
+        changed = declared(family.root.content, "_v", key_parts(family))
+        value = f"iif(json_valid(_v), {changed}, NULL)"
+    both = f"SELECT *, {value} AS _d, {_declared_metadata(family)} AS _md FROM _kvd1_raw AS _e"
+    # If it were materialized, one row would hold the value twice, and could be over D1's limit.
     return (
-        f"WITH _kvd1_raw AS MATERIALIZED ({raw}), _e AS MATERIALIZED"
-        f" (SELECT *, {value} AS _d, {_declared_metadata(family)} AS _md FROM _kvd1_raw AS _e)"
+        f"WITH _kvd1_raw AS MATERIALIZED ({raw}), _e AS NOT MATERIALIZED {sql.computed_once(both)}"
     )
 
 
@@ -57,6 +59,10 @@ def metadata_of(family: TableFamily) -> str:
 
 def parts_of(family: TableFamily, row: str = "_e") -> list[str]:
     return [f"{row}._p{index}" for index in range(len(family.key.parts))]
+
+
+def key_parts(family: TableFamily) -> dict[str, str]:
+    return dict(zip(family.key.names, parts_of(family), strict=True))
 
 
 def finds(family: TableFamily, row: str = "_e") -> list[str]:
@@ -83,75 +89,8 @@ def _declared_metadata(family: TableFamily) -> str:
     document = family.root.metadata
     if "metadata" in family.drops:
         return "NULL"
-    changed = declared(family, document, "coalesce(_m, '{}')" if document.always_present else "_m")
+    source = "coalesce(_m, '{}')" if document.always_present else "_m"
+    changed = declared(document, source, key_parts(family))
     return (
         f"nullif({changed}, '{{}}')" if document.declares_change and not document.rest else changed
     )
-
-
-def declared(family: TableFamily, document: Document, source: str) -> str:
-    """`source` with its defaults, fallbacks, declared nulls and drops applied."""
-    additions: list[tuple[Field | Child, str, str]] = []  # what is set, when, and to what
-    removals = []
-    for field in document.fields:
-        lacking = [_lacks(source, field.steps)]
-        for fallback in field.fallbacks:
-            has, value = _fallback(family, fallback, source)
-            used = sql.every([*lacking, has])
-            additions.append((field, used, value))
-            if fallback.root != "key":
-                removals.append(f"iif({used}, {sql.path(fallback.steps)}, {sql.NOWHERE})")
-            lacking.append(f"NOT {has}")
-        if field.default or field.null == "null":
-            value = sql.literal(field.default or "null")
-            additions.append((field, sql.every(lacking), f"json({value})"))
-        elif field.null:
-            removals.append(f"iif({sql.every(lacking)}, {sql.path(field.steps)}, {sql.NOWHERE})")
-    for child in document.children:
-        path = sql.path(child.steps)
-        if child.steps and child.empty == "array":
-            additions.append((child, _lacks(source, child.steps), "json('[]')"))
-        elif child.steps and child.empty:
-            removals.append(f"iif({source} -> {path} IN ('[]', 'null'), {path}, {sql.NOWHERE})")
-    sets = []
-    for level in document.levels[1:]:  # json_set cannot descend into a null
-        if adding := [used for member, used, _ in additions if member in document.under(level)]:
-            is_null = f"json_type({source}, {sql.path(level)}) = 'null'"
-            sets += [f"iif({is_null} AND {sql.either(adding)}, {sql.path(level)}, NULL)"]
-            sets += ["json('{}')"]
-    for member, used, value in additions:
-        sets += [f"iif({used}, {sql.path(member.steps)}, NULL)", value]
-    removals += [sql.path(steps) for steps in document.drops]
-    return sql.edit("json_remove", sql.edit("json_set", source, sets), removals)
-
-
-def _lacks(source: str, steps: tuple[str, ...]) -> str:
-    return f"(coalesce(json_type({source}, {sql.path(steps)}), 'null') = 'null')"
-
-
-def _fallback(family: TableFamily, path: FieldPath, source: str) -> tuple[str, str]:
-    """Whether the fallback has a value, and that value."""
-    if path.root == "key":
-        return sql.TRUE, parts_of(family)[family.key.names.index(path.steps[0])]
-    return f"(NOT {_lacks(source, path.steps)})", f"({source} -> {sql.path(path.steps)})"
-
-
-def taken(document: Document, member: Field | Child, source: str) -> str:
-    """Whether the member's column or rows will bring it back, so that `rest` need not."""
-    path = sql.path(member.steps)
-    if isinstance(member, Child):
-        return (
-            sql.TRUE
-            if member.empty == "array"
-            else f"coalesce(json_array_length({source}, {path}), 0)"
-        )
-    if member.null == "null":
-        return sql.TRUE
-    if keeps_null(document, member):
-        return f"(json_type({source}, {path}) IS NOT NULL)"
-    return f"coalesce(json_type({source}, {path}) != 'null', 0)"
-
-
-def keeps_null(document: Document, field: Field) -> bool:
-    """With no `rest`, a json column can still hold an explicit null, as the text 'null'."""
-    return field.type == "json" and not document.rest and not field.null

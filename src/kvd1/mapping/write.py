@@ -1,184 +1,124 @@
 """The statements that turn entries which fit into rows, and that delete those rows.
 
 None is an UPSERT or a REPLACE. REPLACE cascades, and an UPSERT fails on a NOT NULL column that
-the spec does not map even when the row exists. A row that would not change is not written.
+the spec does not map even when the row exists. A row that would not change is not written. An
+entry's row is updated, since other rows may refer to it. An element's row that would change is
+deleted, with the rows below it, and written anew.
 """
 
-from kvd1 import limits
-from kvd1.mapping import links, read, sql, wire
+from kvd1.mapping import guards, links, sql, stored, wire
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.tree import Child, Node
 from kvd1.mapping.wanted import WantedRows, wanted_rows
 
-# The words with which `fit_guard` and `stored_guards` abort.
-UNFIT = "unfit"
-ALTERED = "altered"
-
 
 def add_statements(family: TableFamily) -> list[str]:
     """For keys that have no rows yet."""
-    return [_insert(wanted_rows(family, node)) for node in family.root.walk()]
+    statements = []
+    for node in family.root.walk():
+        wanted = wanted_rows(family, node)
+        statements += [*wanted.creates, *guards.pointer_guards(family, node, wanted, sql.TRUE)]
+        statements.append(_insert(wanted, sql.TRUE))
+    return statements
 
 
 def write_statements(family: TableFamily) -> list[str]:
     """For keys that may have rows."""
-    # These go first, while their parent still has the values that they point at.
-    replaced = [child for child in family.children if not _can_be_patched(family, child)]
-    statements = [_delete_elements(family, child) for child in replaced]
-    for node in family.root.walk():
-        wanted = wanted_rows(family, node)
-        if node in replaced:
-            statements.append(_insert(wanted))
-        else:
-            statements += _correct_existing(family, node, wanted)
-            statements.append(_insert(wanted, unless=_same_row(family, node, wanted)))
+    root, wanted = family.root, wanted_rows(family, family.root)
+    found = sql.every(wire.finds(family, "_w"))
+    statements = [*wanted.creates, *guards.pointer_guards(family, root, wanted, sql.TRUE)]
+    for child in root.children:
+        statements += _delete_if_its_link_changes(family, child, wanted)
+    statements += _update(family, wanted)
+    statements.append(_insert(wanted, f"NOT EXISTS (SELECT 1 FROM {wanted.table} WHERE {found})"))
+    for child in family.children:
+        wanted = wanted_rows(family, child)
+        is_missing = f"_w._id NOT IN (SELECT _id FROM {stored.stored_rows(family, child)})"
+        statements += [*wanted.creates, *_delete_outdated(family, child, wanted)]
+        statements += guards.pointer_guards(family, child, wanted, is_missing)
+        statements.append(_insert(wanted, is_missing))
     return statements
 
 
 def delete_statements(family: TableFamily, condition: str = "1") -> list[str]:
     """Deletes the rows of keys, if `condition` holds."""
-    return [_delete(family, node, condition) for node in family.root.walk_up()]
+    prelude, is_entry = wire.keys_table(family), links.is_entry(family)
+    statements = [
+        f"{prelude} {_delete_below(family, child, sql.every([condition, *is_entry]))}"
+        for child in family.root.walk_up()
+        if isinstance(child, Child)
+    ]
+    table = sql.name(family.root.table)
+    columns = ", ".join(links.column(family.root, column) for column in family.identity)
+    rows = stored.of_the_entries(family, family.root, condition, *is_entry)
+    # The index finds the rows; their keys are compared too, since a collation may match others.
+    named = f"{links.key_of(family, table)} IN (SELECT _k FROM _e)"
+    return [
+        *statements,
+        f"{prelude} DELETE FROM {table} WHERE ({columns}) IN (SELECT {columns} {rows})"
+        f" AND {sql.every([named, *is_entry])}",
+    ]
 
 
-def fit_guard(fit_query: str) -> str:
-    """Aborts with `unfit:<the reason, in hex>` unless the one entry fits."""
-    return sql.abort(f"SELECT '{UNFIT}:' || hex(_why) FROM ({fit_query})")
-
-
-def reads_the_same_guard(family: TableFamily, other: TableFamily) -> str:
-    """Aborts as `fit_guard` does, if another mapping of the same keys reads the entry otherwise."""
-    ours, theirs = (f"SELECT _v, _m, _x FROM ({read.read_query(f)})" for f in (family, other))
-    why = sql.reason("value", "was put during a remap, and would have read differently")
-    return fit_guard(f"SELECT {why} AS _why FROM ({ours} EXCEPT {theirs})")
-
-
-def unchanged_guard(family: TableFamily, word: str) -> str:
-    """Aborts with `<word>:<entries>` if any of the entries no longer reads as it is given."""
-    given = "SELECT value ->> 1, value ->> 3, value ->> 4, value ->> 5 FROM json_each(?1)"
-    # `wire.pack_entries` has lowercase hex, and SQLite's is uppercase.
-    value = "lower(_v)" if family.whole == "blob" else "'' || _v"
-    stored = f"SELECT _k, {value}, '' || _m, _x FROM ({read.read_query(family)})"
-    return sql.abort(
-        f"WITH _changed (_key, _v, _m, _x) AS ({given} EXCEPT {stored})"
-        f" SELECT '{word}:' || group_concat(value ->> 0) FROM json_each(?1)"
-        " WHERE value ->> 1 IN (SELECT _key FROM _changed)"
+def _insert(wanted: WantedRows, condition: str) -> str:
+    names, values = ", ".join(map(sql.name, wanted.written)), ", ".join(wanted.written.values())
+    return (
+        f"{wanted.prelude} INSERT INTO {wanted.table} ({names}) SELECT {values} FROM _w"
+        f" WHERE {condition}"
     )
 
 
-def stored_guards(family: TableFamily) -> list[str]:
-    """Abort with `altered:<table>:<column>:<entries>` if a table kept something else.
-
-    A user's table can do so through a column's type, a collation, a trigger or ON CONFLICT.
-    `guarded_column` turns the two numbers back into a name.
-    """
-    guards = []
-    for number, node in enumerate(_guarded(family)):
-        wanted = wanted_rows(family, node)
-        found = _same_row(family, node, wanted)
-        if node is family.root:
-            found += links.is_entry(family)
-        cases = [(f"NOT {wanted.equal(c)}", str(n)) for n, c in enumerate(wanted.read_back)]
-        column = (
-            f"(SELECT iif(count(*) = 1, min({sql.first(cases)}), -1) FROM {wanted.table}"
-            f" WHERE {sql.every(found)})"
-        )
-        checked = sql.computed_once(f"SELECT _i, {column} AS _column FROM _w")
-        offenders = (
-            f"SELECT '{ALTERED}:{number}:' || _column || ':' || group_concat(DISTINCT _i)"
-            f" FROM {checked} WHERE _column IS NOT NULL GROUP BY _column"
-        )
-        guards.append(f"{wanted.prelude} {sql.abort(offenders)}")
-    return guards
+def _changing(family: TableFamily, wanted: WantedRows) -> list[str]:
+    return [column for column in wanted.written if column not in family.identity]
 
 
-def guarded_column(family: TableFamily, table: int, column: int) -> str:
-    """The column that a guard blamed, or with -1 the table as a whole."""
-    node = _guarded(family)[table]
-    if column == -1:
-        return node.table
-    return f"{node.table}.{wanted_rows(family, node).read_back[column]}"
-
-
-def _guarded(family: TableFamily) -> list[Node]:
-    """The nodes in which a wanted row can be found again."""
-    return [family.root, *(child for child in family.children if child.place)]
-
-
-def _can_be_patched(family: TableFamily, child: Child) -> bool:
-    """Whether single rows can be told apart, so that appending an element writes one row."""
-    return bool(child.place) and all(theirs in family.identity for _, theirs in child.link)
-
-
-def _same_row(family: TableFamily, node: Node, wanted: WantedRows) -> list[str]:
-    """Conditions for a stored row to stand for the same entry or element as a row of `_w`."""
-    if not isinstance(node, Child):
-        return wire.finds(family, "_w")
-    columns = [*(own for own, _ in node.link), *node.place]
-    return [f"{wanted.stored(column)} IS {wanted.value(column)}" for column in columns]
-
-
-def _insert(wanted: WantedRows, unless: list[str] | None = None) -> str:
-    names = ", ".join(map(sql.name, wanted.columns))
-    values = ", ".join(map(wanted.value, wanted.columns))
-    insert = f"{wanted.prelude} INSERT INTO {wanted.table} ({names}) SELECT {values} FROM _w"
-    if unless is None:
-        return insert
-    return f"{insert} WHERE NOT EXISTS (SELECT 1 FROM {wanted.table} WHERE {sql.every(unless)})"
-
-
-def _correct_existing(family: TableFamily, node: Node, wanted: WantedRows) -> list[str]:
-    """An entry's row is updated, since other rows may refer to it. An element's row is deleted."""
-    if isinstance(node, Child):
-        stored = _signature([wanted.stored(column) for column in wanted.read_back])
-        kept = _signature([wanted.value(column) for column in wanted.read_back])
-        return [
-            f"{wanted.prelude} DELETE FROM {wanted.table} WHERE {_of_the_entries(family, node)}"
-            f" AND {stored} NOT IN (SELECT {kept} FROM _w)"
-        ]
-    changing = [column for column in wanted.columns if column not in family.identity]
+def _update(family: TableFamily, wanted: WantedRows) -> list[str]:
+    changing = _changing(family, wanted)
     if not changing:
         return []
-    sets = ", ".join(f"{sql.name(column)} = {wanted.value(column)}" for column in changing)
-    found, same = sql.every(_same_row(family, node, wanted)), sql.every(map(wanted.equal, changing))
+    sets = ", ".join(f"{sql.name(column)} = {wanted.written[column]}" for column in changing)
+    found, same = sql.every(wire.finds(family, "_w")), sql.every(map(wanted.is_unchanged, changing))
     return [
         f"{wanted.prelude} UPDATE {wanted.table} SET {sets} FROM _w WHERE {found} AND NOT {same}"
     ]
 
 
-def _signature(values: list[str]) -> str:
-    """One text that is equal for two rows only if their values and types are."""
-    most = limits.D1_FUNCTION_ARGUMENTS - 2
-    if len(values) > most:
-        return f"({_signature(values[:most])} || {_signature(values[most:])})"
-    quoted = [f"iif(typeof({v}) = 'text', hex({v}) || 't', quote({v}))" for v in values]
-    return f"json_array({', '.join(quoted)})"
+def _delete_if_its_link_changes(family: TableFamily, child: Child, root: WantedRows) -> list[str]:
+    """Before the root's update, while that row still has the values that the child's point at."""
+    linked = [theirs for _, theirs in child.link if theirs not in family.identity]
+    changing = _changing(family, root)
+    # A generated column can change with any other.
+    if all(family.writes(family.root.table, column) for column in linked):
+        changing = [column for column in changing if column in linked]
+    if not changing:
+        return []
+    changes = f"NOT {sql.every(map(root.is_unchanged, changing))}"
+    found = sql.every([*wire.finds(family, "_w"), changes])
+    changed = f"_e._i IN (SELECT _i FROM _w CROSS JOIN {root.table} WHERE {found})"
+    return [
+        f"{root.prelude} {_delete_below(family, node, changed)}"
+        for node in child.walk_up()
+        if isinstance(node, Child)
+    ]
 
 
-def _of_the_entries(family: TableFamily, child: Child, *conditions: str) -> str:
-    """The condition for a child's row to belong to one of the entries."""
-    parent = family.parent_of(child)
+def _delete_outdated(family: TableFamily, child: Child, wanted: WantedRows) -> list[str]:
+    existing = stored.stored_rows(family, child, [check.stored for check in wanted.checks])
+    same = [check.holds(f"_s._s{number}") for number, check in enumerate(wanted.checks)]
+    differs = f"NOT {sql.every(['_w._id IS NOT NULL', '_s._copies = 1', *same])}"
+    if not child.place:  # a new row goes to the end, so the rows after it must be new too
+        differs = f"max({differs}) OVER (PARTITION BY _siblings ORDER BY _rank)"
+    judged = f"SELECT _row, {differs} AS _differs FROM {existing} AS _s LEFT JOIN _w USING (_id)"
+    is_outdated = f"{stored.row_id(child)} IN (SELECT _row FROM ({judged}) WHERE _differs)"
+    *below, _ = child.walk_up()
+    statements = [_delete_below(family, n, is_outdated) for n in below if isinstance(n, Child)]
+    statements.append(f"{_delete_below(family, child, sql.TRUE)} AND {is_outdated}")
+    return [f"{wanted.prelude} {statement}" for statement in statements]
+
+
+def _delete_below(family: TableFamily, child: Child, condition: str) -> str:
+    """Deletes the child's rows of the entries, where the rows above them meet `condition`."""
+    parent: Node = family.node_of(child)
     own, theirs = links.link_columns(parent, child)
-    found = sql.every([*conditions, *wire.finds(family)])
-    parents = f"FROM _e CROSS JOIN {links.joined_down_to(family, parent)} WHERE {found}"
-    return f"({own}) IN (SELECT {theirs} {parents})"
-
-
-def _delete_elements(family: TableFamily, child: Child, *conditions: str) -> str:
-    linked = _of_the_entries(family, child, *conditions)
-    return f"{wire.keys_table(family)} DELETE FROM {sql.name(child.table)} WHERE {linked}"
-
-
-def _delete(family: TableFamily, node: Node, condition: str) -> str:
-    is_entry = links.is_entry(family)
-    if isinstance(node, Child):
-        return _delete_elements(family, node, condition, *is_entry)
-    table = sql.name(node.table)
-    columns = ", ".join(sql.column(node.table, column) for column in family.identity)
-    matched = sql.every([condition, *wire.finds(family), *is_entry])
-    # The index finds the rows; their keys are compared too, since a collation may match others.
-    named = f"{links.key_of(family, table)} IN (SELECT _k FROM _e)"
-    return (
-        f"{wire.keys_table(family)} DELETE FROM {table} WHERE ({columns}) IN"
-        f" (SELECT {columns} FROM _e CROSS JOIN {table} WHERE {matched})"
-        f" AND {sql.every([named, *is_entry])}"
-    )
+    parents = stored.of_the_entries(family, parent, condition)
+    return f"DELETE FROM {sql.name(child.table)} WHERE ({own}) IN (SELECT {theirs} {parents})"

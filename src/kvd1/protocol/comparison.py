@@ -14,7 +14,6 @@ from kvd1.engine.tally import Tally, open_tally
 from kvd1.entry import Reason
 from kvd1.errors import GateError
 from kvd1.mapping.compiled import Mapping
-from kvd1.mapping.families import QueryFamily
 from kvd1.outcomes import DIFFERENCES, Outcome
 from kvd1.protocol.waits import Waits
 from kvd1.state import answers, journal, record
@@ -28,7 +27,7 @@ def mark_differences(
 ) -> None:
     """Marks dirty each key that differs, and clean each that is equal and not written since."""
     waits.before_comparing()
-    queries = engine.mapping.query_families
+    queries = engine.mapping.recomputed
 
     def facts() -> Facts:
         if queries:  # with none kept, every answer has changed, and so becomes dirty
@@ -41,7 +40,7 @@ def mark_differences(
             verdict.key
             for verdict in verdicts
             if verdict.outcome is Outcome.SAME
-            and not (push_all_answers and isinstance(verdict.pair.family, QueryFamily))
+            and not (push_all_answers and verdict.pair.family in queries)
         ]
         marks = journal.mark_waiting(run.name, differing)
         marks += journal.mark_clean(run.name, equal, up_to_seq=tally.facts.since)

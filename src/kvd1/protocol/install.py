@@ -2,16 +2,13 @@
 
 from collections.abc import Collection
 
-from kvd1.errors import GateError, StoreError
-from kvd1.mapping import read
-from kvd1.mapping.rules import told_apart
+from kvd1.errors import StoreError
 from kvd1.protocol import modes
 from kvd1.protocol.ladder import COURSES
 from kvd1.protocol.modes import Mode
 from kvd1.schema.layout import Layout
 from kvd1.schema.tables import Tables
-from kvd1.spec.model import Target
-from kvd1.state import check_ins, child_keys, dependents, misfits, objects, record, triggers
+from kvd1.state import check_ins, dependents, misfits, objects, record, row_keys, triggers
 from kvd1.state.ledger import Ledger
 from kvd1.state.objects import Installed, Purpose, Wanted
 from kvd1.state.record import ModeRecord
@@ -20,36 +17,6 @@ from kvd1.stores.base import Statement
 
 # What a wrapper needs that goes on serving from D1, after a move away from it was undone.
 FOR_SERVING = frozenset([Purpose.MISFIT, Purpose.INDEX])
-
-
-def check_tables(layout: Layout, to: Target) -> None:
-    """Refuses tables on which the protocol would not hold."""
-    if layout.rewriters:
-        raise GateError(
-            f'The trigger "{min(layout.rewriters)}" writes mapped tables, so one put could change '
-            "entries behind the application's back.",
-            "Drop it until `kvd1 finish`, or use `kvd1 copy` while nothing is writing.",
-        )
-    if layout.cyclic:
-        raise GateError(
-            "The mapped tables' foreign keys form a cycle, so a delete could not be made safe.",
-            "Remove one of those foreign keys, or use `kvd1 copy` while nothing is writing.",
-        )
-    for family in layout.mapping.table_families:
-        table = family.root.table
-        sharing = [other for other in layout.owners[table.lower()] if other is not family]
-        if to == "kv" and any(not told_apart(family, other) for other in sharing):
-            raise GateError(
-                f"families.{family.name} shares its rows with another family, "
-                "and KV cannot keep two keys equal.",
-                'Use to = "cache", which keeps D1 as the record.',
-            )
-        for part in family.key.names if read.in_key_order(family) else ():
-            if layout.table(table).columns[part.lower()].affinity not in ("TEXT", "BLOB"):
-                raise GateError(
-                    f"{table}.{part} holds numbers, so `list` would not be in KV's order.",
-                    f"Write {{{part}:integer}} in the key of families.{family.name}.",
-                )
 
 
 def needed(found: ModeRecord | None, ledger: Ledger) -> frozenset[Purpose]:
@@ -110,7 +77,7 @@ def install(run: Run, layout: Layout, refill: bool = False) -> bool:
     absent = [item for item in wanted if item.name not in present]
     _create(ledger, [item for item in absent if item.purpose is Purpose.LINK])
     if Purpose.LINK in purposes and (refill or absent):
-        child_keys.fill_links(run, layout)
+        row_keys.fill_links(run, layout)
     _create(ledger, [item for item in absent if item.purpose is not Purpose.LINK])
     after = objects.installed(ledger) if absent else before
     if missing := tables.keys() - {item.name for item in after}:
@@ -136,7 +103,7 @@ def uninstall(run: Run, keep: Collection[Purpose]) -> None:
 def _wanted(name: str, layout: Layout, purposes: Collection[Purpose]) -> list[Wanted]:
     ban = triggers.SqlBan(until=modes.first_mode_for_sql(), strict_from=Mode.KV_STRICT)
     defined = triggers.journal_triggers(name, layout, ban)
-    defined += child_keys.link_triggers(name, layout)
+    defined += row_keys.link_triggers(name, layout)
     defined += dependents.triggers(name, layout)
     for family in layout.mapping.table_families:
         defined += triggers.misfit_triggers(name, family)

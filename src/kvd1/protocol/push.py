@@ -28,7 +28,9 @@ def push(engine: Engine, writer: KeyWriter, dirty: Sequence[DirtyKey]) -> Pushed
         some = dirty[start : start + _KEYS_AT_A_TIME]
         pairs = [Pair(key, *engine.mapping.route(key)) for key, _ in some]
         changes: Changes = {}
-        for known, pair in zip(some, engine.d1_side().look_up(pairs, _is_in_d1), strict=True):
+        for known, pair in zip(
+            some, engine.d1_side(kept=True).look_up(pairs, _is_in_d1), strict=True
+        ):
             if reason := refusal_by_kv(pair):
                 pushed.refused[known] = reason
             elif _is_in_d1(pair) and not key_refusal(pair.key):

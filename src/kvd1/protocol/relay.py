@@ -74,7 +74,7 @@ def relay_once(engine: Engine, ledger: Ledger, waits: Waits) -> Relayed | None:
 
     [(tables_changed,)] = acquired
     if tables_changed:
-        database.batch(answers.refresh(name, engine.mapping.query_families))
+        database.batch(answers.refresh(name, engine.mapping.recomputed))
     writer, written, failed = live_writer(engine, waits, renew), 0, 0
     try:
         for page in journal.waiting_pages(ledger):

@@ -12,7 +12,7 @@ from kvd1.engine.pairs import Verdict, by_table_family, in_d1, pack_entries
 from kvd1.engine.summary import Summary, summarize
 from kvd1.engine.tally import Tally, open_tally
 from kvd1.errors import TransientError
-from kvd1.mapping import write
+from kvd1.mapping import guards
 from kvd1.outcomes import Outcome
 from kvd1.state import journal, misfits, rows_mapping
 from kvd1.state.checkpoint import Facts
@@ -43,7 +43,7 @@ def _one_pass(engine: Engine, run: Run, job: Job) -> Tally:
 
     def guard(keys: Sequence[tuple[int, str]]) -> list[Statement]:
         [(family, members)] = by_table_family((n, as_read[key].pair) for n, key in keys)
-        unchanged = write.unchanged_guard(family, journal.WRITTEN_SINCE)
+        unchanged = guards.unchanged_guard(family, journal.WRITTEN_SINCE)
         entries = Statement(unchanged, (pack_entries(family, members, in_d1),))
         return [misfits.abort_if_any(run.name, keys), entries]
 

@@ -9,7 +9,7 @@ import jinja2
 from kvd1.files import write_text
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import Family, TableFamily
-from kvd1.mapping.tree import Child, Field, Node
+from kvd1.mapping.tree import Field, Node
 from kvd1.outcomes import Outcome
 from kvd1.reports import markdown
 from kvd1.reports.results import EXAMPLE_KEYS, Grid, Report
@@ -83,23 +83,30 @@ def _mapping_grid(family: Family) -> Grid:
         for part in family.key.parts:
             kind = "integer" if part.integer else "text"
             rows.append([f"{{{part.name}}} of the key", f"{family.root.table}.{part.name}", kind])
-        rows += [row for node in family.root.walk() for row in _node_rows(node)]
+        rows += _node_rows(family.root, "$")
         rows += [[dropped, "dropped", ""] for dropped in family.drops]
     return ["in KV", "in D1", "type"], rows
 
 
-def _node_rows(node: Node) -> Iterator[list[str]]:
-    place = f"{show_path(node.steps)}[]" if isinstance(node, Child) else "$"
+def _node_rows(node: Node, place: str) -> Iterator[list[str]]:
+    def column(field: Field) -> str:
+        rows = node.holder(field.via)
+        return f"{rows.table}.{field.column}" + (" (looked up)" if rows.alias else "")
+
     held = {place: node.content, "metadata": node.metadata, "expiration": node.expiration}
     for root, content in held.items():
         if isinstance(content, Field):
-            source = "the whole value" if root == "$" else root
-            yield [source, f"{node.table}.{content.column}", content.type]
+            yield ["the whole value" if root == "$" else root, column(content), content.type]
         elif content:
             for field in content.fields:
-                yield [show_path(field.steps, root), f"{node.table}.{field.column}", field.type]
+                yield [show_path(field.steps, root), column(field), field.type]
             if content.rest:
                 yield [f"the rest of {root}", f"{node.table}.{content.rest}", "json"]
             yield from ([show_path(steps, root), "dropped", ""] for steps in content.drops)
     for derived in node.derived:
         yield [derived.sql, f"{node.table}.{derived.column}", derived.type]
+    for child in node.collections:
+        collection = show_path(child.steps, place)
+        if child.map:
+            yield [f"each key of {collection}", f"{child.table}.{child.map}", "text"]
+        yield from _node_rows(child, collection + child.any_element)

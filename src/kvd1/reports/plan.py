@@ -6,8 +6,12 @@ from typing import Any
 
 from kvd1 import limits
 from kvd1.commands.plan import Planned
+from kvd1.commands.problems import ProblemError
+from kvd1.direction import Store
 from kvd1.engine.cost import Cost, dollars, seconds_waiting
+from kvd1.errors import GateError
 from kvd1.outcomes import UNFINISHED, WRITTEN, Outcome, how_many, in_words
+from kvd1.reports import problems
 from kvd1.reports.hints import CHANGES_COUNT
 from kvd1.reports.passes import profile_details, repair_flags, report_of
 from kvd1.reports.results import Report
@@ -24,12 +28,15 @@ _REMEDIES = {
 }
 
 
-def planned(found: Planned) -> Report:
+def planned(found: Planned, labels: dict[Store, str]) -> Report:
+    refusals = [_worded(error, labels) for error in found.start_refusals]
     report = report_of("plan", found.summary)
     report.details = {
         "ddl": list(found.ddl),
         "sampled": found.sampled,
         "cost": _cost_details(found.cost),
+        "text_changes": {change.family: change.count for change in found.text_changes},
+        "start_refusals": [{"error": message, "next": remedy} for message, remedy in refusals],
         **profile_details(found.sizes, found.examples),
     }
     report.notes += [*_notes(found), *_cost_warnings(found.cost, found.rate_limited)]
@@ -41,7 +48,15 @@ def planned(found: Planned) -> Report:
         )
     if found.kept:
         report.notes.append(f"The rehearsal database is in {found.kept}; try your queries on it.")
-    if report.ok:
+    report.notes += [
+        f"`kvd1 start` would refuse: {message} {remedy}" for message, remedy in refusals
+    ]
+    if report.ok and refusals:
+        report.summary = (
+            f"Not ready: the data fits ({moved} to write), but `kvd1 start` would refuse."
+        )
+        report.next = refusals[0].remedy
+    elif report.ok:
         flags = repair_flags(found.options.overwrite, found.options.prune)
         report.summary = f"Ready: a copy would write {moved} and leave nothing behind."
         report.next = f"`kvd1 copy{flags}` if nothing is writing; under traffic, `kvd1 worker`."
@@ -52,12 +67,35 @@ def planned(found: Planned) -> Report:
     return report
 
 
+def _worded(error: GateError, labels: dict[Store, str]) -> problems.Worded:
+    if isinstance(error, ProblemError):
+        return problems.worded(error.problem, labels)
+    return problems.Worded(error.message, error.hint)
+
+
 def _notes(found: Planned) -> Iterator[str]:
     if found.tables_exist:
         yield CHANGES_COUNT
     for family, name, seen in found.unused_names:
         said = f"No entry of {family} has {show_path((name,))}, which the spec maps."
         yield f"{said} {suggest(name, seen, listing=False)}".strip()
+    for change in found.text_changes:
+        yield (
+            f"{counted(change.count, 'document')} of {change.family} would come back as other "
+            f"bytes (spacing, order, spelling or a declared change), such as {change.key}. If a "
+            'signature or an ETag depends on them, use value = { column = "body", type = "json" } '
+            "and `sql` columns."
+        )
+    for odd, count in found.odd_times.items():
+        yield (
+            f"{odd.column} is declared in {odd.unit}, but looks like {odd.looks_like} in "
+            f"{counted(count, 'entry')} of {odd.family}. Check its `format` and `store`."
+        )
+    for trigger, table, column in found.overridden:
+        yield (
+            f'The trigger "{trigger}" sets {table}.{column}, which the spec maps. A write that it '
+            "overrides does not fit. Leave that column out of the spec, and the trigger keeps it."
+        )
 
 
 def _cost_details(cost: Cost) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from kvd1.outcomes import DIFFERENCES, UNFINISHED, Counts, Finding, Outcome, how_many, totals
+from kvd1.outcomes import DIFFERENCES, UNFINISHED, Cause, Counts, Finding, Outcome, how_many, totals
 
 EXAMPLE_KEYS = 5
 Grid = tuple[list[str], list[list[str]]]  # a heading for each column, and rows
@@ -63,6 +63,11 @@ class RejectGroup:
     field: str
     cause: str
     keys: list[str]
+    values: list[str | None]  # each key's, where it is known
+
+    def examples(self, most: int | None) -> list[str]:
+        pairs = zip(self.keys[:most], self.values, strict=False)
+        return [key if value is None else f"{key}: {value}" for key, value in pairs]
 
 
 @dataclass
@@ -89,13 +94,15 @@ class Report(Result):
 
     @property
     def reject_groups(self) -> list[RejectGroup]:
-        groups: dict[tuple[str, str, str], list[str]] = {}
+        """A key with several causes is in several groups."""
+        groups: dict[tuple[str, str, str], RejectGroup] = {}
         for finding in self.found(Outcome.REJECTED):
-            groups.setdefault((finding.family, finding.field, finding.cause), []).append(
-                finding.key
-            )
-        found = [RejectGroup(*cause, keys) for cause, keys in groups.items()]
-        return sorted(found, key=lambda group: -len(group.keys))
+            for field_name, cause, value in finding.causes or [Cause(finding.field, finding.cause)]:
+                named = (finding.family, field_name, cause)
+                group = groups.setdefault(named, RejectGroup(*named, [], []))
+                group.keys.append(finding.key)
+                group.values.append(value)
+        return sorted(groups.values(), key=lambda group: -len(group.keys))
 
     def _body(self) -> dict[str, Any]:
         def complete(counts: dict[str, int]) -> dict[str, int]:
@@ -105,11 +112,13 @@ class Report(Result):
             "counts": complete(self.counts),
             "families": {name: complete(counts) for name, counts in self.families.items() if name},
             "findings": [_finding(finding) for finding in self.findings],
-            "rejects": [
-                vars(group) | {"count": len(group.keys), "keys": group.keys[:EXAMPLE_KEYS]}
-                for group in self.reject_groups
-            ],
+            "rejects": [_group(group) for group in self.reject_groups],
         }
+
+
+def _group(group: RejectGroup) -> dict[str, Any]:
+    examples = {"keys": group.keys[:EXAMPLE_KEYS], "values": group.values[:EXAMPLE_KEYS]}
+    return vars(group) | {"count": len(group.keys)} | examples
 
 
 def _finding(finding: Finding) -> dict[str, Any]:
@@ -120,6 +129,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "field": finding.field,
         "cause": finding.cause,
         "differences": [difference._asdict() for difference in finding.differences],
+        "causes": [cause._asdict() for cause in finding.causes],
     }
 
 

@@ -128,8 +128,8 @@ def _reject_lines(groups: list[RejectGroup], in_full: bool) -> Iterator[str]:
     shown = groups if in_full else groups[:_SHOWN_GROUPS]
     for group in shown:
         yield f"{group.family}: {group.field} {group.cause} ({counted(len(group.keys), 'key')})"
-        for key in group.keys if in_full else group.keys[:_KEYS_PER_GROUP]:
-            yield f"  {key}"
+        for example in group.examples(None if in_full else _KEYS_PER_GROUP):
+            yield f"  {example}"
     if len(groups) > len(shown):
         yield f"and {counted(len(groups) - len(shown), 'more cause')}; --json has them all"
 

@@ -2,15 +2,18 @@
 
 import json
 import re
+from collections.abc import Set
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import apsw
 
-from kvd1.errors import StoreError
+from kvd1.errors import StoreError, UsageError
 from kvd1.mapping import sql
 from kvd1.stores.retry import Database
+from kvd1.words import suggest
 
 _OBJECTS = (
     "SELECT type, name, tbl_name, sql FROM sqlite_master WHERE sql IS NOT NULL"
@@ -68,7 +71,7 @@ class Index(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """A table as the database has it."""
+    """A table or a view as the database has it."""
 
     name: str
     sql: str
@@ -77,6 +80,16 @@ class Table:
     has_rowid: bool
     indexes: tuple[Index, ...]  # those on plain columns and all rows, the primary key included
     foreign_keys: tuple[ForeignKey, ...]
+    is_strict: bool = False
+    is_view: bool = False
+
+    @property
+    def replaces(self) -> bool:
+        return bool(re.search(r"ON\s+CONFLICT\s+REPLACE", self.sql, re.I))
+
+    def is_unique(self, columns: Set[str]) -> bool:
+        """Whether no two rows can agree in these, which are lowercase."""
+        return any(index.unique and set(index.columns) <= columns for index in self.indexes)
 
     @property
     def is_virtual(self) -> bool:
@@ -111,7 +124,12 @@ class Catalog:
         return any(item.name == name for item in self.objects)
 
     def table(self, name: str) -> Table | None:
-        return self.tables.get(name.lower())
+        return self.tables.get(name.lower()) or self.views.get(name.lower())
+
+    def no_such_table(self, place: str, name: str, remedy: str = "") -> UsageError:
+        known = [table.name for table in (self.tables | self.views).values()]
+        hint = f"{suggest(name, known)} {remedy}".strip()
+        return UsageError(f'{place}: D1 has no table "{name}".', hint)
 
     def users_triggers(self, table: str) -> list[SchemaObject]:
         triggers = (item for item in self.objects if item.type == "trigger" and not item.is_own)
@@ -159,10 +177,22 @@ class Catalog:
         local = self.local_copy()
         kinds = {row[1]: row for row in local.execute("PRAGMA main.table_list")}
         return {
-            item.name.lower(): _describe(local, item, has_rowid=not kinds[item.name][4])
+            item.name.lower(): _describe(local, item, *kinds[item.name][4:])
             for item in self.objects
             if item.type == "table" and not item.is_own and kinds[item.name][2] != "shadow"
         }
+
+    @cached_property
+    def views(self) -> dict[str, Table]:
+        """By lowercase name. One that names a dropped table or column is left out."""
+        local, found = self.local_copy(), {}
+        for item in (item for item in self.objects if item.type == "view"):
+            with suppress(apsw.SQLError):
+                info = local.execute(f"PRAGMA table_info({sql.name(item.name)})")
+                columns = {c[1].lower(): TableColumn(c[1], c[2], False, "BINARY") for c in info}
+                view = Table(item.name, item.sql, columns, (), False, (), (), is_view=True)
+                found[item.name.lower()] = view
+        return found
 
 
 @lru_cache(maxsize=32)
@@ -171,7 +201,7 @@ def _shared(objects: tuple[SchemaObject, ...]) -> Catalog:
     return Catalog(objects)
 
 
-def _describe(local: apsw.Connection, item: SchemaObject, has_rowid: bool) -> Table:
+def _describe(local: apsw.Connection, item: SchemaObject, without_rowid: int, strict: int) -> Table:
     info = list(local.execute(f"PRAGMA table_xinfo({sql.name(item.name)})"))
     columns = {
         name.lower(): TableColumn(
@@ -202,7 +232,8 @@ def _describe(local: apsw.Connection, item: SchemaObject, has_rowid: bool) -> Ta
         )
         for (_, parent, on_delete), links in references.items()
     )
-    return Table(item.name, item.sql, columns, primary_key, has_rowid, tuple(indexes), foreign_keys)
+    described = (columns, primary_key, not without_rowid, tuple(indexes), foreign_keys)
+    return Table(item.name, item.sql, *described, is_strict=bool(strict))
 
 
 def _primary_key(local: apsw.Connection, table: str) -> tuple[str, ...]:

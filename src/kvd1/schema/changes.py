@@ -52,12 +52,19 @@ def missing(catalog: Catalog, families: tuple[TableFamily, ...]) -> tuple[Change
                 )
             case ("add_column", _, table, column):
                 # It may be NULL, even if it is required, because the table may have rows.
-                added = f"ADD COLUMN {sql.name(column.name)} {column.type}"
+                added = f"ADD COLUMN {sql.name(column.name)} {_type(catalog, table, column)}"
                 ddl = f"ALTER TABLE {sql.name(table)} {added}"
                 columns.append(AddColumn(str(table), str(column.name), ddl))
             case ("add_index", index):
                 indexes.append(AddIndex(_render(CreateIndex(index, if_not_exists=True))))
     return (*tables, *columns, *sorted(indexes, key=lambda index: index.ddl))
+
+
+def _type(catalog: Catalog, table: str, column: sa.Column[Any]) -> str:
+    """In a STRICT table, BLOB does not mean "as it is given", and NUMERIC does not exist."""
+    existing, declared = catalog.table(str(table)), str(column.type)
+    is_strict = existing and existing.is_strict
+    return "ANY" if is_strict and declared in ("BLOB", "NUMERIC") else declared
 
 
 def _render(element: Any) -> str:

@@ -1,10 +1,8 @@
 """A mapping held against the real tables: what is wrong, and what those tables imply."""
 
 import re
-from collections.abc import Callable
 from functools import cached_property, lru_cache
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, NoReturn
 
 import apsw
 
@@ -13,10 +11,13 @@ from kvd1.errors import UsageError
 from kvd1.mapping import queries
 from kvd1.mapping.columns import columns_of
 from kvd1.mapping.compiled import Mapping
-from kvd1.mapping.families import Family, QueryFamily, TableFamily
+from kvd1.mapping.families import TableFamily
+from kvd1.mapping.guards import may_outgrow_its_entry
+from kvd1.mapping.tree import Child
+from kvd1.schema import refusals
 from kvd1.schema.catalog import Catalog, ForeignKey, Table
-from kvd1.schema.changes import AddColumn, AddIndex, AddTable, missing
-from kvd1.words import suggest
+from kvd1.schema.changes import AddIndex, missing
+from kvd1.schema.reach import TriggeredWrite, reach_of
 
 
 @lru_cache(maxsize=32)
@@ -29,11 +30,12 @@ class Layout:
 
     def __init__(self, mapping: Mapping, existing: Catalog, direction: Direction) -> None:
         self.mapping, self.existing, self.direction = mapping, existing, direction
-        self._refuse_replacing_tables()
+        for family in mapping.table_families:
+            refusals.check_existing(existing, family, direction)
         changes = missing(existing, tuple(mapping.table_families))
         self.lacking = [change for change in changes if not isinstance(change, AddIndex)]
         if self.lacking and direction is Direction.TO_KV:
-            self._refuse_to_extend_a_source(self.lacking[0])
+            refusals.refuse_to_extend_a_source(existing, mapping.table_families, self.lacking[0])
         self.ddl = tuple(change.ddl for change in changes)
         local = existing.local_copy()
         try:
@@ -45,82 +47,46 @@ class Layout:
                 "Choose another name, or change that table by hand.",
             ) from error
         self.catalog = Catalog.of(local)
-        self.query_tables: set[str] = set()  # those that a query family reads
-        self.rewriters: set[str] = set()  # the user's triggers that write mapped tables
+        self.query_tables: set[str] = set()  # those from which entries are recomputed
         self.involved: set[str] = set()  # every table that the mapping's SQL can reach
+        self.triggered: dict[str, list[TriggeredWrite]] = {}  # by the family whose write fires it
         local.execute("PRAGMA foreign_keys = ON")
         for family in mapping.table_families:
-            self._compile(local, family, mapping.statements[family.name].all, self._note_write)
-        for queried in mapping.query_families:
-            self._compile(local, queried, [queries.read_query(queried)], self._note_query)
+            reach = reach_of(local, family, mapping.statements[family.name].all)
+            self.involved |= reach.tables & self.catalog.tables.keys()
+            by_users = (write for write in reach.triggered if self.catalog.has(write.trigger))
+            self.triggered[family.name] = sorted(by_users, key=str)
+        for recomputed in mapping.recomputed:
+            statement = f"SELECT *, ?1 FROM ({queries.answers(recomputed)})"
+            self.query_tables |= reach_of(local, recomputed, [statement]).tables
+        self.query_tables &= self.catalog.tables.keys()
+        self.involved |= self.query_tables
 
     def table(self, name: str) -> Table:
-        return self.catalog.tables[name.lower()]
+        return self.catalog.tables.get(name.lower()) or self.catalog.views[name.lower()]
 
-    def _refuse_replacing_tables(self) -> None:
-        for name, families in self.owners.items():
-            table = self.existing.table(name)
-            if table and re.search(r"ON\s+CONFLICT\s+REPLACE", table.sql, re.I):
-                raise UsageError(
-                    f'families.{families[0].name}: table "{table.name}" has ON CONFLICT REPLACE, '
-                    "which deletes rows unseen.",
-                    "Remove the clause, or use another table.",
-                )
+    def read_from(self, table: str) -> set[str] | None:
+        """The table's columns that entries depend on, in lowercase. None if it may be any."""
+        found = set()
+        for family in self.mapping.table_families:
+            for rows in (r for r in family.holders if r.table.lower() == table):
+                if family.unwritten or (family.where and rows is family.root):
+                    return None
+                found |= {column.name for column in columns_of(family, rows)}
+                found |= {to for branch in family.branches_of(rows) for _, to in branch.link}
+                found |= set(rows.order if isinstance(rows, Child) else ())
+        return {name.lower() for name in found} & self.table(table).columns.keys()
 
-    def _refuse_to_extend_a_source(self, change: AddTable | AddColumn) -> NoReturn:
-        place = f"families.{self.owners[str.lower(change.table)][0].name}"
-        if isinstance(change, AddTable):
-            tables = [table.name for table in self.existing.tables.values()]
-            raise UsageError(
-                f'{place}: D1 has no table "{change.table}".', suggest(str(change.table), tables)
-            )
-        columns = self.existing.tables[str.lower(change.table)].columns.values()
-        raise UsageError(
-            f'{place}: table "{change.table}" has no column "{change.column}".',
-            suggest(str(change.column), [column.name for column in columns]),
-        )
-
-    def _compile(
-        self,
-        local: apsw.Connection,
-        family: Family,
-        statements: list[str],
-        note: Callable[..., None],
-    ) -> None:
-        """Preparing the SQL checks the user's expressions, and shows the tables that it reaches."""
-
-        def authorizer(*request: Any) -> int:
-            note(*request)
-            return apsw.SQLITE_OK
-
-        local.authorizer = authorizer
-        for statement in statements:
-            try:
-                list(local.execute(f"EXPLAIN {statement}", ("[]",)))
-            except apsw.Error as error:
-                if "generated column" in str(error) or "foreign key mismatch" in str(error):
-                    continue  # such a table can still be a source; a write says why it failed
-                parts = ", ".join([*family.key.names, "value"])
-                raise UsageError(
-                    f"In the spec, families.{family.name}: its SQL does not compile: "
-                    f"{str(error).replace('_q.', '')}.",
-                    f"The query must give the columns {parts}."
-                    if isinstance(family, QueryFamily)
-                    else "Check its `sql` and `where`, and the triggers on its tables.",
-                ) from error
-
-    def _note_write(self, action: int, table: str | None, *rest: str | None) -> None:
-        name, trigger = (table or "").lower(), rest[-1]
-        if name in self.catalog.tables:
-            self.involved.add(name)
-            writes = action in (apsw.SQLITE_INSERT, apsw.SQLITE_UPDATE, apsw.SQLITE_DELETE)
-            if writes and trigger and self.catalog.has(trigger) and name in self.owners:
-                self.rewriters.add(trigger)
-
-    def _note_query(self, action: int, table: str | None, *_: str | None) -> None:
-        if action == apsw.SQLITE_READ and (table or "").lower() in self.catalog.tables:
-            self.query_tables.add((table or "").lower())
-            self.involved.add((table or "").lower())
+    def overridden(self) -> list[TriggeredWrite]:
+        """The mapped columns that a user's trigger sets when kvd1 writes their own family."""
+        return [
+            write
+            for family in self.mapping.table_families
+            for node in family.root.walk()
+            for write in self.triggered[family.name]
+            if write.table == node.table.lower()
+            and write.column in {column.name.lower() for column in columns_of(family, node)}
+        ]
 
     @cached_property
     def owners(self) -> dict[str, list[TableFamily]]:
@@ -136,7 +102,7 @@ class Layout:
         ties = {
             (
                 child.table.lower(),
-                family.parent_of(child).table.lower(),
+                family.node_of(child).table.lower(),
                 frozenset(own.lower() for own, _ in child.link),
             )
             for child in family.children
@@ -151,9 +117,12 @@ class Layout:
 
     @cached_property
     def tiers(self) -> list[list[TableFamily]]:
-        """Families in an order that loads a foreign key's target first. See `cyclic`."""
+        """Families in an order that, if it can, loads first the rows that others refer to."""
         families = {family.name: family for family in self.mapping.table_families}
         needs = {name: set(needed) for name, needed in self._needs.items()}
+        for name, family in families.items():
+            looked_up = (self.owners.get(branch.table.lower(), []) for branch in family.referred)
+            needs[name] |= {owner.name for owners in looked_up for owner in owners}
         while True:
             sorter = TopologicalSorter(needs)
             try:
@@ -173,10 +142,23 @@ class Layout:
         return [family for tier in self.tiers for family in tier]
 
     @cached_property
-    def cyclic(self) -> bool:
-        """Whether no order of families can satisfy every foreign key."""
+    def has_no_safe_order(self) -> bool:
+        """Whether an entry may refer to a row that is written after it."""
         tier = {family.name: n for n, families in enumerate(self.tiers) for family in families}
-        return any(tier[b] >= tier[a] for a, needed in self._needs.items() for b in needed)
+        for family in self.mapping.table_families:
+            owners = (o for key in self.references(family) for o in self.owners.get(key.parent, []))
+            if family.referred or any(tier[owner.name] >= tier[family.name] for owner in owners):
+                return True
+        return False
+
+    @cached_property
+    def cyclic(self) -> bool:
+        """Whether the foreign keys go round, other than from a family's own table to itself."""
+        try:
+            TopologicalSorter(self._needs).prepare()
+        except CycleError:
+            return True
+        return False
 
     @cached_property
     def _needs(self) -> dict[str, list[str]]:
@@ -185,12 +167,22 @@ class Layout:
                 owner.name
                 for key in self.references(family)
                 for owner in self.owners.get(key.parent, [])
+                if not (
+                    owner is family and key.parent == key.table.lower() == family.root.table.lower()
+                )
             ]
             for family in self.mapping.table_families
         }
 
     def can_alter(self, family: TableFamily) -> bool:
         """Whether the family's tables might keep something other than what is written."""
+        if family.referred or family.unwritten or may_outgrow_its_entry(family):
+            return True
+        for child in family.children:
+            if not child.place or any(
+                to not in family.identity_of(family.node_of(child)) for _, to in child.link
+            ):
+                return True
         for node in family.root.walk():
             table, columns = self.table(node.table), columns_of(family, node)
             has_rules = re.search("COLLATE|CONFLICT", table.sql, re.I)
@@ -207,7 +199,8 @@ class Layout:
             if stored - {column.name.lower() for column in columns_of(family, node)}:
                 return True
         mine = {table.lower() for table in family.tables}
-        return any(
+        referred = (branch for other in self.mapping.table_families for branch in other.referred)
+        return any(branch.table.lower() in mine for branch in referred) or any(
             key.parent in mine
             for name, table in self.catalog.tables.items()
             if name not in self.owners

@@ -19,10 +19,11 @@ class RowPages:
     expressions: Sequence[str]
     conditions: Sequence[str] = ()
     size: int = 100  # of the next page; it follows the size of the rows
+    by: Sequence[str] = ()  # for a view, which has no order of its own: expressions, never NULL
 
     @property
-    def _order(self) -> list[str]:
-        return [sql.column(self.table.name, column) for column in self.table.row_order]
+    def _order(self) -> Sequence[str]:
+        return self.by or [sql.column(self.table.name, name) for name in self.table.row_order]
 
     def between(self, first: str, last: str) -> str:
         """The condition for a row to be at or between two positions."""

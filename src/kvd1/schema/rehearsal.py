@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Set
+from contextlib import suppress
 
 import apsw
 
@@ -23,7 +24,8 @@ def rehearse(
 ) -> None:
     """Give `local` the real schema, the rows that can affect the mapping, and the missing DDL.
 
-    It `also` copies the rows of those tables.
+    It `also` copies the rows of those tables. Afterwards `local` has D1's documented limits on a
+    row and a result, which the local runtime does not keep to.
     """
     existing = layout.existing
     local.execute("PRAGMA foreign_keys = OFF")
@@ -31,7 +33,7 @@ def rehearse(
     done = 0
     for name in sorted((layout.involved | also) & existing.tables.keys()):
         table = existing.tables[name]
-        if table.is_virtual:
+        if table.is_virtual and name not in layout.owners:
             continue
         columns = [sql.name(c.name) for c in table.columns.values() if not c.generated]
         marks = ", ".join("?" * len(columns))
@@ -41,11 +43,18 @@ def rehearse(
                 local.executemany(insert, ([_decoded(value) for value in row] for row in rows))
             done += len(rows)
             database.retry.observer.progress("Reading the rows already in D1", done, None)
+    for table in existing.tables.values():
+        if table.is_virtual:  # a search index that lacks the rows would refuse to forget them
+            name = sql.name(table.name)
+            with suppress(apsw.SQLError):  # it keeps no copy of another table
+                local.execute(f"INSERT INTO {name} ({name}) VALUES ('rebuild')")
     existing.create(local, "trigger")
     for statement in layout.ddl:
         local.execute(statement)
     if enforce_foreign_keys:
         local.execute("PRAGMA foreign_keys = ON")
+    local.limit(apsw.SQLITE_LIMIT_LENGTH, limits.D1_ROW_BYTES)
+    local.limit(apsw.SQLITE_LIMIT_COLUMN, limits.D1_COLUMNS)
 
 
 def _rows(database: Database, table: Table, columns: list[str]) -> Iterator[list[Row]]:

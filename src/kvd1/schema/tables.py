@@ -1,7 +1,7 @@
 """The user's tables in the open database: read once, and again after kvd1 has changed them."""
 
 from kvd1.direction import Direction
-from kvd1.errors import SqlError, StoreError
+from kvd1.errors import GateError, SqlError, StoreError
 from kvd1.mapping.compiled import Mapping
 from kvd1.schema.catalog import Catalog
 from kvd1.schema.layout import Layout, layout_of
@@ -10,10 +10,16 @@ from kvd1.stores.retry import Database
 
 
 class Tables:
-    def __init__(self, database: Database, mapping: Mapping, direction: Direction) -> None:
-        """`direction` is the spec's."""
+    def __init__(
+        self, database: Database, mapping: Mapping, direction: Direction, may_alter: bool = True
+    ) -> None:
+        """`direction` and `may_alter` are the spec's."""
         self.database, self.mapping, self.direction = database, mapping, direction
+        self.may_alter = may_alter
         self._catalog: Catalog | None = None
+
+    def for_mapping(self, mapping: Mapping, direction: Direction) -> "Tables":
+        return Tables(self.database, mapping, direction, self.may_alter)
 
     def catalog(self) -> Catalog:
         if self._catalog is None:
@@ -29,7 +35,7 @@ class Tables:
 
     def require_exact_reals(self) -> None:
         """SQLite before 3.52 writes a real as JSON with 15 digits, and a verify cannot see that."""
-        nodes = (node for family in self.mapping.table_families for node in family.root.walk())
+        nodes = (node for family in self.mapping.table_families for node in family.nodes)
         fields = (field for node in nodes for field in (*node.fields, *node.metadata.fields))
         if not any(field.type in ("real", "any") for field in fields):
             return
@@ -41,8 +47,21 @@ class Tables:
                 'Upgrade Wrangler; or give those columns type = "json".',
             )
 
+    def require_leave_to_alter(self) -> None:
+        """A missing index only slows things down, so that alone is no reason to stop."""
+        if not self.may_alter and self.layout().lacking:
+            ddl = "".join(f"\n{statement};" for statement in self.layout().ddl)
+            raise GateError(
+                f"D1 lacks tables or columns, and the spec has alter = false. It needs:{ddl}",
+                "Add them by your own migration; `kvd1 schema --wrangler` writes one.",
+            )
+
+    def ddl_to_run(self) -> tuple[str, ...]:
+        self.require_leave_to_alter()
+        return self.layout().ddl if self.may_alter else ()
+
     def add_missing(self) -> None:
-        ddl = self.layout().ddl
+        ddl = self.ddl_to_run()
         if not ddl:
             return
         self.read_again()

@@ -11,13 +11,19 @@ from typing import Any
 import sqlalchemy as sa
 
 from kvd1.errors import UsageError
-from kvd1.mapping.columns import Column, columns_of
+from kvd1.mapping.columns import Column, columns_of, finding_columns, pointers_of
 from kvd1.mapping.families import TableFamily
-from kvd1.mapping.tree import Child, Node
+from kvd1.mapping.tree import Branch, Child, Lookup, Node
 from kvd1.schema.catalog import Catalog
 from kvd1.words import suggest
 
-_TYPES = {"TEXT": sa.TEXT, "INTEGER": sa.INTEGER, "REAL": sa.REAL, "BLOB": sa.BLOB}
+_TYPES = {
+    "TEXT": sa.TEXT,
+    "INTEGER": sa.INTEGER,
+    "REAL": sa.REAL,
+    "BLOB": sa.BLOB,
+    "NUMERIC": sa.NUMERIC,
+}
 
 
 class _Use(Enum):
@@ -34,6 +40,12 @@ def wanted_tables(catalog: Catalog, families: Sequence[TableFamily]) -> sa.MetaD
         shared = sum(other.root.table == family.root.table for other in families) > 1
         for node in family.root.walk():
             wanted.add(family, node, shared and node is family.root)
+    referred = [(family, branch) for family in families for branch in family.referred]
+    for family, branch in referred:
+        if isinstance(branch, Lookup) and branch.create:
+            wanted.add_created(family, branch)
+    for family, branch in referred:  # last, since any of the others may make its table
+        wanted.add_referred(family, branch)
     return wanted.metadata
 
 
@@ -51,17 +63,53 @@ class _Wanted:
         key = self._primary_key(family, node, shared)
         # WITHOUT ROWID saves a written row, but suits only small rows.
         table = self._table(node.table, with_rowid=node is family.root and family.whole == "blob")
-        for column in columns_of(family, node):
+        for column in self._typed(family, node):
             required = column.name in key or (column.required and not shared)
             self._add_column(table, column._replace(required=required))
         if not table.primary_key.columns:
             table.append_constraint(sa.PrimaryKeyConstraint(*self._columns(table, key)))
         if isinstance(node, Child):
-            self._link(table, self._table(family.parent_of(node).table), node)
+            self._link(table, self._table(family.node_of(node).table), node)
         else:
             self._index(table, key, _Use.LOOKUP)
         for columns in node.indexes:
             self._index(table, columns, _Use.ASKED_FOR)
+
+    def add_created(self, family: TableFamily, lookup: Lookup) -> None:
+        its = [own for own, _ in lookup.link]
+        table = self._table(lookup.table, with_rowid=True)  # which numbers the rows, if need be
+        for column in self._typed(family, lookup):
+            self._add_column(table, column._replace(required=column.name in its))
+        if not table.primary_key.columns:
+            table.append_constraint(sa.PrimaryKeyConstraint(*self._columns(table, its)))
+
+    def add_referred(self, family: TableFamily, branch: Branch) -> None:
+        """Its table and columns must be there. It gets only the indexes that find its rows."""
+        if not self.catalog.table(branch.table) and branch.table not in self.metadata.tables:
+            remedy = (
+                "With create = true, a move to D1 makes it." if isinstance(branch, Lookup) else ""
+            )
+            raise self.catalog.no_such_table(branch.section, branch.table, remedy)
+        table = self._table(branch.table)
+        self._columns(table, [column.name for column in columns_of(family, branch)])
+        self._index(table, [own for own, _ in branch.link], _Use.LOOKUP)
+        if isinstance(branch, Lookup) and (fields := finding_columns(family, branch)):
+            self._index(table, fields, _Use.LOOKUP)
+
+    def _typed(self, family: TableFamily, rows: Node | Lookup) -> list[Column]:
+        """A link takes the type of the column that it points at, or no index would serve it."""
+        pointed_at = {}
+        if isinstance(rows, Child):
+            pointed_at = {own: (family.parent_of(rows).table, to) for own, to in rows.link}
+        pointers = {column.name for column in pointers_of(family, rows)}
+        for branch in family.branches_of(rows):
+            pointed_at |= {to: (branch.table, own) for own, to in branch.link if to in pointers}
+        columns = columns_of(family, rows)
+        for index, column in enumerate(columns):
+            name, theirs = pointed_at.get(column.name, ("", ""))
+            if (table := self.catalog.table(name)) and theirs.lower() in table.columns:
+                columns[index] = column._replace(affinity=table.columns[theirs.lower()].affinity)
+        return columns
 
     def _primary_key(self, family: TableFamily, node: Node, shared: bool) -> list[str]:
         if not isinstance(node, Child):
@@ -71,18 +119,23 @@ class _Wanted:
                 f'Table "{node.table}" does not exist, and `order` names an unmapped column.',
                 "Use `position`, or create the table yourself.",
             )
-        return [*(own for own, _ in node.link), *node.place]
+        return family.identity_of(node)
 
     def _link(self, table: sa.Table, parent: sa.Table, child: Child) -> None:
         if not child.link:
             return
         own, theirs = zip(*child.link, strict=True)
-        if not {_folded(c) for c in parent.primary_key.columns} <= set(map(str.lower, theirs)):
+        linked, existing = set(map(str.lower, theirs)), self.catalog.table(str.lower(parent.name))
+        is_new = existing is None or not linked <= existing.columns.keys()
+        if is_new and not {_folded(c) for c in parent.primary_key.columns} <= linked:
             self._index(parent, theirs, _Use.UNIQUE)
         columns, targets = self._columns(table, own), self._columns(parent, theirs)
-        table.append_constraint(
-            sa.ForeignKeyConstraint(columns, targets, ondelete="CASCADE", onupdate="CASCADE")
-        )
+        if existing is None or existing.is_unique(
+            linked
+        ):  # kvd1 constrains no column of the user's
+            table.append_constraint(
+                sa.ForeignKeyConstraint(columns, targets, ondelete="CASCADE", onupdate="CASCADE")
+            )
         self._index(table, own, _Use.LOOKUP)
 
     def _table(self, name: str, with_rowid: bool = False) -> sa.Table:
@@ -124,6 +177,8 @@ class _Wanted:
         wanted = [_folded(column) for column in columns]
         present = [([_folded(c) for c in i.columns], bool(i.unique)) for i in table.indexes]
         if existing := self.catalog.table(str.lower(table.name)):
+            if existing.is_view or existing.is_virtual:
+                return
             present += [(list(index.columns), index.unique) for index in existing.indexes]
         else:
             present.append(([_folded(c) for c in table.primary_key.columns], True))

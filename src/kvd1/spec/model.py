@@ -33,9 +33,14 @@ class StoreSpec(Section):
         return self
 
 
+class D1Spec(StoreSpec):
+    alter: bool = True
+    """With false, kvd1 prints the DDL for your tables, and never runs it."""
+
+
 class ColumnSpec(Section):
     type: ColumnType
-    """What the field must be. Another type is rejected, never converted."""
+    """What the field must be. Another type is rejected, unless `convert` changes it."""
     source: str | list[str] | None = Field(default=None, alias="from")
     """The field's path. In a list, later paths are fallbacks for older records."""
     sql: str | None = None
@@ -50,10 +55,14 @@ class ColumnSpec(Section):
     """Never show the value."""
     null: Literal["absent", "null"] | None = None
     """How NULL reads back. Declaring it accepts the other form as a change."""
-    format: TimeUnit | None = None
-    """A timestamp's form in KV. Default: iso."""
-    store: TimeUnit | None = None
-    """A timestamp's form in the column. Default: the same as `format`."""
+    convert: str | None = None
+    """A SQL expression over `value` that gives an older record's field today's form."""
+    format: TimeUnit | Annotated[list[TimeUnit], Field(min_length=1)] | None = None
+    """A timestamp's form in KV. Of a list, the first is how it reads back. Default: iso."""
+    store: Literal[TimeUnit, "blob"] | None = None
+    """A timestamp's form in the column (default: as it reads back), or "blob" for json."""
+    truncate: bool = False
+    """Cut a timestamp to the precision that `format` and `store` can hold."""
 
 
 class ValueSpec(Section):
@@ -61,6 +70,8 @@ class ValueSpec(Section):
     """The column that holds the whole value."""
     type: Literal["text", "integer", "json", "blob"]
     """What the value must be."""
+    store: Literal["blob"] | None = None
+    """Write json as a BLOB."""
     secret: bool = False
     """Never show the value."""
 
@@ -70,6 +81,8 @@ class ElementSpec(Section):
     """The column that holds the whole element."""
     type: Literal["text", "integer", "real", "boolean", "json"]
     """What the element must be."""
+    store: Literal["blob"] | None = None
+    """Write json as a BLOB."""
     secret: bool = False
     """Never show the element."""
 
@@ -77,37 +90,57 @@ class ElementSpec(Section):
 class ExpirationSpec(Section):
     column: Name
     """The column that holds the expiration."""
-    store: TimeUnit = "seconds"
-    """Its form in the column."""
+    store: TimeUnit | None = None
+    """Its form in the column. Default: seconds, or that of the timestamp in the same column."""
 
 
-class TableSpec(Section):
+class RowSpec(Section):
     table: Name | None = None
     """The table's name. Default: the section's name."""
     columns: dict[Name, ColumnType | ColumnSpec] = {}
     """Column name to a type, or to a table of options."""
-    rest: Name | None = None
-    """A JSON column for whatever no other column takes."""
+    lookups: dict[Name, "LookupSpec"] = {}
+    """Rows of other tables that this one refers to, and does not own."""
+    children: dict[Name, "ChildSpec"] = {}
+    """Arrays and maps that become the rows of other tables."""
     drop: list[str] = []
     """Paths to leave behind; for a family also "metadata" and "expiration"."""
     secrets: list[str] = []
     """Paths outside any column whose values are never shown."""
+
+
+class LookupSpec(RowSpec):
+    on: dict[Name, Name] = Field(min_length=1)
+    """The looked-up table's column to the column that refers to it."""
+    source: str | None = Field(default=None, alias="from")
+    """The path of its fields; "$" for the same level. Default: the section's name."""
+    value: ElementSpec | None = None
+    """In a child: each element is this one column of the looked-up row."""
+    create: bool = False
+    """Insert the row if it is missing."""
+
+
+class TableSpec(RowSpec):
+    rest: Name | None = None
+    """A JSON column for whatever no other column takes."""
     indexes: list[Annotated[list[Name], Field(min_length=1)]] = []
     """Lists of columns to index."""
 
 
 class ChildSpec(TableSpec):
     source: str | None = Field(default=None, alias="from")
-    """The array's path; "$" if the value itself is the array. Default: the section's name."""
+    """The array's or map's path; "$" for the value itself. Default: the section's name."""
+    map: Name | None = None
+    """Makes it a map: an object whose keys go into this column."""
     position: Name | None = None
-    """The column for the element's index. Default: "position"."""
+    """The column for the element's index. Default: "position", or for a map none."""
     order: list[Name] = []
     """For a table with no position column: the columns that order the array."""
     value: ElementSpec | None = None
     """Keep each element whole in one column."""
     parent_key: dict[Name, Name] | None = None
-    """This table's column to the parent's column. Default: the parent's key, same names."""
-    empty: Literal["absent", "array"] | None = None
+    """This table's column to the parent's column. Default: the columns that identify the parent."""
+    empty: Literal["absent", "array", "object"] | None = None
     """How no rows read back. Declaring it accepts the other form as a change."""
 
 
@@ -120,12 +153,10 @@ class FamilySpec(TableSpec):
     """Answer these keys from a SELECT that gives each key part and `value`."""
     value: ValueSpec | None = None
     """Keep the whole value in one column."""
-    children: dict[Name, ChildSpec] = {}
-    """Arrays that become the rows of other tables."""
     metadata: Name | None = None
     """A JSON column for the metadata that no other column takes."""
     expiration: Name | ExpirationSpec | None = None
-    """The column for the expiration."""
+    """The column for the expiration. It may be that of a field."""
     where: str | None = None
     """A SQL condition: the family owns only the rows that meet it."""
     misfits: Literal["keep", "throw"] = "keep"
@@ -172,7 +203,7 @@ class Spec(Section):
     """Where the state is going."""
     kv: StoreSpec
     """The KV namespace."""
-    d1: StoreSpec
+    d1: D1Spec
     """The D1 database."""
     families: dict[Name, FamilySpec] = Field(min_length=1, max_length=200)
     """The kinds of key. The first that matches takes a key."""

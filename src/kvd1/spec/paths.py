@@ -8,6 +8,8 @@ from kvd1 import limits
 
 Steps = tuple[str, ...]
 
+ANY_KEY = "\0"  # a step that stands for each key of a map; no parsed path can hold it
+
 _ROOT = re.compile(r"\$|metadata|key")
 _STEP = re.compile(r'\.(?:("(?:[^"\\]|\\.)*")|([^."\[\]\s*]+))')
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -29,7 +31,7 @@ def parse_path(text: str) -> FieldPath:
         if not step:
             raise ValueError(
                 f'"{text}" is not a path from character {at + 1} on; quote odd names as '
-                '$."a b", and take arrays with `children`, a json column or `sql`'
+                '$."a b", and take arrays and maps with `children`, a json column or `sql`'
             )
         name = json.loads(step[1]) if step[1] else step[2]
         if re.search("[\0\ud800-\udfff]", name):

@@ -12,7 +12,7 @@
     _kvd1_answers    answers    what a relay pushes for a query family
     _kvd1_rows       rows_mapping   which mapping wrote the rows
     _kvd1_objects    objects    what each of the `triggers` is for
-    _kvd1_links      child_keys   the key that a child's row belongs to
+    _kvd1_links      row_keys     the keys that a child's or a lookup's row belongs to
     _kvd1_plans      plans      what the wrappers follow, and the families that it was made from
     _kvd1_version    revisions  which of `migrations/` have run
 

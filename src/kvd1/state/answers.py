@@ -1,4 +1,4 @@
-"""The query families' answers as they were when the queries last ran.
+"""The answers of query families, and the entries of views, as they were when last computed.
 
 A push sends these. To find which have changed, a new run is compared with them and not with KV,
 because KV lags, and so cannot say what it was last sent.
@@ -7,7 +7,7 @@ because KV lags, and so cannot say what it was last sent.
 from collections.abc import Sequence
 
 from kvd1.mapping import queries, sql
-from kvd1.mapping.families import QueryFamily
+from kvd1.mapping.families import QueryFamily, TableFamily
 from kvd1.state.ledger import GIVEN_KEYS, NOW, mine
 from kvd1.stores.base import Statement
 
@@ -18,7 +18,14 @@ def read_sql(name: str) -> str:
     return f"SELECT {columns} FROM _kvd1_answers WHERE {mine(name)} AND {GIVEN_KEYS}"
 
 
-def refresh_sql(name: str, families: Sequence[QueryFamily]) -> list[str]:
+def read_entries_sql(name: str) -> str:
+    """Stands in for the `read_query` of a family that reads a view."""
+    columns = "value ->> 0 AS _v, value ->> 1 AS _m, value ->> 2 AS _x, value ->> 3 AS _problem"
+    keys = "key IN (SELECT value ->> 1 FROM json_each(?1))"
+    return f"SELECT key, {columns} FROM _kvd1_answers WHERE {mine(name)} AND {keys}"
+
+
+def refresh_sql(name: str, families: Sequence[QueryFamily | TableFamily]) -> list[str]:
     """Runs every query again, keeps the answers, and marks dirty the keys whose answer changed."""
     if not families:
         return []
@@ -42,7 +49,7 @@ def refresh_sql(name: str, families: Sequence[QueryFamily]) -> list[str]:
     ]
 
 
-def refresh(name: str, families: Sequence[QueryFamily]) -> list[Statement]:
+def refresh(name: str, families: Sequence[QueryFamily | TableFamily]) -> list[Statement]:
     return [Statement(text) for text in refresh_sql(name, families)]
 
 

@@ -37,12 +37,22 @@ class Stored(NamedTuple):
 
 def triggers(name: str, layout: Layout) -> list[Wanted]:
     """A misfit could not hold unmapped columns, so their rows go only by the user's own cascade."""
-    return [
-        _saving(name, layout, family, reference)
-        for family in layout.mapping.table_families
-        for reference in layout.references(family)
-        if reference.cascades or not layout.holds_more(family)
-    ]
+    found = []
+    for family in layout.mapping.table_families:
+        saved = [
+            r for r in layout.references(family) if r.cascades or not layout.holds_more(family)
+        ]
+        to_itself = [r for r in saved if r.parent == r.table.lower() == family.root.table.lower()]
+        for reference in (reference for reference in saved if reference not in to_itself):
+            found.append(_saving(name, layout, family, reference, _refers(family, reference)))
+        if to_itself:
+            table = sql.name(family.root.table)
+            refers = sql.either(_refers(family, reference) for reference in to_itself)
+            other = f"{links.key_of(family, table)} IS NOT {links.key_of(family, 'OLD')}"
+            followers = sql.every([_with_followers(family, refers, to_itself), other])
+            reference = min(to_itself, key=lambda reference: reference.cascades)
+            found.append(_saving(name, layout, family, reference, followers))
+    return found
 
 
 def store(name: str, layout: Layout) -> Statement:
@@ -97,16 +107,50 @@ def around(
     return [*creates, *writes, *(Statement(item.drop) for item in stored)]
 
 
-def _saving(name: str, layout: Layout, family: TableFamily, reference: ForeignKey) -> Wanted:
-    root, referring = family.root, family.node_in(reference.table)
-    table, key = sql.name(root.table), links.key_of(family, sql.name(root.table))
+def _refers(family: TableFamily, reference: ForeignKey) -> str:
+    """The condition for the root's row, or a row below it, to refer to the row OLD."""
     pairs = zip(reference.columns, reference.parent_columns, strict=True)
     refers = sql.every(
         f"OLD.{sql.name(theirs)} = {sql.column(reference.table, own)}" for own, theirs in pairs
     )
-    if isinstance(referring, Child):
-        own, theirs = links.link_columns(root, referring)
-        refers = f"({theirs}) IN (SELECT {own} FROM {sql.name(reference.table)} WHERE {refers})"
+    node = family.node_in(reference.table)
+    while isinstance(node, Child):
+        parent = family.node_of(node)
+        own, theirs = links.link_columns(parent, node)
+        refers = (
+            f"({theirs}) IN (SELECT * FROM (SELECT {own} FROM {links.named(node)} WHERE {refers}))"
+        )
+        node = parent
+    return refers
+
+
+def _with_followers(family: TableFamily, refers: str, to_itself: list[ForeignKey]) -> str:
+    """Also the rows that refer to those, and so on. A trigger does not fire itself."""
+    table = sql.name(family.root.table)
+    columns = list(
+        dict.fromkeys([*family.identity, *(c for r in to_itself for c in r.parent_columns)])
+    )
+    selected = ", ".join(sql.column(family.root.table, column) for column in columns)
+    follows = sql.either(
+        sql.every(
+            f"_kvd1_gone.{sql.name(theirs)} = {table}.{sql.name(own)}"
+            for own, theirs in zip(reference.columns, reference.parent_columns, strict=True)
+        )
+        for reference in to_itself
+    )
+    gone = (
+        f"WITH RECURSIVE _kvd1_gone AS (SELECT {selected} FROM {table} WHERE {refers}"
+        f" UNION SELECT {selected} FROM _kvd1_gone CROSS JOIN {table} ON {follows})"
+    )
+    own = ", ".join(sql.column(family.root.table, column) for column in family.identity)
+    return f"({own}) IN ({gone} SELECT {', '.join(map(sql.name, family.identity))} FROM _kvd1_gone)"
+
+
+def _saving(
+    name: str, layout: Layout, family: TableFamily, reference: ForeignKey, refers: str
+) -> Wanted:
+    root, referring = family.root, family.node_in(reference.table)
+    table, key = sql.name(root.table), links.key_of(family, sql.name(root.table))
     dependent = sql.every([refers, *links.is_entry(family)])
     encoding = sql.literal("hex" if family.whole == "blob" else "text")
     reason = sql.reason(
@@ -122,9 +166,10 @@ def _saving(name: str, layout: Layout, family: TableFamily, reference: ForeignKe
     # matches nothing, so the parents are found by the misfits that were just made of them.
     saved = sql.every([is_misfit(name, key), *links.is_entry(family)])
     deleted = saved if isinstance(referring, Child) else dependent
-    for child in root.children:
-        own, theirs = links.link_columns(root, child)
-        parents = f"SELECT {theirs} FROM {table} WHERE {deleted}"
+    for child in reversed(family.children):
+        parent = family.node_of(child)
+        own, theirs = links.link_columns(parent, child)
+        parents = f"SELECT {theirs} FROM {links.joined_down_to(family, parent)} WHERE {deleted}"
         body.append(f"DELETE FROM {sql.name(child.table)} WHERE ({own}) IN ({parents})")
     body.append(f"DELETE FROM {table} WHERE {deleted}")
     when = [BY_KVD1, f"EXISTS (SELECT 1 FROM {table} WHERE {dependent})"]

@@ -27,7 +27,8 @@ def _parse(row: Row) -> Finding:
     # The first release stored no kind. Revision 0002 adds it wherever it is not the default.
     family, field, cause, differences, *kind = json.loads(detail)
     found = [Difference(*difference) for difference in differences]
-    return Finding(key, Outcome(outcome), family, field, cause, found, *map(ReasonKind, kind))
+    known = ReasonKind(kind[0]) if kind else ReasonKind.ENTRY
+    return Finding(key, Outcome(outcome), family, field, cause, found, known)
 
 
 def read(

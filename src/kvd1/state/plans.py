@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter
 
 from kvd1.mapping import sql
+from kvd1.mapping.compiled import Mapping
 from kvd1.spec.model import FamilySpec, Spec
 from kvd1.state.ledger import Ledger, mine
 from kvd1.stores.base import Statement
@@ -26,12 +27,19 @@ class Plan(NamedTuple):
     whole: dict[str, Any]
 
 
-def plan_id(spec: Spec, fingerprint: str) -> str:
-    """Covers what the user chose. Two releases' plans for one spec can stand in for each other."""
+def plan_id(spec: Spec, mapping: Mapping) -> str:
+    """Covers what the user chose. Two releases' plans for one spec can stand in for each other.
+
+    A wrapper is generated without seeing the tables. Where they matter, its own plan has another
+    id, so it follows the record's.
+    """
     throwing = [name for name, family in spec.families.items() if family.misfits == "throw"]
     timing = [float(seconds) for seconds in spec.timing.model_dump().values()]
-    chosen = json.dumps([spec.name, spec.to, timing, throwing])
-    return f"{fingerprint}/{hashlib.sha256(chosen.encode()).hexdigest()[:8]}"
+    traits = [
+        trait for f in mapping.table_families for trait in (*sorted(f.unwritten), *sorted(f.views))
+    ]
+    chosen = json.dumps([spec.name, spec.to, timing, throwing, *traits])
+    return f"{mapping.fingerprint}/{hashlib.sha256(chosen.encode()).hexdigest()[:8]}"
 
 
 def guard_sql(name: str, own_id: str) -> str:

@@ -9,15 +9,17 @@ from typing import NamedTuple
 from kvd1.mapping import links, read, sql
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
-from kvd1.mapping.tree import Child, Node
+from kvd1.mapping.tree import Lookup, Node
 from kvd1.schema.layout import Layout
-from kvd1.state import child_keys
+from kvd1.state import row_keys
 from kvd1.state.journal import BY_KVD1
 from kvd1.state.ledger import NOW, mine
 from kvd1.state.misfits import is_misfit
 from kvd1.state.objects import Purpose, Wanted, define, trigger
 
 _ROWS = {"INSERT": ["NEW"], "UPDATE": ["OLD", "NEW"], "DELETE": ["OLD"]}
+# kvd1's batches name their own keys. Any other key is plain SQL's, or a cascade's.
+_IS_NOT_OWN = "NOT instr(coalesce(own, ''), char(10) || json_quote(_k) || char(10))"
 
 
 class SqlBan(NamedTuple):
@@ -29,12 +31,12 @@ class SqlBan(NamedTuple):
 
 def journal_triggers(name: str, layout: Layout, ban: SqlBan) -> list[Wanted]:
     """They journal plain SQL's writes, or refuse them."""
-    found = [
-        _journal(name, layout, family, node, event, ban)
-        for family in layout.mapping.table_families
-        for event in _ROWS
-        for node in family.root.walk()
-    ]
+    found = []
+    for family in (family for family in layout.mapping.table_families if not family.views):
+        for rows in (*family.root.walk(), *family.referred):
+            found += [_journal(name, layout, family, rows, event, ban) for event in _ROWS]
+            if layout.table(rows.table).replaces:
+                found += [_displacing(name, layout, family, rows, e) for e in ("INSERT", "UPDATE")]
     # A changed seq tells a relay to run the queries again.
     count = f"UPDATE _kvd1_modes SET seq = seq + 1 WHERE {mine(name)}"
     return found + [
@@ -50,6 +52,8 @@ def misfit_triggers(name: str, family: TableFamily) -> list[Wanted]:
 
     An UPDATE leaves the misfit, since the row's other columns would come back with old values.
     """
+    if family.root.table.lower() in family.views:
+        return []
     table, old, new = family.root.table, links.key_of(family, "OLD"), links.key_of(family, "NEW")
     was_ours = links.has_constants(family, "OLD")
     renamed = sql.every([f"{old} != {new}", *was_ours, *links.has_constants(family, "NEW")])
@@ -75,6 +79,8 @@ def wrapper_indexes(name: str, mapping: Mapping) -> list[Wanted]:
     """For `list` in KV's order, and for `purge`."""
     definitions = {}  # each with its table
     for family in mapping.table_families:
+        if family.root.table.lower() in family.views:
+            continue
         on = f"ON {sql.name(family.root.table)}"
         if not read.in_key_order(family):
             definitions[f"{on} ({read.key_order(family)})"] = family.root.table
@@ -95,39 +101,82 @@ def _replacing_a_misfit(name: str, family: TableFamily, event: str) -> Wanted:
 
 
 def _journal(
-    name: str, layout: Layout, family: TableFamily, node: Node, event: str, ban: SqlBan
+    name: str, layout: Layout, family: TableFamily, rows: Node | Lookup, event: str, ban: SqlBan
 ) -> Wanted:
-    queries = [_keys_of(name, layout, family, node, row) for row in _ROWS[event]]
-    keys = f"_kvd1_modes, ({' UNION '.join(queries)}) WHERE {mine(name)} AND _k IS NOT NULL"
-    # kvd1's batches name their own keys. Any other key is plain SQL's, or a cascade's.
-    when = ["NOT instr(coalesce(own, ''), char(10) || json_quote(_k) || char(10))"]
+    queries = [row_keys.keys_of(name, layout, family, rows, row) for row in _ROWS[event]]
+    keys = _among_modes(name, " UNION ".join(queries))
+    when, body = [_IS_NOT_OWN], _journalling(name, keys)
     if event == "DELETE":  # an entry that kvd1 has just moved to a misfit has not changed
         when.append(f"NOT ({BY_KVD1} AND {is_misfit(name, '_k')})")
-    if event != "INSERT" and (parents := layout.catalog.cascading_to(node.table)):
+    if rows.alias:  # the table is not kvd1's to hold still; while KV is the record, gates compare
+        when.append(f"mode >= {ban.until:d}")
+    else:
+        body.insert(0, _refusing(name, ban))
+    if event != "INSERT" and (parents := layout.catalog.cascading_to(rows.table)):
         when.append(f"NOT (mode < {ban.strict_from:d} AND {_is_being_rebuilt(parents)})")
+    fires = f"EXISTS (SELECT 1 FROM {keys} AND {sql.every(when)})"
+    if event == "UPDATE":
+        event += _of_columns(layout, rows)
+    return trigger(name, Purpose.JOURNAL, f"AFTER {event}", rows.table, fires, body)
+
+
+def _of_columns(layout: Layout, rows: Node | Lookup) -> str:
+    """Where unmapped columns are known to change often, and that must not count as a write."""
+    table = rows.table.lower()
+    is_stamped = any(w.table == table for writes in layout.triggered.values() for w in writes)
+    columns = layout.read_from(table) if rows.alias or is_stamped else None
+    return f" OF {', '.join(map(sql.name, sorted(columns)))}" if columns else ""
+
+
+def _displacing(
+    name: str, layout: Layout, family: TableFamily, rows: Node | Lookup, event: str
+) -> Wanted:
+    """ON CONFLICT REPLACE deletes a row and fires no trigger, so this one looks for it first."""
+    table, old = layout.table(rows.table), "_kvd1_old"
+    clashes = [
+        sql.every(f"{old}.{sql.name(column)} = NEW.{sql.name(column)}" for column in index.columns)
+        for index in dict.fromkeys(table.indexes)
+        if index.unique
+    ]
+    own_keys = row_keys.keys_of(name, layout, family, rows, old)
+    displaced = (
+        f"SELECT _j.value AS _k FROM {sql.name(table.name)} AS {old},"
+        f" json_each((SELECT json_group_array(_k) FROM ({own_keys}))) AS _j"
+        f" WHERE {sql.either(clashes)}"
+    )
+    keys = _among_modes(name, displaced)
+    # kvd1's own write is refused as any other table would refuse it, and its entry is a misfit.
+    refusal = sql.literal(f"UNIQUE constraint failed: {table.name}")
+    body = [f"SELECT RAISE(ABORT, {refusal}) WHERE {BY_KVD1}", *_journalling(name, keys)]
+    fires = f"EXISTS (SELECT 1 FROM {keys} AND {_IS_NOT_OWN})"
+    return trigger(name, Purpose.JOURNAL, f"BEFORE {event}", table.name, fires, body)
+
+
+def _among_modes(name: str, keys: str) -> str:
+    """For a FROM clause: each key as `_k`, beside the migration's record."""
+    return f"_kvd1_modes, ({keys}) WHERE {mine(name)} AND _k IS NOT NULL"
+
+
+def _refusing(name: str, ban: SqlBan) -> str:
     refusal = (
         f"kvd1: KV is the record for {name}, so plain SQL cannot write this table. See kvd1 status"
     )
     # A stalled `start` can create this trigger after a rollback has ended the migration.
     in_force = "(active OR target = 'kv')"
-    body = [
+    return (
         f"SELECT RAISE(ABORT, {sql.literal(refusal)}) FROM _kvd1_modes"
-        f" WHERE {mine(name)} AND {in_force} AND mode < {ban.until:d}",
+        f" WHERE {mine(name)} AND {in_force} AND mode < {ban.until:d}"
+    )
+
+
+def _journalling(name: str, keys: str) -> list[str]:
+    return [
         f"UPDATE _kvd1_modes SET seq = seq + 1 WHERE {mine(name)} AND active",
         # An UPSERT, because a statement's OR IGNORE would override a trigger's OR REPLACE.
         f"INSERT INTO _kvd1_journal SELECT migration, _k, seq, {NOW}, 1 FROM {keys} AND active"
         " ON CONFLICT DO UPDATE"
         " SET seq = excluded.seq, stamp = max(stamp, excluded.stamp), dirty = 1",
     ]
-    fires = f"EXISTS (SELECT 1 FROM {keys} AND {sql.every(when)})"
-    return trigger(name, Purpose.JOURNAL, f"AFTER {event}", node.table, fires, body)
-
-
-def _keys_of(name: str, layout: Layout, family: TableFamily, node: Node, row: str) -> str:
-    if isinstance(node, Child):
-        return child_keys.keys_of(name, layout, family, node, row)
-    is_ours = sql.every(links.has_constants(family, row))
-    return f"SELECT {links.key_of(family, row)} AS _k WHERE {is_ours}"
 
 
 def _is_being_rebuilt(tables: set[str]) -> str:

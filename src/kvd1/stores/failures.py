@@ -15,7 +15,7 @@ from kvd1.errors import (
 TOO_BIG = re.compile(r"TOOBIG|too big|maximum response size", re.I)
 ABOUT_AN_ENTRY = re.compile(  # D1 refused one entry's data, and would take the others
     r"SQLITE_CONSTRAINT|constraint failed|TOOBIG|too big|datatype mismatch|malformed JSON"
-    r"|JSON path|JSON cannot|integer overflow",
+    r"|JSON path|JSON cannot|integer overflow|generated column",
     re.I,
 )
 TAKEN = re.compile("UNIQUE constraint failed")

@@ -31,7 +31,7 @@ def empty_stores(spec: Spec, mapping: Mapping, plan: Plan) -> dict[str, Any] | N
     tables = [table for family in mapping.table_families for table in family.tables]
     return {
         "hasTables": has_any_table_sql(tables),
-        "createTables": _tables(mapping) if mode is Mode.D1 else [],
+        "createTables": _tables(mapping) if mode is Mode.D1 and spec.d1.alter else [],
         "createControlTables": revisions.create_all_sql(),
         "createRecord": [
             *([text, *params] for text, params in statements),

@@ -6,8 +6,8 @@
 from typing import Any
 
 from kvd1 import limits
-from kvd1.entry import INTERNAL_PREFIX, TOO_LARGE
-from kvd1.mapping import queries, read, sql, write
+from kvd1.entry import INTERNAL_PREFIX, TOO_LARGE, Reason
+from kvd1.mapping import guards, queries, read, sql, write
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import Family, QueryFamily, TableFamily, whole_type
 from kvd1.protocol import modes, relay, waits
@@ -79,11 +79,13 @@ def rules() -> dict[str, Any]:
         "guards": {
             "pattern": sql.ABORTED.pattern,
             "olderStamp": journal.OLDER_STAMP,
-            "unfit": write.UNFIT,
+            "unfit": guards.UNFIT,
+            "disagrees": guards.DISAGREES,
             "dependents": dependents.CHANGED,
             "plan": plans.OTHER_PLAN,
         },
         "tooLarge": TOO_LARGE.stored,
+        "disagrees": Reason("a lookup", guards.NO_AGREEING_ROW).stored,
     }
 
 
@@ -102,7 +104,7 @@ def build(spec: Spec, mapping: Mapping, own: Plan) -> dict[str, Any]:
 
 def plan(spec: Spec, mapping: Mapping, becoming: Mapping | None = None) -> Plan:
     """With `becoming`, a put that the other mapping would read differently is held as a misfit."""
-    timing, own_id = spec.timing, plans.plan_id(spec, mapping.fingerprint)
+    timing, own_id = spec.timing, plans.plan_id(spec, mapping)
     own_id += f"/{becoming.fingerprint}" if becoming else ""
     outline = {
         "id": own_id,
@@ -150,7 +152,7 @@ def _control_sql(spec: Spec, mapping: Mapping, own_id: str) -> dict[str, Any]:
         "renewLease": lease.renew_sql(),
         "releaseLease": lease.release_sql(),
         "readAnswers": answers.read_sql(name),
-        "refreshAnswers": answers.refresh_sql(name, mapping.query_families),
+        "refreshAnswers": answers.refresh_sql(name, mapping.recomputed),
     }
 
 
@@ -179,7 +181,7 @@ def _rows(spec: Spec, mapping: Mapping, family: Family, becoming: Mapping | None
         statements, tables = _table_sql(spec, mapping, family), family.tables
         for other in becoming.table_families if becoming else ():
             if other.key == family.key and other != family:
-                statements["write"].append(write.reads_the_same_guard(family, other))
+                statements["write"].append(guards.reads_the_same_guard(family, other))
     return _home(family) | {
         "throws": spec.families[family.name].misfits == "throw" and not becoming,
         "blob": whole_type(family) == "blob",
@@ -195,9 +197,10 @@ def _table_sql(spec: Spec, mapping: Mapping, family: TableFamily) -> dict[str, A
     can_go = sql.TRUE if spec.to == "d1" else misfits.is_not_spared(name, mapping, family)
     return {
         "read": compiled.read,
+        "readKept": answers.read_entries_sql(name) if family.views else None,
         "list": read.list_query(family),
         # The Worker cannot see the schema, so it always checks what the tables kept.
-        "write": [write.fit_guard(compiled.fit), *compiled.write, *compiled.guards],
+        "write": [guards.fit_guard(compiled.fit), *compiled.write, *compiled.guards],
         "delete": compiled.delete,
         "evict": misfits.evict_sql(name, mapping, family),
         "misfitTriggers": [

@@ -33,6 +33,7 @@
  * @property {string[]} misfitTriggers
  * @property {string} purgeMisfits
  * @property {string | null} expired
+ * @property {string | null} readKept In place of `read`, for a relay, if it reads a view.
  * @property {string | null} expiredInTheWay Those that a put may delete.
  * @property {string[]} purge
  *

@@ -28,7 +28,7 @@ const STAMP_TRIES = 40;
  * Each key's live entry, or an Error if its rows make none. A misfit comes before rows.
  * @param {Planned} planned
  * @param {Route[]} routes
- * @param {boolean} [kept] Read a query family's kept answers, as a relay must.
+ * @param {boolean} [kept] Read the kept answers of queries and views, as a relay must.
  */
 export async function readEntries(planned, routes, kept = false) {
   const keys = JSON.stringify(routes.map(({ key }) => key));
@@ -36,7 +36,8 @@ export async function readEntries(planned, routes, kept = false) {
   const lookups = [];
   for (const family of new Set(routes.map((found) => found.family))) {
     const members = routes.filter((found) => found.family === family);
-    if (family.kind === "table") lookups.push([members, [family.sql.read, packKeys(members)]]);
+    const query = (kept && family.sql.readKept) || family.sql.read;
+    if (family.kind === "table") lookups.push([members, [query, packKeys(members)]]);
     else if (kept) lookups.push([members, [planned.plan.sql.readAnswers, keys]]);
     else for (const one of members) lookups.push([[one], [family.sql.read, packKeys([one])]]);
   }
@@ -160,6 +161,7 @@ function deleteEntry(planned, { key, family }, deletes, write) {
 function reasonFor(error) {
   const [guard, said] = abortedWith(error);
   if (guard === RULES.guards.unfit) return toText(decode(said, "hex")) ?? "value\tdoes not fit";
+  if (guard === RULES.guards.disagrees) return RULES.disagrees;
   if (error.includes("JSON path")) return "row\twould be altered or hidden by its table";
   return `row\twas refused by D1: ${error.replace(/^.*D1_ERROR: |:? SQLITE_.*$/gs, "")}`;
 }

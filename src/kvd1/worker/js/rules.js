@@ -23,8 +23,9 @@
  * @property {{ clean: number, waiting: number, stuck: number }} dirty A key's mark in the journal.
  * @property {Record<Limit, number>} limits
  * @property {Record<ErrorKind, string>} errors Patterns for the stores' messages.
- * @property {Record<"pattern" | "olderStamp" | "unfit" | "dependents" | "plan", string>} guards
+ * @property {Record<"pattern" | "olderStamp" | "unfit" | "disagrees" | "dependents" | "plan", string>} guards
  * @property {Record<"record" | "plan" | "checkIn" | "traces", string>} sql ?1 is a wave's name.
+ * @property {string} disagrees The reason for a misfit that a lookup refused.
  * @property {string} tooLarge The reason for a misfit that no row could hold.
  */
 

@@ -1,0 +1,79 @@
+"""The tables on which the protocol would not hold."""
+
+from collections.abc import Iterator
+
+from kvd1.errors import GateError
+from kvd1.mapping import read
+from kvd1.mapping.families import TableFamily
+from kvd1.mapping.rules import told_apart
+from kvd1.schema.layout import Layout
+from kvd1.spec.model import Target
+
+_OR_COPY = "or use `kvd1 copy` while nothing is writing."
+
+
+def check_tables(layout: Layout, to: Target) -> None:
+    for refusal in refusals(layout, to):
+        raise refusal
+
+
+def refusals(layout: Layout, to: Target) -> Iterator[GateError]:
+    if layout.cyclic:
+        yield GateError(
+            "The mapped tables' foreign keys form a cycle, so a delete could not be made safe.",
+            f"Remove one of those foreign keys, {_OR_COPY}",
+        )
+    for family in layout.mapping.table_families:
+        yield from _of_triggers(layout, family)
+        yield from _of_unwatched_tables(layout, family, to)
+        yield from _of_the_root(layout, family, to)
+
+
+def _of_triggers(layout: Layout, family: TableFamily) -> Iterator[GateError]:
+    """A trigger may update the family's own rows: a guard or the journal sees what it did."""
+    offenders = set()
+    for trigger, table, column in layout.triggered[family.name]:
+        owners = layout.owners.get(table, [])
+        if owners and not family.views:
+            read_from = layout.read_from(table)
+            is_unmapped = read_from is not None and column not in read_from
+            if column is None or not (is_unmapped or family in owners):
+                offenders.add(trigger)
+    for trigger in sorted(offenders):
+        yield GateError(
+            f'The trigger "{trigger}" writes mapped tables, so one put could change entries behind '
+            "the application's back.",
+            f"Drop it until `kvd1 finish`, {_OR_COPY}",
+        )
+
+
+def _of_unwatched_tables(layout: Layout, family: TableFamily, to: Target) -> Iterator[GateError]:
+    if family.views and to != "cache":
+        yield GateError(
+            f'families.{family.name} reads the view "{min(family.views)}", whose rows cannot be '
+            "held still or written.",
+            f'Use to = "cache", which only reads it, {_OR_COPY}',
+        )
+    for rows in family.holders:
+        if layout.table(rows.table).is_virtual:
+            yield GateError(
+                f'{rows.section}: "{rows.table}" is a virtual table, which takes no trigger.',
+                f"Map the table that it indexes, {_OR_COPY}",
+            )
+
+
+def _of_the_root(layout: Layout, family: TableFamily, to: Target) -> Iterator[GateError]:
+    table = family.root.table
+    sharing = [other for other in layout.owners[table.lower()] if other is not family]
+    if to == "kv" and any(not told_apart(family, other) for other in sharing):
+        yield GateError(
+            f"families.{family.name} shares its rows with another family, "
+            "and KV cannot keep two keys equal.",
+            'Use to = "cache", which keeps D1 as the record.',
+        )
+    for part in family.key.names if read.in_key_order(family) else ():
+        if layout.table(table).columns[part.lower()].affinity not in ("TEXT", "BLOB"):
+            yield GateError(
+                f"{table}.{part} holds numbers, so `list` would not be in KV's order.",
+                f"Write {{{part}:integer}} in the key of families.{family.name}.",
+            )
