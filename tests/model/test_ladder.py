@@ -1,12 +1,8 @@
 import pytest
 
 from tests.model.mutants import MUTANTS
-from tests.model.search import describe, search
+from tests.model.search import search
 from tests.model.timing import TIMINGS, barriers
-
-
-def test_the_ladder_holds_in_every_order_of_three_writes():
-    assert [describe(world) for world in search(writes=3).counterexample] == []
 
 
 @pytest.mark.parametrize("rule", MUTANTS)

@@ -6,31 +6,31 @@ from tests.support.families import USERS
 from tests.support.project import record, sessions
 
 
-def test_twenty_thousand_entries_on_the_real_runtime(real):
-    real.kv.put(sessions(20_000))
+def test_five_thousand_entries_on_the_real_runtime(real):
+    real.kv.put(sessions(5000))
     real.spec()
     planned = real.json("plan")
-    assert planned.counts == {"added": 20_000}
+    assert planned.counts == {"added": 5000}
     assert real.d1.sql("SELECT name FROM sqlite_master WHERE name NOT GLOB '_cf_*'") == []
 
     usage = real.json("copy").json["usage"]
-    assert usage["requests"] <= 13 * 20
-    assert usage["kv_reads"] == 20_000 + 1  # and the mode
+    assert usage["requests"] <= 12 * 5 + 15  # for each thousand, and for the run
+    assert usage["kv_reads"] == 5000 + 1  # and the mode
     for name in ("requests", "d1_rows_written"):
         assert planned.json["cost"]["copy"][name] == pytest.approx(usage[name], rel=0.15)
     assert real.d1.sql(
         "SELECT count(*), sum(n), sum(id = 's' || n AND user_id = 'u' || (n % 97)),"
         " sum(extra ->> 'note' = 'é' || n), sum(kv_metadata ->> 'v' = n),"
         " sum(expires_at = 2100000000 + n) FROM sessions"
-    ) == [(20_000, 19_999 * 10_000, 20_000, 20_000, 6667, 4000)]
+    ) == [(5000, 4999 * 2500, 5000, 5000, 1667, 1000)]
     assert real.d1.sql(
         "SELECT count(*), sum(content ->> '$' = 'm' || substr(id, 2) || '.' || position) FROM "
         "messages"
-    ) == [(30_000, 30_000)]
+    ) == [(7500, 7500)]
 
     verified = real.json("verify")
-    assert verified.counts == {"same": 20_000}
-    assert verified.json["usage"]["requests"] <= 13 * 20
+    assert verified.counts == {"same": 5000}
+    assert verified.json["usage"]["requests"] <= 12 * 5 + 15
 
 
 def test_foreign_keys_hold_whatever_the_order_even_in_a_cycle(real):

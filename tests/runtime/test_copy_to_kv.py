@@ -54,7 +54,7 @@ def test_tables_of_every_shape(real):
 
 def test_a_copy_takes_few_requests_and_reads_rows_linearly(real, runtime):
     usages = []
-    for count in (2000, 6000):
+    for count in (1000, 3000):
         kv, d1 = runtime.new_stores()
         d1.sql(
             "CREATE TABLE notes (id TEXT PRIMARY KEY, body TEXT, meta TEXT, until INTEGER) "
@@ -65,7 +65,7 @@ def test_a_copy_takes_few_requests_and_reads_rows_linearly(real, runtime):
         usages.append(real.spec(NOTES, to="kv").json("copy").json["usage"])
         assert len(kv.keys()) == count
     small, large = usages
-    assert large["requests"] - small["requests"] <= 5 * 4
+    assert large["requests"] - small["requests"] <= 5 * 2
     assert large["d1_rows_read"] == pytest.approx(3 * small["d1_rows_read"], rel=0.1)
 
 

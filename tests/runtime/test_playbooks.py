@@ -18,6 +18,7 @@ PLAYBOOKS = ROOT / "playbooks"
 TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB '_cf_*'"
 ENDINGS = {
     "promotion": ("d1", "SELECT count(*) FROM messages WHERE user_id = 'u1' AND id = 's1'", 3),
+    "agent-history": ("d1", "SELECT count(*) FROM messages WHERE user_id = 'u3' AND id = 's1'", 3),
     "short-copy": ("d1", "SELECT count(*) FROM sessions", 4),
     "dry-run-in-ci": ("d1", "SELECT count(*) FROM sqlite_master WHERE name GLOB '*sessions*'", 0),
     "resuming": ("d1", "SELECT count(*) FROM sessions", 4),
@@ -34,6 +35,9 @@ ENDINGS = {
     ),
     "leaving": ("d1", "SELECT count(*) FROM sqlite_master WHERE name GLOB '_kvd1*'", 0),
     "cache": ("kv", "plan-named:team", b"3"),
+}
+LAST_ANSWERS = {
+    "agent-history": [[("u3", "s1", "t-1"), ("u4", "s1", "build.linux")], [("fetch", 3, 3)]],
 }
 
 
@@ -77,7 +81,7 @@ def test_playbook(name, tmp_path, runtime, monkeypatch):
             project.bind(kv.id, d1.id, runtime.url)
         kv.put(json.loads((root / "agent/sessions.json").read_text()))
         d1.sql(*statements_in(root / "agent/tables.sql"))
-        at_first = d1.sql(TABLES)
+        at_first, answers = d1.sql(TABLES), []
 
         for line in commands(name):
             match shlex.split(line, comments=True):
@@ -90,7 +94,9 @@ def test_playbook(name, tmp_path, runtime, monkeypatch):
                 case ["kvd1", *words]:
                     project.run(*words, expect=int(line.endswith("# exits 1")))
                 case ["npx", "wrangler", "d1", "execute", "DB", "--command", text]:
-                    d1.sql(text)
+                    answers.append(d1.sql(text))
+                case ["npx", "wrangler", "kv", "bulk", "put", file, *_]:
+                    kv.put(json.loads((project.folder / file).read_text()))
                 case ["npx", "wrangler", "d1", "execute", "DB", "--file", file]:
                     d1.sql(*statements_in(project.folder / file))
                 case ["npx", "wrangler", "kv", "key", "put", key, value, *_]:
@@ -114,6 +120,7 @@ def test_playbook(name, tmp_path, runtime, monkeypatch):
                 case _:
                     pytest.fail(f"cannot run: {line}")
 
+        assert answers == LAST_ANSWERS.get(name, answers)
         store, probe, expected = ENDINGS[name]
         assert d1.one(probe) == expected if store == "d1" else expected in kv.get(probe)
 

@@ -42,12 +42,14 @@ def test_the_generated_references_are_current():
 def test_every_spec_key_and_every_count_is_described():
     schema = Spec.model_json_schema()
     keys = {key for section in (schema, *schema["$defs"].values()) for key in section["properties"]}
-    assert {key for key in keys if f"`{key}`" not in page("docs/spec.md")} == set()
+    assert {
+        key for key in keys if f"`{key}`" not in page("docs/spec.md") + page("docs/shapes.md")
+    } == set()
     assert {o for o in Outcome if f"`{o}`" not in page("docs/commands.md")} == set()
 
 
 def test_the_examples_in_the_spec_reference_compile():
-    whole, *fragments = blocks("docs/spec.md", "toml")
+    whole, *fragments = blocks("docs/spec.md", "toml") + blocks("docs/shapes.md", "toml")
     head = whole.partition("[families")[0]
     for text in (whole, *(head + fragment for fragment in fragments)):
         assert Mapping(parse_spec(text)).families

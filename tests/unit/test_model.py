@@ -1,4 +1,4 @@
-"""The ladder in every order of two writes. `tests/model` has three, and the mutants."""
+"""The ladder in every order of two writes. `tests/model` has the mutants, and a command for more."""
 
 from tests.model.search import describe, search
 
