@@ -67,8 +67,8 @@ def _ledger(spec: Spec, tables: Tables, stores: StoreNames) -> Ledger:
 def waves_of(whole: Parts, asks_kv: bool = False) -> list[Parts]:
     """Parts for each wave. With `asks_kv`, also for those of which D1 has lost the record."""
     specs = split(whole.spec, _recorded(whole, asks_kv))
-    families, catalog = whole.tables.mapping.table_families, whole.tables.catalog()
-    if specs == [whole.spec] and all(suited(catalog, family) is family for family in families):
+    families, catalog = whole.tables.mapping.families, whole.tables.catalog()
+    if specs == [whole.spec] and all(suited(catalog, whole.spec.to, f) == f for f in families):
         return [whole]
     return [for_spec(whole, spec) for spec in specs]
 

@@ -377,3 +377,79 @@ def test_with_alter_false_the_ddl_is_printed_and_never_run(project):
     assert project.sql("SELECT name FROM sqlite_master WHERE sql NOT NULL AND tbl_name = 't'") == [
         ("t",)
     ]
+
+
+def test_pruning_takes_no_other_entry_along(project):
+    project.sql(*REPLIES)
+    families = '[families.replies]\nkey = "r:{id:integer}"\n'
+    families += 'columns = { body = "text", parent_id = "integer" }\n'
+    project.dump([record("r:2", {"body": "b", "parent_id": 1})]).spec(families)
+    ran = project.json("copy", "--prune", expect=1)
+    assert (ran.counts, list(ran.found("rejected"))) == (
+        {"same": 1, "pruned": 2, "rejected": 1},
+        ["r:1"],
+    )
+    assert project.sql("SELECT id FROM replies") == [(1,), (2,)]
+
+
+def test_pruning_leaves_a_row_that_an_entry_looks_up(project):
+    project.sql(*USERS, "INSERT INTO users VALUES (2, 'b@example.com')")
+    users = '[families.users]\nkey = "user:{id:integer}"\ncolumns = { email = "text" }\n'
+    session = record("session:a", {"user_id": 1, "user": {"email": "a@example.com"}})
+    project.dump([session, record("user:2", {"email": "b@example.com"})]).spec(SESSIONS + users)
+    assert list(project.json("copy", "--prune", expect=1).found("rejected")) == ["user:1"]
+    assert project.sql("SELECT id FROM users") == [(1,), (2,)]
+
+
+def test_overwriting_an_element_takes_no_other_tables_row_along(project):
+    project.sql(
+        "CREATE TABLE items (n INTEGER PRIMARY KEY, id TEXT, position INTEGER, sku TEXT)",
+        "CREATE TABLE refunds (item INTEGER REFERENCES items ON DELETE CASCADE)",
+    )
+    project.spec(family("children.items.value = { column = 'sku', type = 'text' }"))
+    project.dump([record("t:1", {"items": ["a"]})]).run("copy")
+    project.sql("INSERT INTO refunds VALUES (1)")
+    project.dump([record("t:1", {"items": ["b"]})])
+    assert "refunds refers to items" in project.run("plan", "--overwrite", expect=1).out
+    assert (
+        project.json("copy", "--overwrite", expect=1).found("rejected")["t:1"]["field"] == "refunds"
+    )
+    project.dump([record("t:1", {"items": ["a", "b"]})]).run("copy", "--overwrite")
+    assert project.sql("SELECT * FROM refunds") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("options", "value"),
+    [
+        ("type = 'text', secret = true", ["hush"]),
+        ("type = 'text', secret = true", "hush"),
+        ("type = 'integer'", {"password": "hush"}),
+        ("type = 'text'", {"password": "hush"}),
+    ],
+)
+def test_no_shape_of_a_map_shows_its_secret(project, options, value):
+    child = f"children.env = {{ map = 'k', value = {{ column = 'v', {options} }} }}"
+    project.dump([record("t:1", {"env": value})]).spec(family(child))
+    ran = project.json("plan", expect=None)
+    assert ran.code in (0, 1) and "hush" not in ran.out
+    assert all(len(found["causes"]) == 1 for found in ran.json["findings"])
+
+
+def test_the_keys_of_a_secret_map_are_not_shown(project):
+    families = family("secrets = ['$.m']", "children.m = { map = 'k', columns.a = 'integer' }")
+    project.dump([record("t:1", {"m": {"hush": {"a": 1}}})]).spec(families).run("copy")
+    project.sql("UPDATE m SET a = 2")
+    assert "hush" not in project.json("verify", expect=1).out
+
+
+def test_a_blob_that_is_not_utf_8_is_one_reject(project):
+    project.sql(*PREFS, "INSERT INTO prefs VALUES (3, 'c', x'22e922')")
+    project.spec('[families.prefs]\nkey = "p:{id:integer}"\ncolumns.data = "json"\n', to="kv")
+    assert project.json("copy", expect=1).counts == {"added": 2, "rejected": 1}
+
+
+def test_plan_warns_of_a_conversion_that_gives_null(project):
+    column = "columns.a = { type = 'text', convert = \"CASE value WHEN 0 THEN 'new' END\" }"
+    project.dump([record("t:1", {"a": "old"}), record("t:3", {})])
+    notes = project.spec(family("rest = 'extra'", column)).json("plan").json["notes"]
+    assert any("t.a turns a value into null in 1 entry" in note for note in notes)

@@ -29,6 +29,7 @@ class Worker:
     modules: tuple = ()
     down: str | None = None
     cold: bool = False  # each request meets a new isolate
+    rewrapped: int = 0  # how often the wrapper is put into `env`, and wrapped again
 
     def through(self, *modules):
         return replace(self, modules=modules)
@@ -39,7 +40,8 @@ class Worker:
     def send(self, *calls):
         """One request. Gives each call's outcome, the store calls made and the lines logged."""
         job = {"kv": self.kv, "d1": self.d1, "modules": self.modules, "down": self.down}
-        reply = self.client.post("/", content=json.dumps(job | {"calls": calls, "cold": self.cold}))
+        job |= {"calls": calls, "cold": self.cold, "rewrapped": self.rewrapped}
+        reply = self.client.post("/", content=json.dumps(job))
         assert reply.is_success, reply.text
         return reply.json()
 

@@ -173,6 +173,85 @@ children.seen = { map = "who", value = { column = "at", type = "integer" } }
 """
 
 
+LOGIN_TABLES = (
+    "CREATE TABLE user (id TEXT PRIMARY KEY, email TEXT UNIQUE, last_seen INTEGER)",
+    "CREATE TABLE session (token TEXT PRIMARY KEY, user_id TEXT REFERENCES user, expires_at INTEGER)",
+    "INSERT INTO user VALUES ('a', 'a@x', 0), ('b', 'b@x', 0)",
+    "INSERT INTO session VALUES ('a1', 'a', 2100000000), ('a2', 'a', 2100000000),"
+    " ('b1', 'b', 2100000000), ('lapsed', 'b', 1)",
+)
+_SESSION = """
+[families.session]
+key = "session:{token}"
+expiration = "expires_at"
+columns = { user_id = "text" }
+"""
+_LOGINS = (
+    _SESSION
+    + """readonly = true
+lookups.user = { on = { id = "user_id" }, columns = { email = "text" } }
+
+[families.user]
+key = "user:{id}"
+columns = { email = "text" }
+
+[families.by_email]
+key = "email:{email}"
+same_as = "user"
+
+[cache]
+on_miss = "d1"
+"""
+)
+_SHARED_CHILD = (
+    'children.user = { parent_key.id = "user_id", order = ["email"], columns.email = "text" }\n'
+)
+_TOKENS = """
+[families.tokens]
+key = "token:{token}"
+query = "SELECT token, user_id AS value, expires_at AS expiration FROM session"
+"""
+_TIMED = """
+[families.user]
+key = "active:{id}"
+where = "id IN (SELECT user_id FROM session)"
+columns = { email = "text" }
+
+[families.open]
+key = "open:{token}"
+query = "SELECT token, 1 AS value FROM session WHERE expires_at > unixepoch()"
+"""
+_BY_AGE = """
+[families.by_age]
+key = "aged:{age}"
+query = "SELECT age, json_group_array(id ORDER BY id) AS value FROM users GROUP BY age"
+unordered = true
+"""
+SUBSCRIPTION_TABLES = (
+    "CREATE TABLE subscriptions (id TEXT PRIMARY KEY, plan TEXT, period_end INTEGER)",
+    "INSERT INTO subscriptions VALUES ('lapsed', 'pro', 1)",
+    "CREATE TABLE payments (subscription TEXT REFERENCES subscriptions ON DELETE CASCADE)",
+)
+_SUBSCRIPTIONS = """
+[families.subscriptions]
+key = "sub:{id}"
+expiration = "period_end"
+columns = { plan = "text" }
+"""
+_EAGER = '[cache]\non_miss = "d1"\nwrite_through = true\n'
+_DOCUMENTS = """
+[families.documents]
+key = "document:{id}"
+value = { column = "body", type = "text" }
+metadata = "meta"
+expiration = "expires_at"
+
+[families.titles]
+key = "title:{id}"
+query = "SELECT id, body ->> 'title' AS value FROM documents WHERE id GLOB 'json*'"
+"""
+
+
 def _family(table, key, columns):
     return f'[families.{table}]\nkey = "{key}"\ncolumns = {{ {columns} }}\n'
 
@@ -231,6 +310,16 @@ SPECS = {
         _family("revalidations", "tag:{tag}", "stale = 'integer', slot = 'integer'"), "cache"
     ),
     "places_cached": Spec(_family("by_place", "place:{place}", "c = 'integer'"), "cache"),
+    "logins": Spec(_LOGINS, "cache"),
+    "logins_with_a_shared_child": Spec(_SESSION + _SHARED_CHILD, "cache"),
+    "tokens": Spec(_TOKENS, "cache"),
+    "timed": Spec(_TIMED, "cache"),
+    "indexed_unordered": Spec(USERS + EMAILS + _BY_AGE),
+    "subscriptions": Spec(_SUBSCRIPTIONS, "cache"),
+    "subscriptions_purged": Spec(_SUBSCRIPTIONS + "purge = true\n", "cache"),
+    "subscriptions_never_purged": Spec(_SUBSCRIPTIONS + "purge = false\n", "cache"),
+    "eager": Spec(MIXED + _EAGER, "cache"),
+    "documents": Spec(_DOCUMENTS, "cache"),
     "awkward": Spec(
         f"[families.{_toml(AWKWARD)}]\nkey = {_toml(AWKWARD_PREFIX + '{id}')}\n"
         f"columns.{_toml(AWKWARD + '!')} = {{ from = '$.a', type = 'text' }}\n"

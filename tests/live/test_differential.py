@@ -74,6 +74,18 @@ def test_wrapper_answers_as_kv_does(app, new_app, mode):
             assert app.d1.one(f"SELECT count(*) FROM {table}") > 0
 
 
+@pytest.mark.parametrize("calls", [random_calls(seed=8, count=160), unusual_calls()])
+def test_a_cache_that_writes_through_answers_as_kv_does_with_no_relay(app, new_app, calls):
+    app.use("mixed")
+    app.run("schema", "--apply")
+    wrapped = app.use("eager")
+    app.start("--allow-empty")
+    app.run("cutover")
+    assert (
+        disagreements(new_app().plain, wrapped, [*calls, *read_everything()], relayed=False) == []
+    )
+
+
 @pytest.mark.parametrize("mode", [2, 6])
 def test_wrapper_refuses_what_kv_refuses_in_the_same_words(app, new_app, mode):
     found = disagreements(new_app().plain, app.warmed(mode), unusual_calls(), relayed=False)

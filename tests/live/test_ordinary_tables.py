@@ -84,5 +84,5 @@ def test_a_view_is_cached(app):
     app.d1.sql(add.format(4, "hall"))
     app.run("sync")
     assert app.json("verify").counts == {"same": 2}
-    with pytest.raises(CallFailedError, match="is a view"):
+    with pytest.raises(CallFailedError, match="read-only"):
         worker.put("place:hall", {"c": 9})

@@ -39,14 +39,19 @@ async function answer(value) {
 }
 
 /** The binding, noting each call that reaches the store, or failing it if the store is down. */
-function watched(binding, store, { down }, reached) {
+function watched(binding, store, { down }, reached, rows) {
   const member = (_, name) => {
     if (typeof binding[name] !== "function") return binding[name];
     if (name === "prepare") return (sql) => binding.prepare(sql);
     return async (...args) => {
       reached.push(`${store}.${name}`);
       if (down === store) throw new Error(`${store} is down`);
-      return binding[name](...args);
+      const result = await binding[name](...args);
+      for (const { meta } of name === "batch" ? result : []) {
+        rows.read += meta.rows_read;
+        rows.written += meta.rows_written;
+      }
+      return result;
     };
   };
   return new Proxy({}, { get: member });
@@ -67,10 +72,10 @@ console.error = (line) => logged.push(String(line));
 export default {
   async fetch(request, bindings) {
     const job = await request.json();
-    const [reached, background] = [[], []];
+    const [reached, background, rows] = [[], [], { read: 0, written: 0 }];
     const env = {
       STATE: job.down === "binding" ? undefined : watched(bindings[job.kv], "kv", job, reached),
-      DB: watched(bindings[job.d1], "d1", job, reached),
+      DB: watched(bindings[job.d1], "d1", job, reached, rows),
     };
     const ctx = { waitUntil: (promise) => background.push(promise) };
     let state = env.STATE;
@@ -79,10 +84,13 @@ export default {
       lastStores.set(name, job.kv);
       state = n ? modules[name].wrap(env, ctx, { kv: state }) : modules[name].wrap(env, ctx);
     }
+    for (let n = 0; n < (job.rewrapped ?? 0); n++)
+      state = modules[job.modules.at(-1)].wrap({ ...env, STATE: state }, ctx);
     const make = (method, args) => {
       if (method === "pages") return pages(state, ...args);
-      if (!["relay", "purge"].includes(method)) return state[method](...args);
-      return modules[job.modules.at(-1)][method](env, ...args);
+      if (!["relay", "purge", "refresh"].includes(method)) return state[method](...args);
+      const given = job.rewrapped ? { ...env, STATE: state } : env;
+      return modules[job.modules.at(-1)][method](given, ...args);
     };
     const outcomes = [];
     for (const [method, ...args] of job.calls) {
@@ -93,6 +101,6 @@ export default {
       }
     }
     await Promise.all(background);
-    return Response.json({ outcomes, reached, logged: logged.splice(0) });
+    return Response.json({ outcomes, reached, rows, logged: logged.splice(0) });
   },
 };

@@ -1,7 +1,8 @@
 """An exhaustive model of the ladder: one key, a few writes, and every order of events.
 
 It covers stale reads of KV; writes that fail, lose their reply or land late; plain SQL; a CLI that
-is killed, resumed or turned round at any step; and relays that die. It checks that, whenever no
+is killed, resumed or turned round at any step; relays that die; and an early push
+that races them. It checks that, whenever no
 write is on its way, a read in any mode still in use gives the last acknowledged write, or one that
 overlapped it or failed later; and that in cache mode KV is right unless the key is dirty.
 

@@ -12,6 +12,8 @@ _AT_ONCE = 2
 def next_worlds(world, most_writes):
     if world.begun < most_writes:
         yield from _begin(world)
+    if Mode.CACHE in world.modes_in_use and world.may_push_early:
+        yield _push_early(world)
     for write in world.writes:
         others = tuple(other for other in world.writes if other is not write)
         yield from _advance(world._replace(writes=others), write)
@@ -41,6 +43,15 @@ def _begin(world):
             yield by_sql._replace(d1=value)
 
 
+def _push_early(world):
+    """One batch marks the key dirty and reads it. The push lands whenever it does, or never."""
+    push = Write(world.d1, ((Store.KV, False),), abandoned=True, early=True)
+    marked = world.journalled(world.d1, dirty=True)._replace(
+        stamp=world.stamp, may_push_early=False
+    )
+    return _with(marked, push)
+
+
 def _may_win(world, value):
     """A read may give `value`, even after the calls that are running now are acknowledged."""
     writes = (
@@ -55,7 +66,7 @@ def _with(world, write):
 
 
 def _order(write):
-    return write.value, write.by_relay
+    return write.value, write.by_relay, write.early
 
 
 def _advance(world, write):

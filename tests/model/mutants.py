@@ -53,6 +53,9 @@ MUTANTS = {
     "2R before comparing": _waiting("before_comparing", lambda timing: timing.kv_staleness),
     "W before comparing": _waiting("before_comparing", waits.landing_seconds),
     "W after the mark": _waiting("after_the_mark", lambda timing: timing.kv_staleness / 2),
+    "2R after an early push": Mutant(
+        patch.object(waits, "early_push_seconds", lambda timing: timing.call_deadline), tuple(Mode)
+    ),
     "2R in the lease": Mutant(
         patch.object(waits, "lease_seconds", lambda timing: timing.call_deadline), tuple(Mode)
     ),

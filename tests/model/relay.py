@@ -14,7 +14,9 @@ def next_worlds(world, barriers):
         pushing = any(write.by_relay for write in world.writes)
         held = pushing and barriers.lease_outlasts_a_push
         if world.mode is Mode.CACHE and world.dirty and not held:
-            yield world._replace(relay=Process("read value"))
+            # While an early push may land, the relay is given a seq that cannot clear the key.
+            too_soon = barriers.early_pushes_land and any(write.early for write in world.writes)
+            yield world._replace(relay=Process("read value", seq_moved=too_soon))
         return
     yield world._replace(relay=_IDLE)
     if relay.step == "clear":

@@ -31,9 +31,9 @@ def is_broken(world):
     return False
 
 
-def search(writes, goals=tuple(Mode), guarantees=None):
+def search(writes, goals=tuple(Mode), guarantees=None, early=False):
     guarantees = guarantees or barriers()
-    cli, first = Cli(guarantees, goals), World()
+    cli, first = Cli(guarantees, goals), World(may_push_early=early)
     came_from, queue, way = {first: None}, deque([first]), []
     while queue and not way:
         world = queue.popleft()

@@ -30,6 +30,7 @@ class Barriers(NamedTuple):
     settle_ends_old_modes: bool  # at least L + W
     settle_lands_their_writes: bool  # and 2R more
     lease_outlasts_a_push: bool
+    early_pushes_land: bool  # before a relay's push can clear their key
     after_the_mark: Barrier
     before_comparing: Barrier
     for_racing_writes: Barrier
@@ -68,6 +69,7 @@ def barriers(timings=TIMINGS):
         settle_ends_old_modes=settle_covers(0),
         settle_lands_their_writes=settle_covers(2),
         lease_outlasts_a_push=all(waits.lease_seconds(t) >= 2 * t.call_deadline for t in timings),
+        early_pushes_land=all(waits.early_push_seconds(t) >= 2 * t.call_deadline for t in timings),
         after_the_mark=barrier("after_the_mark"),
         before_comparing=barrier("before_comparing"),
         for_racing_writes=barrier("for_racing_writes"),

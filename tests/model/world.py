@@ -8,7 +8,7 @@ NOTHING = frozenset()
 
 
 class Write(NamedTuple):
-    """A call, or a relay's push, that has not ended or may yet land."""
+    """A call, or a push, that has not ended or may yet land."""
 
     value: int
     steps: tuple  # those left, each a store and whether the call needs it to succeed
@@ -17,6 +17,7 @@ class Write(NamedTuple):
     overlaps: frozenset = NOTHING  # the writes that ran beside it, any of which may win
     awaited: bool = False  # the CLI's wait will not end before it has
     by_relay: bool = False
+    early: bool = False  # a push by `refresh`, or by a write that goes through
 
 
 class Process(NamedTuple):
@@ -40,6 +41,7 @@ class World(NamedTuple):
     stamp: int = 0
     writes: tuple = ()
     begun: int = 0
+    may_push_early: bool = False  # it happens at most once, which keeps the states few
     legal: frozenset = frozenset([0])  # what a read may give, once every write has ended
     cli: Process = Process("publish")
     goal: tuple | None = None  # the `ladder.Step` that the CLI is taking

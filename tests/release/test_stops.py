@@ -34,6 +34,8 @@ def test_a_stopped_run_is_carried_on(project, name):
     stores.restore(project, stop)
     for words, released in stop["answers"]:
         answer = stores.answer(project, words)
+        if "rebuild_pending" in answer["fields"]:  # the release left that out of its backlog
+            answer["values"]["backlog"] -= project.json(*words).json["rebuild_pending"]
         assert (words, answer["code"]) == (words, released["code"])
         assert {name: answer["values"].get(name) for name in released["values"]} == released[
             "values"

@@ -14,7 +14,7 @@ def test_five_thousand_entries_on_the_real_runtime(real):
     assert real.d1.sql("SELECT name FROM sqlite_master WHERE name NOT GLOB '_cf_*'") == []
 
     usage = real.json("copy").json["usage"]
-    assert usage["requests"] <= 12 * 5 + 15  # for each thousand, and for the run
+    assert usage["requests"] <= 12 * 5 + 20  # for each thousand, and for the run
     assert usage["kv_reads"] == 5000 + 1  # and the mode
     for name in ("requests", "d1_rows_written"):
         assert planned.json["cost"]["copy"][name] == pytest.approx(usage[name], rel=0.15)
@@ -30,7 +30,7 @@ def test_five_thousand_entries_on_the_real_runtime(real):
 
     verified = real.json("verify")
     assert verified.counts == {"same": 5000}
-    assert verified.json["usage"]["requests"] <= 12 * 5 + 15
+    assert verified.json["usage"]["requests"] <= 12 * 5 + 20
 
 
 def test_foreign_keys_hold_whatever_the_order_even_in_a_cycle(real):

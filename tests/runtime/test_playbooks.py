@@ -34,6 +34,7 @@ ENDINGS = {
         1,
     ),
     "leaving": ("d1", "SELECT count(*) FROM sqlite_master WHERE name GLOB '_kvd1*'", 0),
+    "logins": ("kv", "session:phone", b"new@example.com"),
     "cache": ("kv", "plan-named:team", b"3"),
 }
 LAST_ANSWERS = {
@@ -72,15 +73,17 @@ def test_playbook(name, tmp_path, runtime, monkeypatch):
     monkeypatch.setattr(Clock, "sleep", lambda *_: None)  # no request is in flight during a wait
     with ExitStack() as stack:
         if "npx wrangler deploy" in commands(name):
-            project.run("worker", "--out", "../agent/kvd1.js")
-            server = stack.enter_context(serve(root))
+            has_a_worker = (project.folder / "index.js").exists()
+            project.run("worker", "--out", "kvd1.js" if has_a_worker else "../agent/kvd1.js")
+            server = stack.enter_context(serve(project.folder if has_a_worker else root))
             kv, d1 = server.kv("agent-state"), server.d1("agent-db")
             project.flags = ["--local-url", server.url]
         else:
             kv, d1 = runtime.new_stores()
             project.bind(kv.id, d1.id, runtime.url)
-        kv.put(json.loads((root / "agent/sessions.json").read_text()))
-        d1.sql(*statements_in(root / "agent/tables.sql"))
+        if name != "logins":
+            kv.put(json.loads((root / "agent/sessions.json").read_text()))
+            d1.sql(*statements_in(root / "agent/tables.sql"))
         at_first, answers = d1.sql(TABLES), []
 
         for line in commands(name):
@@ -116,13 +119,23 @@ def test_playbook(name, tmp_path, runtime, monkeypatch):
                         else server.client.get(path)
                     )
                     assert reply.json()
+                    assert line.partition("# gives ")[2] in reply.text
                     wait_for_check_in(d1)
                 case _:
                     pytest.fail(f"cannot run: {line}")
 
         assert answers == LAST_ANSWERS.get(name, answers)
+        if name == "logins":
+            assert_only_the_application_wrote(kv, d1)
         store, probe, expected = ENDINGS[name]
         assert d1.one(probe) == expected if store == "d1" else expected in kv.get(probe)
+
+
+def assert_only_the_application_wrote(kv, d1):
+    rows = d1.sql("SELECT 'session:' || token, unixepoch(expiresAt) FROM session ORDER BY token")
+    assert [key for key, _ in rows] == ["session:lapsed", "session:phone"]
+    assert [(key, found["expiration"]) for key, found in kv.keys().items()] == rows[1:]
+    assert d1.sql("SELECT id, updatedAt FROM user") == [("u1", "2026-01-01T00:00:00.000Z")]
 
 
 def test_the_vitest_suite_passes_on_an_empty_database(tmp_path):

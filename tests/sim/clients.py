@@ -129,6 +129,9 @@ class Clients:
         self.loop.log("sql", f"{text} {params}")
         for name, value in changes.items():
             self.oracle.writes[name].append(Write(value, self.loop.now, self.loop.now))
+        if self.scenario.early and self.random.random() < 0.7:
+            weak = "KV write" if self.random.random() < self.scenario.weak_writes else None
+            self._maybe_die(self.world.workers.call("refresh", [key], weak=weak))
 
     def _may_displace(self, key):
         """REPLACE removes another key's row unseen: it gets no stamp, and no relay hears of it."""

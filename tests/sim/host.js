@@ -76,7 +76,7 @@ const events = {
     const { wrap, ...crons } = isolates.get(isolate);
     const env = bindings(call);
     const context = hasContext ? { waitUntil() {} } : undefined;
-    (method in crons ? crons[method](env) : wrap(env, context)[method](...args)).then(
+    (method in crons ? crons[method](env, ...args) : wrap(env, context)[method](...args)).then(
       (result) => effects.push(["done", call, plain(result), null]),
       (error) => effects.push(["done", call, null, String(error)]),
     );

@@ -11,7 +11,7 @@ from kvd1.protocol import backfill, comparison, drain, kv_writes, modes, sweep, 
 from kvd1.protocol.modes import BEHAVIOUR, Behaviour, Mode
 from kvd1.protocol.waits import Waits
 from kvd1.protocol.walk import Walk
-from kvd1.state import journal, record, run
+from kvd1.state import early_pushes, journal, record, run
 from kvd1.state.run import Run
 from kvd1.stores.base import Statement
 from kvd1.worker.wrapper import wrapper_source
@@ -79,6 +79,7 @@ _SHARP = {"density": 0.6, "stale": 1, "weak_writes": 0.9, "worker_faults": 0, "s
 
 def _focus(to, *busy_modes, **more):
     plain = {"itinerary": ("start", "cutover"), "hot_period": 0, "upsets": 0, "outages": 0}
+    plain |= {"early": False}
     return {
         "to": to,
         "busy_modes": busy_modes,
@@ -233,6 +234,14 @@ MUTANTS = {
         [_ANY_SEQ],
         _focus("cache", 7),
         seed=5,
+    ),
+    "wait after an early push": Mutant(
+        [replacing(waits, "early_push_seconds", lambda timing: timing.call_deadline / 4)],
+        _focus("cache", 7, early=True, sql=0.3, keys=KEYS[:2]),
+    ),
+    "an early push leaves its key dirty": Mutant(
+        [replacing(early_pushes, "mark_sql", lambda _: ["SELECT ?1"])],
+        _focus("cache", 7, early=True, sql=0.3, keys=KEYS[:2]),
     ),
     "relay's lease": Mutant(
         [replacing(waits, "lease_seconds", lambda timing: -0.001)],

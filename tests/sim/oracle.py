@@ -2,7 +2,8 @@
 
 P1: at rest, a read returns the last acknowledged write, or one that overlapped it or failed later.
 P2: so does a live read, counting only the writes acknowledged W before it began. Once a cache may
-    be serving, it counts those acknowledged before a relay began that finished W before.
+    be serving, it counts those acknowledged before a relay began that finished W before; and
+    if writers push early, only those acknowledged 2R before that relay began.
 P3: a call fails only if a store that its settled mode depends on has failed it.
 """
 
@@ -33,8 +34,8 @@ class Write:
 
 
 class Oracle:
-    def __init__(self, keys, staleness):
-        self.staleness = staleness
+    def __init__(self, keys, staleness, early_pushes_land=0):
+        self.staleness, self._early_pushes_land = staleness, early_pushes_land
         self.writes = {key: [Write(None, -math.inf, -math.inf)] for key in keys}
         self.reads = 0
         self._relays = []  # (began, ended) of those that left nothing undone
@@ -48,7 +49,7 @@ class Oracle:
         return self._cached_from < math.inf
 
     def relayed(self, began, ended):
-        self._relays.append((began, ended))
+        self._relays.append((began - self._early_pushes_land, ended))
 
     def check_value(self, key, text, call, at_rest):
         value = text and json.loads(text)["n"]

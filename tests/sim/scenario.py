@@ -28,6 +28,7 @@ timing = {{ mode_cache = {}, kv_staleness = {}, call_deadline = {} }}
 key = "item:{{id}}"
 columns = {{ n = {{ from = "$.n", type = "integer", required = true }}, tag = "text" }}
 """
+_EARLY = '[cache]\non_miss = "d1"\nwrite_through = true\n'
 _ITINERARIES = [
     ("start", "cutover", "finish"),
     ("start", "cutover", "start"),
@@ -58,6 +59,7 @@ class Scenario:
     upsets: int  # how often a CLI is killed, stalled or doubled
     sql: float  # the share of writes that are plain SQL
     repairs: float = 0  # the chance that the operator runs `repair` before any other command
+    early: bool = False  # whether, under a cache, writers push their keys before the relay does
 
     def random(self, purpose):
         """A stream for each purpose, so that a change in one part leaves the others' draws."""
@@ -87,6 +89,7 @@ def scenario_of(seed, **focus):
         outages=pick([0, 0, 1, 3]),
         upsets=pick([0, 1, 2, 4]),
         sql=pick([0, 0.15, 0.5]),
+        early=pick([False, True]) and to == "cache",
     )
     return replace(drawn, **focus)
 
@@ -97,7 +100,7 @@ def _mapping():
 
 
 @cache
-def build(to, timing):
+def build(to, timing, early=False):
     """The spec, its mapping and the generated wrapper."""
-    spec = parse_spec(_SPEC.format(*timing, to=to))
+    spec = parse_spec(_SPEC.format(*timing, to=to) + (_EARLY if early else ""))
     return spec, _mapping(), wrapper_source(spec, _mapping())

@@ -26,7 +26,7 @@ class Outcome:
 class World:
     def __init__(self, node, scenario):
         self.scenario, self.course = scenario, COURSES[scenario.to]
-        self.spec, self.mapping, source = build(scenario.to, scenario.timing)
+        self.spec, self.mapping, source = build(scenario.to, scenario.timing, scenario.early)
         self.mode_cache, self.staleness, self.deadline = (1000 * s for s in scenario.timing)
         self.settle = self.mode_cache + self.staleness + 2 * self.deadline
         self.upsets, self.outages = scenario.upsets, scenario.outages  # those still to come
@@ -36,7 +36,7 @@ class World:
         self.kv = EventualKV(self.loop, scenario, self.staleness)
         self.d1 = Sqlite(self.loop, int(self.course.origin))
         self.network = Network(self.loop, self.deadline)
-        self.oracle = Oracle(scenario.keys, self.staleness)
+        self.oracle = Oracle(scenario.keys, self.staleness, 2 * self.deadline * scenario.early)
         self.workers = Workers(self, node, source)
         self.clients = Clients(self)
 

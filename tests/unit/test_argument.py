@@ -19,7 +19,7 @@ from kvd1.protocol import (
     waits,
 )
 from kvd1.protocol.walk import Walk
-from kvd1.state import journal, run, triggers
+from kvd1.state import early_pushes, journal, run, triggers
 from kvd1.state.run import Run
 from kvd1.worker.wrapper import source
 from tests.model.mutants import MUTANTS as MODEL_MUTANTS
@@ -29,6 +29,7 @@ _OWNERS = (
     backfill,
     comparison,
     drain,
+    early_pushes,
     fill,
     journal,
     kv_writes,

@@ -1,4 +1,4 @@
-"""The ladder in every order of two writes. `tests/model` has the mutants, and a command for more."""
+"""The ladder in every order of two writes. `tests/model` has early pushes, and the mutants."""
 
 from tests.model.search import describe, search
 

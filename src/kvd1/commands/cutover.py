@@ -8,8 +8,10 @@ from kvd1.commands.health import require_sound_tables
 from kvd1.commands.identity import checked_state
 from kvd1.commands.next_step import Standing, standing
 from kvd1.commands.readiness import Readiness, readiness, require_same_mapping
+from kvd1.direction import Direction
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
+from kvd1.outcomes import Outcome
 from kvd1.protocol.install import install
 from kvd1.protocol.ladder import COURSES, Step, mode_of, steps
 from kvd1.protocol.modes import Mode
@@ -32,6 +34,12 @@ class Preview:
     readiness: Readiness
     steps: list[Step]
     settle_seconds: float
+
+    @property
+    def stale_keys(self) -> int:
+        """The application's own index keys for which the queries would give something else."""
+        counts, direction = self.readiness.verified, self.readiness.direction
+        return counts[Outcome.STALE] if counts and direction is Direction.TO_D1 else 0
 
 
 class NotReadyError(GateError):

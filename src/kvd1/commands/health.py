@@ -7,10 +7,11 @@ from kvd1.commands.identity import Records, mismatches, read_records
 from kvd1.commands.problems import Kind, Problem, ProblemError
 from kvd1.engine.engine import Engine
 from kvd1.errors import StoreError, UsageError
+from kvd1.protocol import relay
 from kvd1.protocol.install import lacking_objects
 from kvd1.protocol.modes import Mode
 from kvd1.schema.tables import Tables
-from kvd1.state import journal, misfits
+from kvd1.state import misfits
 from kvd1.state.current import State, read_state
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import CopyOptions, RemapOptions, RepairOptions, StartOptions
@@ -45,7 +46,7 @@ def health(
             found += _in_the_tables(state.record, tables, ledger)
         if not found:
             found += _in_the_plan(state, state.record, ledger)
-        found += _in_the_entries(state, ledger, max_lag)
+        found += _in_the_entries(state, tables, ledger, max_lag)
     return Health(state, found)
 
 
@@ -100,11 +101,13 @@ def _in_the_plan(state: State, record: ModeRecord, ledger: Ledger) -> Iterator[P
             yield Problem(Kind.OUTDATED_ROWS)
 
 
-def _in_the_entries(state: State, ledger: Ledger, max_lag: float) -> Iterator[Problem]:
+def _in_the_entries(
+    state: State, tables: Tables, ledger: Ledger, max_lag: float
+) -> Iterator[Problem]:
     if state.live and state.live.conflicts:
         yield Problem(Kind.CONFLICTS, counted(state.live.conflicts, "key"))
     if state.live and state.live.mode == Mode.CACHE:
-        backlog = journal.backlog(ledger)
+        backlog = relay.backlog(tables.mapping, ledger, Mode.CACHE)
         if backlog.lag_seconds > max_lag:
             yield Problem(Kind.RELAY_LAG, f"{backlog.lag_seconds:,.0f}", f"{max_lag:,g}")
         if backlog.stuck:

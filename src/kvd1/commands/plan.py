@@ -10,20 +10,23 @@ import apsw
 from kvd1.commands.identity import mismatches, read_records
 from kvd1.commands.problems import Kind, ProblemError
 from kvd1.direction import Direction
+from kvd1.engine.cache_cost import CacheCost, cache_cost
 from kvd1.engine.causes import Causes
 from kvd1.engine.cost import Cost, Meter
 from kvd1.engine.engine import Engine
 from kvd1.engine.examples import Example
 from kvd1.engine.job import Job, Rows
-from kvd1.engine.odd_times import OddTime, OddTimes
+from kvd1.engine.odd_values import OddTime, OddValues
 from kvd1.engine.pairs import Verdict
 from kvd1.engine.profile import Profile, UnusedName
+from kvd1.engine.restrictions import restrictions
 from kvd1.engine.summary import Summary, summarize
 from kvd1.engine.tally import Apply, count_only, open_tally
 from kvd1.engine.text_changes import TextChange, TextChanges
 from kvd1.errors import GateError, UsageError
+from kvd1.mapping.families import QueryFamily, TableFamily
 from kvd1.protocol import unsafe_tables
-from kvd1.schema.catalog import Catalog
+from kvd1.schema.catalog import Catalog, ForeignKey
 from kvd1.schema.reach import TriggeredWrite
 from kvd1.schema.rehearsal import rehearse
 from kvd1.schema.tables import Tables
@@ -42,13 +45,17 @@ class Planned:
     ddl: tuple[str, ...]
     tables_exist: bool  # so the application may already be writing them by SQL
     cost: Cost
+    cache_cost: CacheCost | None
     rate_limited: bool  # whether the API's rate limit applies to the way that KV is reached
     sizes: dict[int, int]
     examples: list[Example]
     unused_names: list[UnusedName]
     text_changes: list[TextChange]
     odd_times: Counter[OddTime]
+    nulled: Counter[str]  # by column, the entries in which `convert` turns a value into null
     overridden: list[TriggeredWrite]
+    outliving: list[tuple[QueryFamily, TableFamily]]
+    cascades_from_elements: list[ForeignKey]
     start_refusals: list[GateError]
     sampled: bool
     kept: Path | None  # where the rehearsal database is
@@ -85,13 +92,13 @@ def plan(
     profile = Profile(mapping, spec.direction)
     meter = Meter(spec.name, layout, local, engine.usage, engine.settings.exact)
     tally = open_tally(run, job)
-    causes, odd_times = Causes(mapping, spec.direction), OddTimes(mapping, spec.direction)
+    causes, odd_values = Causes(mapping, spec.direction), OddValues(mapping, spec.direction)
     text_changes = TextChanges(mapping, rehearsal.d1_side())
 
     def watch(verdicts: Sequence[Verdict]) -> None:
         profile.add(verdicts)
         causes.add(verdicts)
-        odd_times.add(verdicts)
+        odd_values.add(verdicts)
         if to_d1:
             text_changes.add(verdicts)
 
@@ -104,13 +111,19 @@ def plan(
         ddl=layout.ddl,
         tables_exist=any(tables.catalog().has(table) for table in mapped),
         cost=meter.estimate(summary, coverage.stride, empty),
+        cache_cost=cache_cost(spec.cache, mapping, summary, coverage.stride)
+        if spec.to == "cache"
+        else None,
         rate_limited=engine.kv_is_rate_limited,
         sizes=profile.sizes(),
         examples=profile.examples(database if to_d1 else tables.database),
         unused_names=profile.unused_names(),
         text_changes=text_changes.found,
-        odd_times=odd_times.found,
+        odd_times=odd_values.times,
+        nulled=odd_values.nulled,
         overridden=layout.overridden(),
+        outliving=list(layout.outliving_queries()),
+        cascades_from_elements=restrictions(layout).on_writes,
         start_refusals=refusals,
         sampled=bool(sample),
         kept=keep,

@@ -70,6 +70,12 @@ def repair(
     spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, options: RepairOptions
 ) -> Repaired:
     work, export = Work(), _export_path(spec, options, waits)
+    readonly = [family.name for family in tables.mapping.table_families if family.readonly]
+    if readonly and options.keep is Store.KV:
+        raise UsageError(
+            f"families.{readonly[0]} is `readonly`, so its tables cannot take KV's values.",
+            "`kvd1 repair --keep d1` exports the values that it replaces.",
+        )
     if ledger.restore_lost_tables():
         work.fixes.append(Fix.CONTROL_TABLES)
     state, copy = records = read_records(ledger, engine)

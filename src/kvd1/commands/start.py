@@ -146,6 +146,8 @@ def _is_whole(live: ModeRecord, tables: Tables, ledger: Ledger) -> bool:
 
 def _check_stores(engine: Engine, run: Run, direction: Direction, options: StartOptions) -> None:
     """Dual writes and the backfill make the target equal to the source, whatever it held."""
+    if not engine.mapping.table_families:  # a query's keys are rebuilt, whatever KV holds
+        return
     is_empty = {
         Store.D1: engine.d1_side().is_empty(),
         Store.KV: not engine.kv_side().has_table_entries(),

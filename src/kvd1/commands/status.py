@@ -8,11 +8,12 @@ from kvd1.commands.next_step import NextStep, next_step
 from kvd1.commands.problems import Kind, Problem
 from kvd1.commands.readiness import Wrappers, running_wrappers
 from kvd1.engine.engine import Engine
+from kvd1.protocol import relay
 from kvd1.protocol.ladder import mode_of
 from kvd1.protocol.modes import Mode
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec, Target
-from kvd1.state import journal, misfits
+from kvd1.state import misfits
 from kvd1.state.current import State
 from kvd1.state.journal import Backlog
 from kvd1.state.ledger import Ledger
@@ -52,7 +53,9 @@ def status(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, max_lag: 
     state, problems = health(tables, ledger, engine, max_lag)
     mapping, traffic = tables.mapping, None
     if state.live:
-        traffic = Traffic(running_wrappers(spec, mapping, ledger), journal.backlog(ledger))
+        traffic = Traffic(
+            running_wrappers(spec, mapping, ledger), relay.backlog(mapping, ledger, state.live.mode)
+        )
     return Status(
         name=spec.name,
         to=spec.to,

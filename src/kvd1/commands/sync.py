@@ -1,5 +1,6 @@
 """`sync`: runs the relay from the CLI, in cache mode."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn
@@ -16,16 +17,20 @@ from kvd1.protocol.waits import Waits
 from kvd1.protocol.walk import Walk
 from kvd1.schema.tables import Tables
 from kvd1.state import journal
+from kvd1.state.journal import DirtyKey
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import RollbackOptions
 from kvd1.state.run import claim
 from kvd1.words import counted
+
+BROKEN_QUERY = "A row makes a query or a view fail, so the keys that are computed are out of date."
 
 
 @dataclass(frozen=True)
 class Synced:
     pushed: int
     stuck: list[str]  # the keys that KV cannot take, as they may be shown
+    broken_query: bool
 
 
 Waves = Sequence[tuple[Tables, Ledger, Engine, Waits]]
@@ -33,21 +38,25 @@ Waves = Sequence[tuple[Tables, Ledger, Engine, Waits]]
 
 def sync(waves: Waves) -> Synced:
     """Pushes what is dirty now."""
-    pushed, stuck = 0, []
+    pushed, stuck, broken_query = 0, [], False
     for tables, ledger, engine, waits in waves:
         _require_a_sound_cache(tables, ledger, engine, waits)
-        pushed += relay_all(engine, ledger, waits)
+        relayed = relay_all(engine, ledger, waits)
+        pushed, broken_query = pushed + relayed.pushed, broken_query or relayed.broken_query
         stuck += [engine.mapping.show_key(key) for key in journal.stuck_keys(ledger)]
-    return Synced(pushed, stuck)
+    return Synced(pushed, stuck, broken_query)
 
 
 def follow(waves: Waves, interval: float) -> NoReturn:
     """Relays until it is interrupted, or until the migration leaves cache mode."""
+    too_soon: dict[str, set[DirtyKey]] = defaultdict(set)
     while True:
         for tables, ledger, engine, waits in waves:
             try:
                 _require_a_sound_cache(tables, ledger, engine, waits)
-                relayed = relay_once(engine, ledger, waits)
+                relayed = relay_once(engine, ledger, waits, too_soon[ledger.name])
+                if relayed and relayed.broken_query:
+                    ledger.observer.note(BROKEN_QUERY)
                 if relayed and relayed.pushed:
                     ledger.observer.note(f"Pushed {counted(relayed.pushed, 'key')}.")
             except TransientError as error:

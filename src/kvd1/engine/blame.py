@@ -6,6 +6,7 @@ from functools import cached_property
 
 from kvd1 import limits
 from kvd1.engine.pairs import Verdict, in_kv, pack_entries
+from kvd1.engine.restrictions import REFERRED_TO
 from kvd1.engine.row_statements import ORPHAN, Repairs, RowStatements
 from kvd1.entry import Reason, ReasonKind
 from kvd1.errors import SqlError, StoreError
@@ -98,6 +99,9 @@ def _refusal(message: str) -> Reason:
             return Reason("row", f"fails a CHECK constraint: {' '.join(subject.split())}")
         kind = ReasonKind.OTHER_ROWS if constraint == "UNIQUE" else ReasonKind.ENTRY
         return Reason(subject, f"fails a {constraint} constraint", kind)
+    if table := message.partition(REFERRED_TO)[2]:
+        cause = "has a row that refers to this entry's, and would be deleted or changed with them"
+        return Reason(table, cause, ReasonKind.OTHER_ROWS)
     if TOO_BIG.search(message):
         return Reason("row", f"would be over D1's limit of {limits.D1_ROW_BYTES:,} bytes")
     if "JSON path" in message:  # the rest would quote the entry's own data

@@ -14,7 +14,7 @@ from kvd1.entry import Reason
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.fit import causes_query
-from kvd1.mapping.secrets import show_json
+from kvd1.mapping.secrets import show_misshapen
 from kvd1.outcomes import Cause, Finding, Outcome
 
 _MOST_KEYS = 10_000
@@ -51,15 +51,15 @@ class Causes:
 def _parsed(family: TableFamily, lines: str) -> list[Cause]:
     """One for each field and cause, however many elements have it."""
     causes: dict[str, Cause] = {}
-    for why, path, name, text in map(json.loads, lines.split("\n")[:-1]):
+    for why, trail, text in map(json.loads, lines.split("\n")[:-1]):
         if why in causes or len(causes) == _MOST_CAUSES:
             continue
         shown = None
         if text is not None:
-            root, steps = path
-            trail = (*steps, name) if name is not None else tuple(steps)
             with suppress(ValueError, RecursionError):
-                shown = show_json(family, root, json.loads(text, parse_int=Decimal), trail)
+                shown = show_misshapen(
+                    family, trail[0], json.loads(text, parse_int=Decimal), tuple(trail[1:])
+                )
         field, cause, _ = Reason.parse(why)
         causes[why] = Cause(field, cause, shown)
     return list(causes.values())

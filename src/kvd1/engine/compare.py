@@ -66,8 +66,8 @@ class Comparer:
                 return verdict
         else:
             verdict = self._toward_kv(pair, family)
-            # No journal says that a view's key is waiting for the relay, so this is no conflict.
-            if family.views and self.job.live and verdict.outcome in _STALE:
+            # No journal says that such a key is waiting for the relay, so this is no conflict.
+            if family.is_recomputed and self.job.live and verdict.outcome in _STALE:
                 return verdict._replace(outcome=Outcome.STALE, reason=_STALE[verdict.outcome])
         return verdict._replace(repair=True) if verdict.outcome in self.job.repairs else verdict
 
@@ -80,11 +80,15 @@ class Comparer:
         verdict = self._toward_kv(pair, family)
         if verdict.outcome not in _STALE:
             return verdict
+        stale = _STALE[verdict.outcome]
+        if self.job.direction is Direction.TO_D1:  # KV is the source, as for every other key
+            swapped = [Difference(f, in_kv, answer) for f, answer, in_kv in verdict.differences]
+            verdict = verdict._replace(differences=swapped)
         if self.job.answers is Answers.REBUILD:
             return verdict._replace(repair=True)
         # Where the application still writes these keys itself, a difference is no fault of kvd1's.
         if self.job.direction is Direction.TO_D1 or self.job.live:
-            return verdict._replace(outcome=Outcome.STALE, reason=_STALE[verdict.outcome])
+            return verdict._replace(outcome=Outcome.STALE, reason=stale)
         return verdict
 
     def _toward_d1(self, pair: Pair, family: Family) -> Verdict:

@@ -6,7 +6,7 @@ from kvd1.engine.pairs import Pair, batches, by_table_family, pack_keys
 from kvd1.entry import TOO_LARGE_TO_READ, Entry, Reason, key_refusal, to_json
 from kvd1.errors import SqlError
 from kvd1.mapping import links, queries, read, sql
-from kvd1.mapping.families import QueryFamily, TableFamily, whole_type
+from kvd1.mapping.families import Family, QueryFamily, TableFamily, whole_type
 from kvd1.mapping.unfilled import unfilled_query
 from kvd1.schema.paging import PAGE_ROWS, RowPages
 from kvd1.schema.tables import Tables
@@ -14,11 +14,14 @@ from kvd1.state import answers, misfits
 from kvd1.state.checkpoint import Position
 from kvd1.state.ledger import Ledger
 from kvd1.stores.base import Row, Statement
-from kvd1.stores.failures import TOO_BIG
+from kvd1.stores.failures import ABOUT_AN_ENTRY, TOO_BIG
 
 Reader = Callable[[Sequence[Statement]], list[list[Row]]]
 _UNSIZED_KEYS = 250
 _SHARED_KEY = Reason("key", "belongs to more than one row")
+_BREAKS_THE_QUERY = Reason(
+    "row", "holds text that is not UTF-8, or makes the SQL that reads it fail"
+)
 
 
 class D1Side:
@@ -31,7 +34,7 @@ class D1Side:
         kept: bool = False,
     ) -> None:
         """`reader` runs the lookups, in place of the database. `suspects` sets `unfilled`. With
-        `kept`, a view's entries are read as they were last computed, as a push must.
+        `kept`, recomputed entries are read as they were last computed, as a push must.
         """
         self._suspects, self._kept = suspects, kept
         self._tables, self._mapping, self._ledger = tables, tables.mapping, ledger
@@ -103,18 +106,19 @@ class D1Side:
     def scan_answers(self, family: QueryFamily) -> Iterator[Pair]:
         """In key order. Each page runs the query again."""
         page = (
-            f"SELECT _k, min(_v), count(*) FROM ({queries.answers(family)})"
+            f"SELECT _k, min(_v), _x, _problem, count(*) FROM ({queries.answers(family)})"
             f" WHERE _k > ?1 GROUP BY _k ORDER BY _k LIMIT {PAGE_ROWS}"
         )
         after = ""
         while rows := self._tables.database.rows(page, after):
-            for key, value, count in rows:
+            for key, value, expiration, problem, count in rows:
                 yield Pair(
                     key,
                     family,
                     position=Position(key),
                     size=len(value),
-                    d1=Entry(key, value.encode()),
+                    d1=Entry(key, value.encode(), None, expiration),
+                    row_problem=problem and Reason.parse(problem),
                     key_problem=_SHARED_KEY if count > 1 else self._key_problem(key, family),
                 )
             if len(rows) < PAGE_ROWS:
@@ -142,6 +146,7 @@ class D1Side:
         queries = [
             Statement(unfilled_query(family), (pack_keys(members),))
             for family, members in by_table_family(in_rows)
+            if not family.readonly  # kvd1 could not fill them
         ]
         found = {
             row[0]: row[1] for rows in (self._read(queries) if queries else []) for row in rows
@@ -157,26 +162,31 @@ class D1Side:
         try:
             return self._look_up_at_once(pairs) if pairs else []
         except SqlError as error:
-            if not TOO_BIG.search(error.message):
+            is_too_big = TOO_BIG.search(error.message)
+            if not (is_too_big or ABOUT_AN_ENTRY.search(error.message)):
                 raise
         if len(pairs) == 1:
-            return [pairs[0]._replace(d1=None, row_problem=TOO_LARGE_TO_READ)]
+            return [
+                pairs[0]._replace(
+                    d1=None, row_problem=TOO_LARGE_TO_READ if is_too_big else _BREAKS_THE_QUERY
+                )
+            ]
         middle = len(pairs) // 2
         return self._look_up(pairs[:middle]) + self._look_up(pairs[middle:])
 
-    def _read_sql(self, family: TableFamily) -> str:
-        if self._kept and family.views:
-            return answers.read_entries_sql(self._ledger.name)
-        return self._mapping.statements[family.name].read
+    def _is_kept(self, family: Family | None) -> bool:
+        is_recomputed = isinstance(family, TableFamily) and family.is_recomputed
+        return isinstance(family, QueryFamily) or (self._kept and is_recomputed)
 
     def _look_up_at_once(self, pairs: list[Pair]) -> list[Pair]:
         name, distinct = self._ledger.name, {pair.key: pair for pair in pairs}
         lookups = [
-            Statement(self._read_sql(family), (pack_keys(members),))
+            Statement(self._mapping.statements[family.name].read, (pack_keys(members),))
             for family, members in by_table_family((0, pair) for pair in distinct.values())
+            if not self._is_kept(family)
         ]
-        if queried := [key for key, p in distinct.items() if isinstance(p.family, QueryFamily)]:
-            lookups.append(Statement(answers.read_sql(name), (to_json(queried),)))
+        if kept := [key for key, pair in distinct.items() if self._is_kept(pair.family)]:
+            lookups.append(Statement(answers.read_sql(name), (to_json(kept),)))
         if self._ledger.exists:
             read_misfits = Statement(misfits.read_sql(name), (to_json(list(distinct)),))
             *results, chunks = self._read([*lookups, read_misfits])

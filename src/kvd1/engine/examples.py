@@ -12,7 +12,7 @@ from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.secrets import LIKELY_SECRET, MASK, masked, show_bytes
 from kvd1.mapping.tree import Child, Document, Node
-from kvd1.spec.paths import Steps
+from kvd1.spec.paths import ANY_KEY, Steps
 from kvd1.stores.retry import Database
 
 _SHOWN_ROWS = 3
@@ -59,11 +59,13 @@ def example_of(
         value=value.encode(errors="backslashreplace").decode(),
         metadata=metadata,
         expiration=entry.expiration,
-        tables=[_table(database, family, node, pair) for node in family.root.walk()],
+        tables=[_table(database, family, node, pair, entry) for node in family.root.walk()],
     )
 
 
-def _table(database: Database, family: TableFamily, node: Node, pair: Pair) -> ShownTable:
+def _table(
+    database: Database, family: TableFamily, node: Node, pair: Pair, entry: Entry
+) -> ShownTable:
     columns = [column.name for column in columns_of(family, node)]
     origins = _origins(family, node)
     shown = []
@@ -77,6 +79,9 @@ def _table(database: Database, family: TableFamily, node: Node, pair: Pair) -> S
         f" WHERE {sql.every(wire.finds(family))} LIMIT {_SHOWN_ROWS}",
         pack_keys([(0, pair)]),
     )
+    # A map's key is a field's name, and can say that the row is secret. Not every row repeats it.
+    if ANY_KEY in family.steps_to(node) and LIKELY_SECRET.search(entry.value.decode()):
+        return ShownTable(node.table, columns, [[MASK] * len(columns) for _ in rows])
     masked_rows = [
         [_cell(family, origins.get(c), c, text) for c, text in zip(columns, row, strict=True)]
         for row in rows

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from kvd1.engine.job import Job, Rows
 from kvd1.engine.pairs import Numbered, Verdict, by_table_family, in_kv, pack_entries, pack_keys
+from kvd1.engine.restrictions import Restrictions, restricted, restrictions
 from kvd1.mapping import links, sql, wire
 from kvd1.mapping.families import TableFamily
 from kvd1.outcomes import Outcome
@@ -22,6 +23,8 @@ class RowStatements:
         self._name, self._mapping, self._families = name, layout.mapping, layout.load_order
         self._began_empty = job.rows is Rows.NONE
         self._guarded = {family.name for family in self._families if layout.can_alter(family)}
+        unrestricted = job.live or self._began_empty
+        self._restrictions = Restrictions([], []) if unrestricted else restrictions(layout)
         # A sample lacks most of the rows that foreign keys point at.
         checked = [] if job.sample else self._families
         self._reference_guards = {f.name: _reference_guards(layout, f) for f in checked}
@@ -35,13 +38,14 @@ class RowStatements:
         others = [(n, v.pair) for n, v in repairs if v.outcome is not Outcome.REJECTED]
         deleted = _by_family([(n, pair) for n, pair in others if pair.kv is None])
         evicted = _by_family([(n, verdict.pair) for n, verdict in rejects])
-        statements = list(self._removals(deleted, evicted))
+        statements = restricted(self._restrictions.on_removals, [*self._removals(deleted, evicted)])
         if not self._began_empty:
             statements.append(misfits.delete(self._name, [verdict.key for _, verdict in repairs]))
         for _, reject in rejects:
             if reject.pair.kv and reject.reason:
                 statements += misfits.add(self._name, reject.pair.kv, reject.reason)
-        return statements + self._writes(_by_family([(n, pair) for n, pair in others if pair.kv]))
+        writes = self._writes(_by_family([(n, pair) for n, pair in others if pair.kv]))
+        return statements + restricted(self._restrictions.on_writes, writes)
 
     def _removals(self, deleted: _ByFamily, evicted: _ByFamily) -> Iterator[Statement]:
         for family in reversed(self._families):

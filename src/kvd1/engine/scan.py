@@ -79,7 +79,8 @@ class Scanner:
             ]
 
     def _is_outdated(self, pair: Pair) -> bool:
-        return self.job.rows is Rows.OUTDATED or pair.unfilled is not None
+        is_outdated = self.job.rows is Rows.OUTDATED or pair.unfilled is not None
+        return is_outdated and not (isinstance(pair.family, TableFamily) and pair.family.readonly)
 
     def only_in_kv(self, position: Position | None) -> Batches:
         def unasked() -> Iterator[Pair]:
@@ -116,7 +117,8 @@ class Scanner:
             Pair(f.key, *self.mapping.route(f.key), Position(f.key), retried=f) for f in findings
         )
         for batch in batches(chain.from_iterable(map(self.kv.reread, batches(keys)))):
-            yield self.d1.look_up(batch, _is_in_kv)
+            # A reject may be of a key that only D1 has, and that could not be pruned.
+            yield self.d1.look_up(batch, lambda pair: isinstance(pair.family, TableFamily))
 
     def _rows(
         self, family: TableFamily | None, position: Position | None, sized: bool

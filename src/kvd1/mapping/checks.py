@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kvd1.entry import to_json
 from kvd1.mapping import sql
-from kvd1.spec.paths import FieldPath
 
 
 class Checks(NamedTuple):
@@ -14,9 +12,8 @@ class Checks(NamedTuple):
     cases: sql.Cases
     parts: Sequence["Checks"] = ()
     rows: str = ""  # a FROM clause, if the checks are for each of its rows
-    path: FieldPath | None = None  # of what the cases judge, if it is small enough to show
-    shown: str = "NULL"  # its JSON
-    name: str = "NULL"  # a last step of `path`, which only the entry knows
+    shown: str = "NULL"  # the JSON that the cases judge, if it is to be shown
+    trail: Sequence[str] = ()  # SQL for its root, and for each name on the way to it
 
 
 def first_cause(checks: Checks) -> str:
@@ -38,10 +35,10 @@ def _in_order(checks: Checks) -> list[sql.Cases | str]:
 
 
 def every_cause(checks: Checks) -> str:
-    """A line for each cause: `[reason, [root, steps], last step, JSON]`. D1 could not run it."""
+    """A line for each cause: `[reason, trail, JSON]`. D1 could not run it."""
     if checks.rows:
         found = every_cause(checks._replace(rows=""))
         return f"(SELECT coalesce(group_concat({found}, ''), '') {checks.rows})"
-    place = f"json({sql.literal(to_json(checks.path))}), {checks.name}, '' || {checks.shown}"
+    place = f"json_array({', '.join(checks.trail)}), '' || {checks.shown}"
     lines = [(fails, f"json_array({why}, {place}) || char(10)") for fails, why in checks.cases]
     return sql.first_of([sql.first(lines), sql.joined(map(every_cause, checks.parts))])

@@ -35,19 +35,16 @@ class Statements:
 
 
 class Mapping:
-    def __init__(
-        self, spec: Spec, suit: Callable[[TableFamily], TableFamily] = lambda f: f
-    ) -> None:
+    def __init__(self, spec: Spec, suit: Callable[[Family], Family] = lambda f: f) -> None:
         """`suit` adds to a family what only the database knows."""
-        self.families = tuple(suit(f) if isinstance(f, TableFamily) else f for f in resolve(spec))
+        self.families = tuple(map(suit, resolve(spec)))
         self.table_families = [f for f in self.families if isinstance(f, TableFamily)]
         self.query_families = [f for f in self.families if isinstance(f, QueryFamily)]
         self.kept_families = [f for f in self.families if isinstance(f, KeptFamily)]
         self.statements = {family.name: _compile(family) for family in self.table_families}
         self.fingerprint = fingerprint(self.families)
-        # No trigger can say which of these families' keys a write has changed.
         self.recomputed: list[QueryFamily | TableFamily] = [*self.query_families]
-        self.recomputed += [family for family in self.table_families if family.views]
+        self.recomputed += [family for family in self.table_families if family.is_recomputed]
 
     def route(self, key: str) -> Route:
         if not key.startswith(INTERNAL_PREFIX):

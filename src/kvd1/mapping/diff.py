@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from kvd1.entry import BOM, Entry, not_json
-from kvd1.mapping.families import Family, whole_type
-from kvd1.mapping.secrets import Trail, show_bytes, show_json
+from kvd1.mapping.families import Family, QueryFamily, whole_type
+from kvd1.mapping.secrets import Trail, show_bytes, show_json, shown_trail
 from kvd1.spec.paths import show_path
 
 _SHOWN_FIELDS = 5
@@ -25,7 +25,7 @@ class Difference(NamedTuple):
 def differences(family: Family, source: Entry, target: Entry, slack: float = 0) -> list[Difference]:
     """Empty if the entries are equal. Expirations may be `slack` seconds apart."""
     found = []
-    if not _same_bytes(source, target):
+    if not _same_bytes(source, target) and not _differ_only_in_order(family, source, target):
         if whole_type(family):
             shown = (show_bytes(family, entry.value) for entry in (source, target))
             found.append(Difference("value", *shown))
@@ -45,6 +45,23 @@ def _same_bytes(a: Entry, b: Entry) -> bool:
         return a.value == b.value
     exact, inexact = (a, b) if a.exact else (b, a)
     return inexact.value in (exact.value, exact.value.removeprefix(BOM))
+
+
+def _differ_only_in_order(family: Family, a: Entry, b: Entry) -> bool:
+    if not (isinstance(family, QueryFamily) and family.unordered):
+        return False
+    try:
+        return _unordered(_parse(a.value.decode())) == _unordered(_parse(b.value.decode()))
+    except (ValueError, RecursionError):
+        return False
+
+
+def _unordered(data: Any) -> str:
+    if isinstance(data, list):
+        return f"[{','.join(sorted(map(_unordered, data)))}]"
+    if isinstance(data, dict):
+        return _canonical({name: _unordered(item) for name, item in data.items()})
+    return _canonical(data)
 
 
 def _same_expiration(a: Entry, b: Entry, slack: float) -> bool:
@@ -69,7 +86,10 @@ def _json_differences(family: Family, root: str, a: bytes, b: bytes) -> list[Dif
             _walk((), _parse_slowly(a.decode()), _parse_slowly(b.decode())), _SHOWN_FIELDS
         )
         return [
-            Difference(_place(root, trail), *(_show(family, root, trail, side) for side in sides))
+            Difference(
+                _place(root, shown_trail(family, root, trail)),
+                *(_show(family, root, trail, side) for side in sides),
+            )
             for trail, *sides in found
         ]
     except (ValueError, RecursionError):

@@ -15,7 +15,7 @@ from kvd1.mapping.families import Family, TableFamily
 from kvd1.mapping.tree import Child, Document, Field
 from kvd1.spec.paths import Steps
 
-_ABSENT = object()
+ABSENT = object()
 
 
 def expected(family: Family, parts: Sequence[str], entry: Entry) -> Entry:
@@ -67,15 +67,15 @@ def _changed(document: Document, text: str | bytes, key: dict[str, Any]) -> str 
 def _apply(document: Document, data: Any, key: dict[str, Any]) -> None:
     for field in document.fields:
         for steps in field.paths if field.is_converted else ():
-            if get(data, steps) not in (_ABSENT, None):
+            if get(data, steps) not in (ABSENT, None):
                 _set(data, steps, converted(field, get(data, steps)))
-        if get(data, field.steps) in (_ABSENT, None):
+        if get(data, field.steps) in (ABSENT, None):
             _stand_in(field, data, key)
     for child in document.children:
         found, nothing = get(data, child.steps), json.loads(child.brackets)
         if isinstance(found, type(nothing)) and found:
             _apply_to_elements(child, found, key)
-        elif child.steps and child.empty == child.json_type and found in (_ABSENT, None):
+        elif child.steps and child.empty == child.json_type and found in (ABSENT, None):
             _set(data, child.steps, nothing)
         elif child.steps and child.empty == "absent" and found in (None, nothing):
             _remove(data, child.steps)
@@ -87,7 +87,7 @@ def _stand_in(field: Field, data: Any, key: dict[str, Any]) -> None:
     """Gives an absent or null field its fallback, its default or its declared null."""
     for root, steps in field.fallbacks:
         value = key[steps[0]] if root == "key" else get(data, steps)
-        if value not in (_ABSENT, None):
+        if value not in (ABSENT, None):
             _set(data, field.steps, value)
             if root != "key":
                 _remove(data, steps)
@@ -108,7 +108,7 @@ def _apply_to_elements(child: Child, found: Any, key: dict[str, Any]) -> None:
 
 def _rank(field: Field, value: Any) -> tuple[int, Any]:
     """SQLite's order: NULL, then numbers, then text by its bytes."""
-    if value in (_ABSENT, None):
+    if value in (ABSENT, None):
         return 0, 0
     if field.type != "json" and isinstance(value, int | float):
         return 1, value
@@ -117,7 +117,7 @@ def _rank(field: Field, value: Any) -> tuple[int, Any]:
 
 def get(data: Any, steps: Steps) -> Any:
     for step in steps:
-        data = data.get(step, _ABSENT) if isinstance(data, dict) else _ABSENT
+        data = data.get(step, ABSENT) if isinstance(data, dict) else ABSENT
     return data
 
 

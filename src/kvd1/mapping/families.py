@@ -20,6 +20,7 @@ class Family:
     key: Template
     secret_key: bool = False
     secrets: tuple[FieldPath, ...] = ()
+    is_timed: bool = False  # under a cache, its entries depend on the time; see `schema.traits`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +37,7 @@ class QueryFamily(Family):
     kind = "query"
 
     query: str
+    unordered: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,9 +50,12 @@ class TableFamily(Family):
     where: str | None = None
     constants: tuple[tuple[str, str | int], ...] = ()
     drops: tuple[str, ...] = ()  # "metadata", "expiration"
-    # These two come from the database, not from the spec; see `schema.traits`.
+    readonly: bool = False
+    purge: bool | None = None
+    # These come from the database, not from the spec; see `schema.traits`.
     unwritten: frozenset[tuple[str, str]] = frozenset()  # table and column, in lowercase
     views: frozenset[str] = frozenset()  # those of its tables that are views, in lowercase
+    is_recomputed: bool = False  # no trigger can say which of its keys a write has changed
 
     @cached_property
     def identity(self) -> list[str]:

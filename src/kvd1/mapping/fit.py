@@ -14,7 +14,7 @@ from kvd1.mapping.families import TableFamily
 from kvd1.mapping.fit_fields import field_cases, lone_surrogate, wrong_type
 from kvd1.mapping.sql import Cases
 from kvd1.mapping.tree import Child, Document, Field
-from kvd1.spec.paths import FieldPath, Steps, show_path
+from kvd1.spec.paths import Steps, show_path
 
 _SQLITE_DEPTH = 1000
 _AMBIGUOUS = "has a field name twice, or one that holds NUL"
@@ -26,7 +26,7 @@ class _Json(NamedTuple):
     raw: str  # as it is stored
     source: str  # after the declared changes
     place: str  # as a reason names it
-    path: FieldPath  # as a secret would name it
+    trail: tuple[str, ...]  # see `Checks`
     depth: int = 0
 
     def at(self, steps: Steps) -> str:
@@ -34,8 +34,8 @@ class _Json(NamedTuple):
         return "value" if place == "$" else place
 
     def showing(self, steps: Steps, cases: Cases) -> Checks:
-        path = FieldPath(self.path.root, self.path.steps + steps)
-        return Checks(cases, path=path, shown=f"({self.source} -> {sql.path(steps)})")
+        trail = (*self.trail, *map(sql.literal, steps))
+        return Checks(cases, shown=f"({self.source} -> {sql.path(steps)})", trail=trail)
 
 
 def fit_query(family: TableFamily) -> str:
@@ -81,7 +81,7 @@ def _value(family: TableFamily) -> Checks:
     if not isinstance(family.root.content, Document):
         return Checks(cases)
     too_deep = sql.reason("value", f"is nested more than {limits.DOCUMENT_DEPTH} deep")
-    value = _Json("_e._v", wire.value_of(family), "$", FieldPath("$", ()))
+    value = _Json("_e._v", wire.value_of(family), "$", ("'$'",))
     return Checks(
         [*cases, (_too_deep("_v"), too_deep)], [_document(family, family.root.content, value)]
     )
@@ -103,9 +103,7 @@ def _metadata(family: TableFamily) -> Checks:
     if document == Document():
         cause = 'has no column: add metadata = "kv_metadata" to the family, or drop it'
         return Checks([("_m IS NOT NULL", sql.reason("metadata", cause))])
-    parts = [
-        _document(family, document, _Json("_e._m", source, "metadata", FieldPath("metadata", ())))
-    ]
+    parts = [_document(family, document, _Json("_e._m", source, "metadata", ("'metadata'",)))]
     if not document.rest:
         cause = 'is empty, which no column can record: add metadata = "kv_metadata"'
         parts.append(Checks([(f"{source} = '{{}}'", sql.reason("metadata", cause))]))
@@ -168,11 +166,12 @@ def _collection(family: TableFamily, child: Child, json: _Json) -> Checks:
     if child.map:
         cases.append((_is_ambiguous(json.source, child.steps), sql.reason(place, _AMBIGUOUS)))
     depth = json.depth + 1  # in the names, since an element's SQL also sees its parent's
+    key = f"_key{depth}"
     element = _Json(
         raw=f"_raw{depth}",
         source=f"_el{depth}",
         place=show_path(child.steps, json.place) + child.any_element,
-        path=FieldPath("$", json.path.steps + child.element_steps),
+        trail=(*json.trail, *map(sql.literal, child.steps), *([key] if child.map else [])),
         depth=depth,
     )
     found = elements.elements_in(child, json.source)
@@ -180,7 +179,7 @@ def _collection(family: TableFamily, child: Child, json: _Json) -> Checks:
     if isinstance(child.content, Document):
         changed = declared(child.content, found.text, wire.key_parts(family))
     selected = (
-        f"{found.text} AS {element.raw}, {changed} AS {element.source}, {elements.KEY} AS _key"
+        f"{found.text} AS {element.raw}, {changed} AS {element.source}, {elements.KEY} AS {key}"
     )
     rows = f"FROM {sql.computed_once(f'SELECT {selected} FROM {found.rows}')}"
     parts = [_element(family, child, element)._replace(rows=rows)]
@@ -195,7 +194,7 @@ def _collection(family: TableFamily, child: Child, json: _Json) -> Checks:
 def _element(family: TableFamily, child: Child, element: _Json) -> Checks:
     cases = []
     if child.map:
-        unusable = f"{element.raw} IS NULL OR ({lone_surrogate('_key')})"
+        unusable = f"{element.raw} IS NULL OR ({lone_surrogate(element.trail[-1])})"
         cases.append((unusable, sql.reason(element.place, "has a key that SQLite cannot hold")))
     if isinstance(child.content, Document):
         return Checks(cases, [_document(family, child.content, element)])
@@ -214,12 +213,16 @@ def _leftovers(document: Document, json: _Json) -> list[Checks]:
         cause = sql.literal("has no column: map it, drop it, or add `rest`")
         strays = json.showing(level, [(sql.TRUE, f"{place} || char(9) || {cause}")])
         found.append(
-            strays._replace(rows=rows, name="_stray.key", shown=elements.spelled("_stray"))
+            strays._replace(
+                rows=rows, trail=(*strays.trail, "_stray.key"), shown=elements.spelled("_stray")
+            )
         )
     for steps in [*(member.steps for member in document.members), *document.levels[1:]]:
         kept = sql.either(values.taken(document, m, json.source) for m in document.under(steps))
         cause = "is null or empty, and would come back absent: add `rest`, `null` or `empty`"
         present = f"json_type({json.source}, {sql.path(steps)}) IS NOT NULL"
+        for child in (child for child in document.children if child.steps == steps):
+            present = f"{json.source} -> {sql.path(steps)} IN ('null', '{child.brackets}')"
         found.append(
             json.showing(steps, [(f"{present} AND NOT {kept}", sql.reason(json.at(steps), cause))])
         )

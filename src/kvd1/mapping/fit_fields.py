@@ -47,12 +47,7 @@ def wrong_type(kind: str, allowed: str, place: str, expected: str) -> tuple[str,
 
 
 def lone_surrogate(value: str) -> str:
-    # GLOB reads half a surrogate pair as U+FFFD. It reads three real characters the same way, so
-    # those are removed first.
-    cleaned = f"json_quote({value})"
-    for code in (0xFFFD, 0xFFFE, 0xFFFF):
-        cleaned = f"replace({cleaned}, char({code}), '')"
-    return f"_escapes AND {cleaned} GLOB '*' || char(65533) || '*'"
+    return f"_escapes AND {sql.has_a_broken_character(f'json_quote({value})')}"
 
 
 def _of_its_type(field: Field, kind: str, text: str, value: str, place: str) -> Cases:

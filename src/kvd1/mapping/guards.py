@@ -21,9 +21,21 @@ def fit_guard(fit_query: str) -> str:
 
 def reads_the_same_guard(family: TableFamily, other: TableFamily) -> str:
     """Aborts as `fit_guard` does, if another mapping of the same keys reads the entry otherwise."""
-    ours, theirs = (f"SELECT _v, _m, _x FROM ({read.read_query(f)})" for f in (family, other))
+    ours, theirs = (sql.computed_once(read.read_query(f)) for f in (family, other))
+    differs = "_a._v IS NOT _b._v"
+    if not (family.whole or other.whole):  # each mapping has its own order of a document's fields
+        differs = _differs_as_json("_a._v", "_b._v")
+    changed = sql.either([differs, _differs_as_json("_a._m", "_b._m"), "_a._x IS NOT _b._x"])
     why = sql.reason("value", "was put during a remap, and would have read differently")
-    return fit_guard(f"SELECT {why} AS _why FROM ({ours} EXCEPT {theirs})")
+    return fit_guard(
+        f"SELECT {why} AS _why FROM {ours} AS _a LEFT JOIN {theirs} AS _b WHERE {changed}"
+    )
+
+
+def _differs_as_json(a: str, b: str) -> str:
+    first, second = (f"SELECT fullkey, type, atom FROM json_tree({text})" for text in (a, b))
+    some_leaf = f"EXISTS ({first} EXCEPT {second}) OR EXISTS ({second} EXCEPT {first})"
+    return f"({a} IS NOT {b} AND ({some_leaf}))"
 
 
 def unchanged_guard(family: TableFamily, word: str) -> str:
@@ -71,7 +83,7 @@ def blamed(family: TableFamily, node_number: int, check_number: int) -> Reason:
     node = list(family.root.walk())[node_number]
     check = None if check_number == -1 else wanted_rows(family, node).checks[check_number]
     if check and check.lookup:
-        remedy = "" if check.lookup.create else ", and the lookup has no `create`"
+        remedy = "" if check.lookup.create else ": it differs, or is missing and has no `create`"
         return Reason(check.label, NO_AGREEING_ROW + remedy, ReasonKind.OTHER_ROWS)
     cause = "would be altered or hidden by a column's type, a collation, a trigger or `where`"
     if isinstance(node, Child) and not node.place:

@@ -5,6 +5,7 @@ even if plain SQL put another type there; `problem` is set only where JSON canno
 The value, metadata and expiration use no CASE, because triggers contain them too.
 """
 
+from kvd1 import limits
 from kvd1.mapping import links, sql, stored, times, wire
 from kvd1.mapping.columns import columns_of
 from kvd1.mapping.families import TableFamily
@@ -12,26 +13,41 @@ from kvd1.mapping.row_problems import as_json, map_key, problem
 from kvd1.mapping.tree import Child, Document, Field, Node
 from kvd1.spec.paths import Steps
 
+LARGE = "large"  # the word with which `too_large_together` aborts
+
 
 def read_query(family: TableFamily) -> str:
     """Looks up keys, sent as `wire.pack_keys` makes them."""
     found = sql.every([*wire.finds(family), *links.is_entry(family)])
-    columns = f"{value(family)} AS _v, {_described(family)}, {problem(family.root)} AS _problem"
     return (
-        f"{wire.keys_table(family)} SELECT _k, {columns}"
+        f"{wire.keys_table(family)} SELECT _k, {_entry(family)}"
         f" FROM _e CROSS JOIN {sql.name(family.root.table)} WHERE {found}"
     )
 
 
 def every_entry_query(family: TableFamily) -> str:
-    """Gives `_k`, and in `_v` the other columns of `read_query` as one JSON array."""
+    """With the columns of `read_query`."""
     table = sql.name(family.root.table)
-    texts = (f"'' || {text}" for text in (value(family), metadata(family)))
-    packed = f"json_array({', '.join(texts)}, {expiration(family)}, {problem(family.root)})"
     return (
-        f"SELECT {links.key_of(family, table)} AS _k, {packed} AS _v FROM {table}"
+        f"SELECT {links.key_of(family, table)} AS _k, {_entry(family)} FROM {table}"
         f" WHERE {sql.every(['_k IS NOT NULL', *links.is_entry(family)])}"
     )
+
+
+def _entry(family: TableFamily) -> str:
+    return f"{value(family)} AS _v, {_described(family)}, {problem(family.root)} AS _problem"
+
+
+def size_guard(family: TableFamily) -> str:
+    """Aborts if several keys, as for `read_query`, come to more than a Worker should hold."""
+    sizes = sql.over(size(family, family.root), stored.of_the_entries(family, family.root), "total")
+    return f"{wire.keys_table(family)} {too_large_together(sizes)}"
+
+
+def too_large_together(total_bytes: str) -> str:
+    """?1 is a list of keys. One alone is never too large."""
+    several = "json_array_length(?1) > 1"
+    return sql.abort(f"iif({several} AND {total_bytes} > {limits.BATCH_BYTES}, '{LARGE}', NULL)")
 
 
 def list_query(family: TableFamily) -> str:

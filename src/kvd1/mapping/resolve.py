@@ -14,6 +14,8 @@ from kvd1.spec.paths import parse_path
 
 def resolve(spec: Spec) -> tuple[Family, ...]:
     families = tuple(_family(name, family) for name, family in spec.families.items())
+    for name in (name for name, f in spec.families.items() if f.readonly and spec.to == "d1"):
+        refuse(f"families.{name}.readonly", "a move to D1 must write the tables", "Remove it.")
     for earlier, later in combinations(families, 2):
         rules.check_reachable(earlier, later)
         # Toward KV the tables are only read, so several keys may show one row.
@@ -32,16 +34,28 @@ def _family(name: str, spec: FamilySpec) -> Family:
         return _table_family(place, name, spec, key)
     given = "keep" if spec.keep else "query"
     allowed = {"key", "keep", given, "why", "secret_key", "secrets"}
+    allowed |= {"unordered"} if given == "query" else set()
     if extra := sorted(spec.model_fields_set - allowed):
         refuse(f"{place}.{extra[0]}", f"a family with `{given}` has no table", "Remove it.")
     secrets = tuple(parsed(parse_path, path, f"{place}.secrets") for path in spec.secrets)
     if not spec.query:
         return KeptFamily(name=name, key=key, secret_key=spec.secret_key, secrets=secrets)
     query = spec.query.strip().rstrip(";")
-    return QueryFamily(name=name, key=key, secret_key=spec.secret_key, secrets=secrets, query=query)
+    return QueryFamily(
+        name=name,
+        key=key,
+        secret_key=spec.secret_key,
+        secrets=secrets,
+        query=query,
+        unordered=spec.unordered,
+    )
 
 
 def _table_family(place: str, name: str, spec: FamilySpec, key: Template) -> TableFamily:
+    if spec.unordered:
+        refuse(f"{place}.unordered", "it belongs to a `query`", "A child has `order`.")
+    if spec.readonly and spec.purge:
+        refuse(f"{place}.purge", "a `readonly` family's rows are never deleted", "Remove one.")
     builder = TreeBuilder(key)
     root, constants = builder.root(place, name, spec)
     family = TableFamily(
@@ -52,6 +66,8 @@ def _table_family(place: str, name: str, spec: FamilySpec, key: Template) -> Tab
         root=root,
         where=spec.where,
         constants=constants,
+        readonly=spec.readonly,
+        purge=spec.purge,
         drops=tuple(drop for drop in ("metadata", "expiration") if drop in spec.drop),
     )
     rules.check_family(family)

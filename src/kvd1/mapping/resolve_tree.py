@@ -120,7 +120,7 @@ class TreeBuilder:
         if not link and (self._key.parts or parent.depth):
             refuse(
                 f"{place}.parent_key",
-                "it needs at least one column",
+                "it needs a column, and has no default below a lookup or an unmapped `order`",
                 'Name the columns that point at the parent, as in { message_id = "id" }.',
             )
         # Its lookups are still to come, so only its own fields can give it a place so far.

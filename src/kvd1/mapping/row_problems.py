@@ -40,8 +40,9 @@ def as_json(column: str) -> str:
 
 def _is_not_json(column: str) -> str:
     text = f"CAST({column} AS TEXT)"
-    # json_valid stops reading at a NUL.
-    return f"(NOT json_valid({text}) OR (typeof({column}) = 'blob' AND instr({column}, x'00')))"
+    # json_valid stops reading at a NUL, and takes bytes that are not UTF-8.
+    not_text = f"instr({column}, x'00') OR {sql.has_a_broken_character(text)}"
+    return f"(NOT json_valid({text}) OR (typeof({column}) = 'blob' AND ({not_text})))"
 
 
 def _say(rows: Rows, column: str, cause: str) -> str:

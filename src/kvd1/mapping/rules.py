@@ -58,7 +58,11 @@ def _check_table(family: TableFamily, rows: Node | Lookup) -> None:
     if table.lower().startswith(("_kvd1", "_cf_", "sqlite_")) or table.lower() in ("_e", "_w"):
         refuse(place, f'the table name "{table}" is reserved', "Set another `table`.")
     if repeated := _repeated(column.name for column in columns):
-        refuse(place, f'column "{repeated}" is used twice', "Rename one, or set `parent_key`.")
+        refuse(
+            place,
+            f'column "{repeated}" is used twice',
+            "Rename one: a field by `from`, or a child's own by `position` or `parent_key`.",
+        )
     most = limits.D1_COLUMNS - 2 - len(family.key.parts)  # the SQL also carries the key
     if len(columns) > most:
         refuse(place, f"D1 leaves room for {most} mapped columns", "Leave some to `rest`.")

@@ -35,6 +35,20 @@ def show_json(family: Family, root: str, data: Any, trail: Trail) -> str:
     return _cut(to_json(masked(family, root, data, trail)))
 
 
+def show_misshapen(family: Family, root: str, data: Any, names: Steps) -> str:
+    """A secret that belongs below this place may be anywhere in a value of the wrong shape."""
+    below = (path.steps[: len(names)] for path in family.secrets if path.root == root)
+    if any(_begins_with(names, steps) for steps in below):
+        return to_json(MASK)
+    return show_json(family, root, data, names)
+
+
+def shown_trail(family: Family, root: str, trail: Trail) -> Trail:
+    """It ends where a secret begins, since the names inside one may be secret too."""
+    ends = (n for n in range(len(trail)) if _is_secret(family, root, trail[:n]))
+    return trail[: next(ends, len(trail))]
+
+
 def show_bytes(family: Family, value: bytes) -> str:
     text = to_text(value)
     guarded = family.secret_key or any(path.root == "$" for path in family.secrets)

@@ -114,6 +114,15 @@ def signature(values: Sequence[str]) -> str:
     return f"json_array({', '.join(spelled)})"
 
 
+def has_a_broken_character(text: str) -> str:
+    """GLOB reads half a surrogate pair, or a character that is cut short, as U+FFFD. It reads three
+    real characters the same way, so those are removed first.
+    """
+    for code in (0xFFFD, 0xFFFE, 0xFFFF):
+        text = f"replace({text}, char({code}), '')"
+    return f"{text} GLOB '*' || char(65533) || '*'"
+
+
 def computed_once(query: str) -> str:
     """A subquery that SQLite cannot inline, which would compute a column again for each use."""
     return f"({query} LIMIT -1 OFFSET 0)"

@@ -45,10 +45,13 @@ mutant is in `tests/sim/mutants.py` or `tests/model/mutants.py`, and must break 
    code:    `Waits.for_racing_writes`, `journal.seq_is_unchanged`, `Waits.for_pushes_to_show`
    mutants: "2R after a push", "drain's seq test", "drain's final W"
 
-7. In cache mode a key is right in KV or dirty. Only one relay at a time writes KV, and it marks a
-   key clean only if the key has not changed since it was read.
-   code:    `fill.fill`, `relay.relay_once`, `waits.lease_seconds`, `relay.js relay`
-   mutants: "no mirror in mode 7", "relay's seq test", "relay's lease", "2R in the lease"
+7. In cache mode a key is right in KV or dirty. Only one relay works at a time, and it marks a key
+   clean only if the key has not changed since it was read, and no early push can still land.
+   code:    `fill.fill`, `relay.relay_once`, `waits.lease_seconds`, `relay.js relay`,
+            `early_pushes.mark_sql`, `early_pushes.clearing_seq`, `waits.early_push_seconds`
+   mutants: "no mirror in mode 7", "relay's seq test", "relay's lease", "2R in the lease",
+            "an early push leaves its key dirty", "wait after an early push",
+            "2R after an early push"
 
 8. Killing, doubling or reversing the CLI breaks none of the above. Only the latest process can
    write D1, it asks before each write to KV, and it assumes nothing of the process before it.

@@ -8,7 +8,17 @@ from kvd1.protocol.ladder import COURSES
 from kvd1.protocol.modes import Mode
 from kvd1.schema.layout import Layout
 from kvd1.schema.tables import Tables
-from kvd1.state import check_ins, dependents, misfits, objects, record, row_keys, triggers
+from kvd1.state import (
+    answers,
+    check_ins,
+    dependents,
+    misfits,
+    objects,
+    purging,
+    record,
+    row_keys,
+    triggers,
+)
 from kvd1.state.ledger import Ledger
 from kvd1.state.objects import Installed, Purpose, Wanted
 from kvd1.state.record import ModeRecord
@@ -86,7 +96,9 @@ def install(run: Run, layout: Layout, refill: bool = False) -> bool:
             f'D1 accepted "{min(missing)}" but does not have it.', "Run `kvd1 doctor --write`."
         )
     surplus = [objects.drop(item) for item in after if item.name not in tables]
-    run.commit([*surplus, objects.expect(name, wanted)])
+    # A table may have changed while it had no trigger to say so.
+    outdated = [Statement(answers.outdate_sql(name))] if absent and layout.query_tables else []
+    run.commit([*surplus, *outdated, objects.expect(name, wanted)])
     return bool(absent or surplus)
 
 
@@ -129,6 +141,7 @@ def _describe_tables(
     saves = Purpose.DEPENDENTS in purposes
     return [
         misfits.set_spared(name, layout.mapping, spared),
+        purging.set_purgeable(name, list(filter(layout.loses_only_the_entry, families))),
         record.set_linked(has_foreign_keys=any(map(layout.references, families))),
         dependents.store(name, layout) if saves else dependents.forget(name),
     ]

@@ -33,7 +33,8 @@ def _try_each(engine: Engine, run: Run) -> None:
     tally = continue_tally(run, job, counts={})
     # A larger one would not fit in the guard's parameter.
     small = (p for p in engine.d1_side().scan_misfits(None) if p.size <= limits.MISFIT_CHUNK_BYTES)
-    for batch in batches(small):
+    readonly = {family.name for family in engine.mapping.table_families if family.readonly}
+    for batch in batches(pair for pair in small if pair.family_name not in readonly):
         held = misfits.read(run.ledger, [pair.key for pair in batch])
         alive = {key: misfit for key, misfit in held.items() if not misfit.entry.expired(now)}
         pairs = list(enumerate(p._replace(kv=alive[p.key].entry) for p in batch if p.key in alive))

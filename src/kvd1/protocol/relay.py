@@ -1,26 +1,33 @@
 """The relay: feeds KV from the journal in cache mode. `relay` in the wrapper does the same.
 
-It pushes each dirty key, and marks it clean if its seq has not moved. Nothing else writes KV in
-this mode, except another relay: two that push one key could leave the older value there for good.
-So a relay holds a lease. It renews that before each KV write, and gives it up early only if no
-write of its own can still land.
+It pushes each dirty key, and marks it clean if its seq has not moved. Two others can write KV in
+this mode, and leave an older value there for good.
+
+One is another relay. So a relay holds a lease. It renews that before each KV write, and gives it up
+early only if no write of its own can still land.
+
+The other is a writer that pushes early, by `refresh` or `write_through`. The batch in which it
+reads a key also moves the key's seq, and its push lands within 2R. So a relay pushes such a key,
+but clears it only by a push that began later. See `state.early_pushes`.
 """
 
 from typing import NamedTuple
 
 from kvd1.engine.engine import Engine
-from kvd1.errors import TransientError
+from kvd1.errors import SqlError, TransientError
+from kvd1.mapping.compiled import Mapping
 from kvd1.protocol import waits as durations
 from kvd1.protocol.kv_writes import live_writer
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.push import push
 from kvd1.protocol.waits import Waits
 from kvd1.spec.model import Timing
-from kvd1.state import answers, journal
-from kvd1.state.journal import Dirty
+from kvd1.state import answers, early_pushes, journal
+from kvd1.state.journal import Backlog, Dirty, DirtyKey
 from kvd1.state.lease import Lease
 from kvd1.state.ledger import Ledger
 from kvd1.stores.base import Statement
+from kvd1.stores.failures import ABOUT_AN_ENTRY
 
 _TRIES = 20
 
@@ -28,6 +35,7 @@ _TRIES = 20
 class Relayed(NamedTuple):
     pushed: int
     failed: int
+    broken_query: bool = False  # a row made one fail, so no family was recomputed
 
 
 class _LeaseLostError(Exception):
@@ -43,8 +51,20 @@ def prune_sql(name: str, timing: Timing) -> str:
     return journal.prune_sql(name, Mode.CACHE, durations.stamp_life_seconds(timing))
 
 
-def relay_all(engine: Engine, ledger: Ledger, waits: Waits) -> int:
-    """Goes on until what is dirty now has been pushed. Gives the number of keys."""
+def clearing_seq(name: str, timing: Timing) -> str:
+    return early_pushes.clearing_seq(name, durations.early_push_seconds(timing))
+
+
+def backlog(mapping: Mapping, ledger: Ledger, mode: int) -> Backlog:
+    found = journal.backlog(ledger)
+    waited = answers.outdated_for(ledger) if mapping.recomputed and mode == Mode.CACHE else None
+    if waited is None:
+        return found
+    return Backlog(found.waiting + 1, found.stuck, max(found.lag_seconds, waited), recomputes=True)
+
+
+def relay_all(engine: Engine, ledger: Ledger, waits: Waits) -> Relayed:
+    """Goes on until what is dirty now has been pushed."""
     pushed = 0
     for _ in range(_TRIES):
         relayed = relay_once(engine, ledger, waits)
@@ -53,15 +73,22 @@ def relay_all(engine: Engine, ledger: Ledger, waits: Waits) -> int:
             continue
         pushed += relayed.pushed
         if not relayed.failed:
-            return pushed
+            return relayed._replace(pushed=pushed)
     raise TransientError(
         "The relay did not finish: KV keeps refusing, another relay holds the lease, "
         "or the migration has left cache mode."
     )
 
 
-def relay_once(engine: Engine, ledger: Ledger, waits: Waits) -> Relayed | None:
-    """None if another relay has the lease."""
+def relay_once(
+    engine: Engine, ledger: Ledger, waits: Waits, too_soon: set[DirtyKey] | None = None
+) -> Relayed | None:
+    """None if another relay has the lease.
+
+    A relay that runs often passes the same `too_soon` each time. It holds the keys that were pushed
+    too soon to be cleared, and are not worth another write until they can be, or have changed.
+    """
+    too_soon = set() if too_soon is None else too_soon
     name, database, token = ledger.name, ledger.database, waits.clock.token()
     lease = lease_of(name, waits.timing)
     acquired = database.rows(lease.acquire_sql(), token)
@@ -73,12 +100,14 @@ def relay_once(engine: Engine, ledger: Ledger, waits: Waits) -> Relayed | None:
             raise _LeaseLostError
 
     [(tables_changed,)] = acquired
-    if tables_changed:
-        database.batch(answers.refresh(name, engine.mapping.recomputed))
+    broken_query = bool(tables_changed) and not _recompute(engine.mapping, ledger)
+    earlier = too_soon.copy()
+    too_soon.clear()
     writer, written, failed = live_writer(engine, waits, renew), 0, 0
     try:
-        for page in journal.waiting_pages(ledger):
-            pushed = push(engine, writer, page)
+        for page in journal.waiting_pages(ledger, clearing_seq(name, waits.timing)):
+            pushed = push(engine, writer, [key for key in page if key not in earlier])
+            too_soon |= earlier.intersection(page) | {key for key in pushed.written if key.seq < 0}
             stuck = journal.mark_pushed(name, list(pushed.refused), Dirty.STUCK)
             database.batch([*journal.mark_pushed(name, pushed.written), *stuck])
             written, failed = written + len(pushed.written), failed + pushed.failed
@@ -86,4 +115,16 @@ def relay_once(engine: Engine, ledger: Ledger, waits: Waits) -> Relayed | None:
         return None
     release = Statement(lease.release_sql(), (token,))
     database.batch([Statement(prune_sql(name, waits.timing)), release])
-    return Relayed(written, failed)
+    return Relayed(written, failed, broken_query)
+
+
+def _recompute(mapping: Mapping, ledger: Ledger) -> bool:
+    """A row that breaks a query must not hold up the other families."""
+    try:
+        if mapping.recomputed:
+            ledger.database.batch(answers.refresh(ledger.name, mapping.recomputed))
+    except SqlError as error:
+        if not ABOUT_AN_ENTRY.search(error.message):
+            raise
+        return False
+    return True

@@ -34,7 +34,7 @@ def _of_triggers(layout: Layout, family: TableFamily) -> Iterator[GateError]:
     offenders = set()
     for trigger, table, column in layout.triggered[family.name]:
         owners = layout.owners.get(table, [])
-        if owners and not family.views:
+        if owners and not (family.views or family.readonly):
             read_from = layout.read_from(table)
             is_unmapped = read_from is not None and column not in read_from
             if column is None or not (is_unmapped or family in owners):
@@ -70,6 +70,11 @@ def _of_the_root(layout: Layout, family: TableFamily, to: Target) -> Iterator[Ga
             f"families.{family.name} shares its rows with another family, "
             "and KV cannot keep two keys equal.",
             'Use to = "cache", which keeps D1 as the record.',
+        )
+    elif to == "kv" and family.readonly:
+        yield GateError(
+            f"families.{family.name} is `readonly`, and a live move to KV must write both stores.",
+            f'Use to = "cache", {_OR_COPY}',
         )
     for part in family.key.names if read.in_key_order(family) else ():
         if layout.table(table).columns[part.lower()].affinity not in ("TEXT", "BLOB"):

@@ -38,6 +38,11 @@ def lease_seconds(timing: Timing) -> float:
     return landing_seconds(timing)
 
 
+def early_push_seconds(timing: Timing) -> float:
+    """An early push begins within R of the batch that read its key, and lands within R more."""
+    return landing_seconds(timing)
+
+
 def in_flight_seconds(timing: Timing) -> float:
     """For this long after its call began, a write may show in only one store."""
     return landing_seconds(timing) + timing.kv_staleness

@@ -26,7 +26,14 @@ def preview(found: Preview) -> Checklist:
     failed = [made for made in checks if not made.passed]
     summary = "Cutover would refuse." if failed else "Ready for cutover."
     hint = failed[0].remedy if failed else "`kvd1 cutover`"
-    return Checklist("cutover", summary, hint, checks=checks, steps=steps)
+    result = Checklist("cutover", summary, hint, checks=checks, steps=steps)
+    result.details["stale"] = found.stale_keys
+    if found.stale_keys:
+        result.notes.append(
+            f"{counted(found.stale_keys, 'index key')} would answer differently after the cutover, "
+            "because the query does not give what KV holds. `kvd1 verify` shows them as stale."
+        )
+    return result
 
 
 def unmet(readiness: Readiness) -> list[str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from kvd1.commands.cleanup import CleanedUp
 from kvd1.commands.next_step import Do, Standing
 from kvd1.commands.resume import NothingInterrupted
-from kvd1.commands.sync import Synced
+from kvd1.commands.sync import BROKEN_QUERY, Synced
 from kvd1.direction import Store
 from kvd1.protocol.modes import Mode
 from kvd1.reports.hints import hint
@@ -96,12 +96,15 @@ def synced(found: Synced) -> Result:
         f"Pushed {counted(found.pushed, 'key')} to KV.",
         "`kvd1 sync --follow`, or the wrapper's `relay` in a cron trigger, keeps KV current.",
         details={"pushed": found.pushed, "stuck": found.stuck},
-        failed=bool(found.stuck),
+        failed=bool(found.stuck) or found.broken_query,
     )
     if found.stuck:
         stuck = counted(len(found.stuck), "more key")
         result.summary += f" KV cannot take {stuck}, and keeps the old values."
         result.next = "`kvd1 verify` says why."
+    if found.broken_query:
+        result.summary += f" {BROKEN_QUERY}"
+        result.next = "`kvd1 verify` shows the error. Mend the row or the query."
     return result
 
 

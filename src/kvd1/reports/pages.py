@@ -13,7 +13,7 @@ from kvd1.mapping.tree import Field, Node
 from kvd1.outcomes import Outcome
 from kvd1.reports import markdown
 from kvd1.reports.results import EXAMPLE_KEYS, Grid, Report
-from kvd1.reports.text import cost_grid, counts_grid, label, plain
+from kvd1.reports.text import cost_grids, counts_grid, label, plain
 from kvd1.spec.paths import show_path
 
 _SHOWN_KEYS = 25
@@ -72,7 +72,7 @@ def _view(report: Report, name: str, mapping: Mapping) -> dict[str, Any]:
         "sizes": sizes,
         "largest": max(bucket["entries"] for bucket in sizes),
         "ddl": "\n".join(f"{statement};" for statement in details.get("ddl", [])),
-        "cost": cost_grid(details["cost"]) if "cost" in details else None,
+        "costs": cost_grids(details["cost"]) if "cost" in details else [],
         "prices_as_of": details.get("cost", {}).get("prices_as_of"),
     }
 

@@ -8,6 +8,7 @@ from kvd1 import limits
 from kvd1.commands.plan import Planned
 from kvd1.commands.problems import ProblemError
 from kvd1.direction import Store
+from kvd1.engine.cache_cost import CacheCost
 from kvd1.engine.cost import Cost, dollars, seconds_waiting
 from kvd1.errors import GateError
 from kvd1.outcomes import UNFINISHED, WRITTEN, Outcome, how_many, in_words
@@ -40,6 +41,9 @@ def planned(found: Planned, labels: dict[Store, str]) -> Report:
         **profile_details(found.sizes, found.examples),
     }
     report.notes += [*_notes(found), *_cost_warnings(found.cost, found.rate_limited)]
+    if found.cache_cost:
+        report.details["cost"]["cache"] = _cache_details(found.cache_cost)
+        report.notes += _cache_warnings(found.cache_cost)
     counts, moved = report.counts, counted(how_many(report.counts, WRITTEN), "entry")
     if found.sampled:
         report.notes.append(
@@ -91,6 +95,22 @@ def _notes(found: Planned) -> Iterator[str]:
             f"{odd.column} is declared in {odd.unit}, but looks like {odd.looks_like} in "
             f"{counted(count, 'entry')} of {odd.family}. Check its `format` and `store`."
         )
+    for nulled, count in found.nulled.items():
+        yield (
+            f"The `convert` of {nulled} turns a value into null in {counted(count, 'entry')}. "
+            "If that is not meant, its CASE may lack ELSE value."
+        )
+    for key in found.cascades_from_elements:
+        yield (
+            f"An element that changes is deleted and written anew, and {key.table} refers to "
+            f"{key.parent} with ON DELETE {key.on_delete}. A copy rejects such an entry, but a put "
+            "through the wrapper would set that off. Without the clause, it would be a misfit."
+        )
+    for queried, expiring in found.outliving:
+        yield (
+            f"The query of {queried.name} reads rows of {expiring.name}, which expire, and its "
+            "keys would outlive them. Give it a column `expiration`."
+        )
     for trigger, table, column in found.overridden:
         yield (
             f'The trigger "{trigger}" sets {table}.{column}, which the spec maps. A write that it '
@@ -110,6 +130,29 @@ def _cost_details(cost: Cost) -> dict[str, Any]:
         "database_bytes": cost.database_bytes,
         "prices_as_of": limits.AS_OF,
     }
+
+
+def _cache_details(cost: CacheCost) -> dict[str, Any]:
+    def priced(counts: Counter[str], times: int) -> dict[str, float]:
+        named = {name: counts[name] * times for name in limits.PRICES}
+        return named | {"dollars": round(dollars(counts) * times, 4)}
+
+    return {
+        "million_reads": priced(cost.read, 10**6),
+        "million_changes": priced(cost.change, 10**6),
+        "idle_day": priced(cost.idle_day, 1),
+        "rebuild": priced(cost.rebuild, 1),
+    }
+
+
+def _cache_warnings(cost: CacheCost) -> Iterator[str]:
+    changes = limits.PRICES["kv_writes"].free_per_day // cost.change["kv_writes"]
+    yield f"The free plan's KV writes allow this cache about {changes:,} changed keys a day."
+    if rows := cost.rebuild["d1_rows_read"]:
+        yield (
+            f"The computed keys are rebuilt whole, which reads at least {rows:,} rows each time. "
+            "For a join, `lookups` costs only the keys that change."
+        )
 
 
 def _cost_warnings(cost: Cost, rate_limited: bool) -> Iterator[str]:

@@ -39,6 +39,7 @@ def status(found: Status, labels: dict[Store, str], check: bool) -> Result:
         result.details |= {
             "wrapper": checks.wrappers(wrappers),
             "backlog": backlog.waiting,
+            "rebuild_pending": backlog.recomputes,
             "stuck": backlog.stuck,
             "lag_seconds": round(backlog.lag_seconds, 1),
         }
@@ -89,7 +90,9 @@ def _rows(found: Status) -> Iterator[tuple[str, str]]:
         yield "wrapper", checks.wrappers(wrappers)
         if found.mode is Mode.CACHE:
             lag = duration(round(backlog.lag_seconds, 1))
-            yield "backlog", f"{counted(backlog.waiting, 'key')}, lag {lag}"
+            keys = counted(backlog.waiting - backlog.recomputes, "key")
+            rebuild = " and a rebuild of the computed keys" if backlog.recomputes else ""
+            yield "backlog", f"{keys}{rebuild}, lag {lag}"
         if backlog.stuck:
             stuck = counted(backlog.stuck, "key")
             yield "stuck", f"{stuck} that KV cannot take; `kvd1 verify` says why"

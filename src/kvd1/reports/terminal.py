@@ -11,7 +11,7 @@ from rich.text import Text
 
 from kvd1.outcomes import Finding, Outcome
 from kvd1.reports.results import EXAMPLE_KEYS, Checklist, Grid, RejectGroup, Report, Result
-from kvd1.reports.text import cost_grid, counts_grid, label, plain
+from kvd1.reports.text import cost_grids, counts_grid, label, plain
 from kvd1.words import counted
 
 _SHOWN_GROUPS = 12
@@ -121,7 +121,8 @@ def _report(screen: Screen, report: Report, brief: bool) -> None:
                 lines.append(f"and {report.counts[outcome] - len(shown):,} more")
             screen.section(label(outcome, report.command).capitalize(), lines, "bold yellow")
     if "cost" in report.details and not brief:
-        screen.grid(cost_grid(report.details["cost"]))
+        for grid in cost_grids(report.details["cost"]):
+            screen.grid(grid)
 
 
 def _reject_lines(groups: list[RejectGroup], in_full: bool) -> Iterator[str]:
@@ -135,14 +136,9 @@ def _reject_lines(groups: list[RejectGroup], in_full: bool) -> Iterator[str]:
 
 
 def _finding_lines(finding: Finding) -> Iterator[str]:
-    if finding.outcome is Outcome.STALE:
-        yield f"{finding.key}: {finding.reason}"
-        for _, answer, value in finding.differences[:1]:
-            yield f"  the query gives {answer}; KV has {value}"
-    else:
-        yield finding.key
-        for field, source, target in finding.differences:
-            yield f"  {field}: {source} in the source, {target} in the target"
+    yield f"{finding.key}: {finding.reason}" if finding.outcome is Outcome.STALE else finding.key
+    for field, source, target in finding.differences:
+        yield f"  {field}: {source} in the source, {target} in the target"
 
 
 def _checklist(screen: Screen, checklist: Checklist, flags: str) -> None:

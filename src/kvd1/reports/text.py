@@ -57,7 +57,7 @@ def counts_grid(report: Report) -> Grid:
     return ["family", *(label(outcome, report.command) for outcome in shown)], rows
 
 
-def cost_grid(cost: dict[str, Any]) -> Grid:
+def _move_grid(cost: dict[str, Any]) -> Grid:
     paths = (cost["copy"], cost["live"])
     named = {"requests": "API requests"} | {name: p.label for name, p in limits.PRICES.items()}
     rows = [
@@ -68,13 +68,34 @@ def cost_grid(cost: dict[str, Any]) -> Grid:
     rows.append(
         ["rate-limit wait", *(duration(p["seconds"]) if p["seconds"] else "none" for p in paths)]
     )
-    rows.append(
-        [
-            "at paid prices",
-            *(f"${p['dollars']:,.2f}" if p["dollars"] >= 0.005 else "< $0.01" for p in paths),
-        ]
-    )
+    rows.append(["at paid prices", *map(_price, paths)])
     if cost["database_bytes"]:
         rows.append(["database size", size(cost["database_bytes"]), ""])
         rows.append(["D1 rows per put", "", str(cost["live_write_rows"])])
     return ["estimated cost", "copy", "live"], rows
+
+
+def cost_grids(cost: dict[str, Any]) -> list[Grid]:
+    return [_move_grid(cost), *([_cache_grid(cost["cache"])] if "cache" in cost else [])]
+
+
+def _cache_grid(cost: dict[str, Any]) -> Grid:
+    headings = {
+        "million_reads": "1M reads",
+        "million_changes": "1M changes",
+        "idle_day": "an idle day",
+    }
+    paths = [cost[name] for name in headings]
+    rows = [
+        [price.label, *(f"{p[name]:,}" for p in paths)]
+        for name, price in limits.PRICES.items()
+        if any(p[name] for p in paths)
+    ]
+    return ["the running cache", *headings.values()], [
+        *rows,
+        ["at paid prices", *map(_price, paths)],
+    ]
+
+
+def _price(path: dict[str, Any]) -> str:
+    return f"${path['dollars']:,.2f}" if path["dollars"] >= 0.005 else "< $0.01"

@@ -1,6 +1,7 @@
 """A mapping held against the real tables: what is wrong, and what those tables imply."""
 
 import re
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from graphlib import CycleError, TopologicalSorter
 
@@ -11,9 +12,9 @@ from kvd1.errors import UsageError
 from kvd1.mapping import queries
 from kvd1.mapping.columns import columns_of
 from kvd1.mapping.compiled import Mapping
-from kvd1.mapping.families import TableFamily
+from kvd1.mapping.families import QueryFamily, TableFamily
 from kvd1.mapping.guards import may_outgrow_its_entry
-from kvd1.mapping.tree import Child
+from kvd1.mapping.rules import told_apart
 from kvd1.schema import refusals
 from kvd1.schema.catalog import Catalog, ForeignKey, Table
 from kvd1.schema.changes import AddIndex, missing
@@ -50,32 +51,53 @@ class Layout:
         self.query_tables: set[str] = set()  # those from which entries are recomputed
         self.involved: set[str] = set()  # every table that the mapping's SQL can reach
         self.triggered: dict[str, list[TriggeredWrite]] = {}  # by the family whose write fires it
+        self._read: set[tuple[str, str]] = set()
+        self._queried: dict[str, set[tuple[str, str]]] = {}
         local.execute("PRAGMA foreign_keys = ON")
         for family in mapping.table_families:
             reach = reach_of(local, family, mapping.statements[family.name].all)
             self.involved |= reach.tables & self.catalog.tables.keys()
             by_users = (write for write in reach.triggered if self.catalog.has(write.trigger))
             self.triggered[family.name] = sorted(by_users, key=str)
+            if not family.is_recomputed:
+                self._read |= reach_of(local, family, [mapping.statements[family.name].read]).read
         for recomputed in mapping.recomputed:
-            statement = f"SELECT *, ?1 FROM ({queries.answers(recomputed)})"
-            self.query_tables |= reach_of(local, recomputed, [statement]).tables
-        self.query_tables &= self.catalog.tables.keys()
+            reach = reach_of(
+                local, recomputed, [f"SELECT *, ?1 FROM ({queries.to_keep(recomputed)})"]
+            )
+            self._queried[recomputed.name] = reach.read
+            self.query_tables |= reach.tables & self.catalog.tables.keys()
         self.involved |= self.query_tables
 
     def table(self, name: str) -> Table:
         return self.catalog.tables.get(name.lower()) or self.catalog.views[name.lower()]
 
     def read_from(self, table: str) -> set[str] | None:
-        """The table's columns that entries depend on, in lowercase. None if it may be any."""
-        found = set()
-        for family in self.mapping.table_families:
-            for rows in (r for r in family.holders if r.table.lower() == table):
-                if family.unwritten or (family.where and rows is family.root):
-                    return None
-                found |= {column.name for column in columns_of(family, rows)}
-                found |= {to for branch in family.branches_of(rows) for _, to in branch.link}
-                found |= set(rows.order if isinstance(rows, Child) else ())
-        return {name.lower() for name in found} & self.table(table).columns.keys()
+        """The table's columns that journalled entries depend on. None if it may be any."""
+        return self._columns_among(table, self._read)
+
+    def queried_from(self, table: str) -> set[str] | None:
+        """As `read_from`, for the entries that are recomputed."""
+        return self._columns_among(table, set().union(*self._queried.values()))
+
+    def _columns_among(self, table: str, read: set[tuple[str, str]]) -> set[str] | None:
+        columns = self.table(table).columns
+        found = {column for name, column in read if name == table.lower()} & columns.keys()
+        return None if any(columns[name].generated for name in found) else found
+
+    def outliving_queries(self) -> Iterator[tuple[QueryFamily, TableFamily]]:
+        """Each query that reads an expiring family's table, and pays no heed to its expiration."""
+        for queried in self.mapping.query_families:
+            read = self._queried[queried.name]
+            for family in self.mapping.table_families:
+                table, field = family.root.table.lower(), family.root.expiration
+                if field and table in dict(read) and (table, field.column.lower()) not in read:
+                    yield queried, family
+
+    def loses_only_the_entry(self, family: TableFamily) -> bool:
+        """Whether its rows can be deleted with nothing else being lost, not even another key."""
+        others = (o for t in family.tables for o in self.owners[t.lower()] if o is not family)
+        return not self.holds_more(family) and all(told_apart(family, other) for other in others)
 
     def overridden(self) -> list[TriggeredWrite]:
         """The mapped columns that a user's trigger sets when kvd1 writes their own family."""
@@ -99,21 +121,30 @@ class Layout:
 
     def references(self, family: TableFamily) -> list[ForeignKey]:
         """The family's foreign keys, without those that tie its children to their own parent."""
-        ties = {
-            (
-                child.table.lower(),
-                family.node_of(child).table.lower(),
-                frozenset(own.lower() for own, _ in child.link),
-            )
-            for child in family.children
-        }
+        keys = (key for table in family.tables for key in self.table(table).foreign_keys)
+        return [key for key in keys if self._is_a_reference(key, [family])]
+
+    @cached_property
+    def cascades(self) -> list[ForeignKey]:
+        """The references, from any table, through which a delete of mapped rows changes others."""
         return [
             key
-            for table in family.tables
-            for key in self.table(table).foreign_keys
-            if (key.table.lower(), key.parent, frozenset(map(str.lower, key.columns))) not in ties
-            and key.parent in self.catalog.tables
+            for table in self.catalog.tables.values()
+            for key in table.foreign_keys
+            if key.changes_rows
+            and self._is_a_reference(key, self.mapping.table_families)
+            and ({key.parent} | self.catalog.cascading_to(key.parent)) & self.owners.keys()
         ]
+
+    def _is_a_reference(self, key: ForeignKey, families: list[TableFamily]) -> bool:
+        is_a_tie = any(
+            (child.table.lower(), family.node_of(child).table.lower())
+            == (key.table.lower(), key.parent)
+            and {own.lower() for own, _ in child.link} == set(map(str.lower, key.columns))
+            for family in families
+            for child in family.children
+        )
+        return key.parent in self.catalog.tables and not is_a_tie
 
     @cached_property
     def tiers(self) -> list[list[TableFamily]]:

@@ -24,17 +24,20 @@ class TriggeredWrite(NamedTuple):
 
 class Reach(NamedTuple):
     tables: set[str]  # lowercase
+    read: set[tuple[str, str]]  # table and column, in lowercase
     triggered: set[TriggeredWrite]
 
 
 def reach_of(local: apsw.Connection, family: Family, statements: Iterable[str]) -> Reach:
     """Raises UsageError if the user's expressions are wrong, or D1 could not run the SQL."""
-    found = Reach(set(), set())
+    found = Reach(set(), set(), set())
 
     def note(action: int, table: str | None, column: str | None, _: Any, inside: str | None) -> int:
         name = (table or "").lower()
         if action == apsw.SQLITE_READ or action in _WRITES:
             found.tables.add(name)
+        if action == apsw.SQLITE_READ:
+            found.read.add((name, (column or "").lower()))
         if action in _WRITES and inside:
             found.triggered.add(TriggeredWrite(inside, name, column and column.lower()))
         return apsw.SQLITE_OK

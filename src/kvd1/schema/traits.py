@@ -1,32 +1,60 @@
 """Adds to a mapping what the spec does not say, and its SQL must know about the real tables."""
 
+import re
 from dataclasses import replace
 from functools import partial
 
 from kvd1.mapping.columns import columns_of, pointers_of
 from kvd1.mapping.compiled import Mapping
-from kvd1.mapping.families import TableFamily
+from kvd1.mapping.families import Family, QueryFamily, TableFamily
 from kvd1.mapping.tree import Child, Lookup, Node
 from kvd1.schema.catalog import Catalog, Table
-from kvd1.spec.model import Spec
+from kvd1.spec.model import Spec, Target
+
+# A false match only makes a relay do more work.
+_READS_THE_TIME = re.compile(
+    r"""['"](now|subsec|subsecond)['"]|\bcurrent_(time|date)|\brandom(blob)?\s*\("""
+    r"|\b(unixepoch|julianday|date|time|datetime)\s*\(\s*\)|\bstrftime\s*\(\s*'[^']*'\s*\)",
+    re.I,
+)
+_READS_OTHER_ROWS = re.compile(r"\bselect\b|\bin\s*[^\s(]", re.I)
 
 
 def mapping_for(spec: Spec, catalog: Catalog) -> Mapping:
-    return Mapping(spec, partial(suited, catalog))
+    return Mapping(spec, partial(suited, catalog, spec.to))
 
 
-def suited(catalog: Catalog, family: TableFamily) -> TableFamily:
+def suited(catalog: Catalog, to: Target, family: Family) -> Family:
+    if isinstance(family, QueryFamily):
+        return replace(family, is_timed=to == "cache" and _reads_the_time(catalog, family.query))
+    if not isinstance(family, TableFamily):
+        return family
     unwritten, views = set(), set()
     for rows in family.holders:
         if table := catalog.table(rows.table):
-            unwritten |= {
-                (table.name.lower(), c) for c in _filled_by_the_table(family, rows, table)
-            }
-            if table.is_view:
-                views.add(table.name.lower())
-    if not (unwritten or views):
-        return family
-    return replace(family, unwritten=frozenset(unwritten), views=frozenset(views))
+            name = table.name.lower()
+            unwritten |= {(name, column) for column in _filled_by_the_table(family, rows, table)}
+            views |= {name} if table.is_view else set()
+    where = family.where or ""
+    is_timed = to == "cache" and _reads_the_time(catalog, " ".join([where, *views]))
+    has_a_wide_where = to == "cache" and bool(
+        _READS_OTHER_ROWS.search(re.sub("'[^']*'", "''", where))
+    )
+    return replace(
+        family,
+        unwritten=frozenset(unwritten),
+        views=frozenset(views),
+        is_timed=is_timed,
+        is_recomputed=bool(views) or is_timed or has_a_wide_where,
+    )
+
+
+def _reads_the_time(catalog: Catalog, text: str) -> bool:
+    """In the SQL itself, or in a view that it may name."""
+    left = {item.name.lower(): item.sql for item in catalog.objects if item.type == "view"}
+    while named := [name for name in left if name in text.lower()]:
+        text += " ".join(map(left.pop, named))
+    return bool(_READS_THE_TIME.search(text))
 
 
 def _filled_by_the_table(family: TableFamily, rows: Node | Lookup, table: Table) -> set[str]:

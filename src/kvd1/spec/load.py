@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 from kvd1.errors import UsageError
 from kvd1.files import read_config
 from kvd1.spec.model import Spec
+from kvd1.spec.same_as import spelled_out
 from kvd1.words import suggest
 
 _HINT = "kvd1's docs/spec.md describes every key."
@@ -36,7 +37,7 @@ def load_spec(path: Path) -> Spec:
 
 def parse_spec(text: str, name: str = "the spec") -> Spec:
     try:
-        return Spec.model_validate(parse_toml(text, name))
+        return spelled_out(Spec.model_validate(parse_toml(text, name)))
     except ValidationError as error:
         problems = _most_specific(error.errors())
         lines = dict.fromkeys(f"In {name}, {_explain(problem)}" for problem in problems[:10])

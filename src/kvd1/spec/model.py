@@ -151,6 +151,10 @@ class FamilySpec(TableSpec):
     """Leave these keys where they are."""
     query: str | None = None
     """Answer these keys from a SELECT that gives each key part and `value`."""
+    unordered: bool = False
+    """With `query`: the order of an array does not make a key stale."""
+    same_as: Name | None = None
+    """Show that family's rows under this key too. They are only read."""
     value: ValueSpec | None = None
     """Keep the whole value in one column."""
     metadata: Name | None = None
@@ -161,6 +165,10 @@ class FamilySpec(TableSpec):
     """A SQL condition: the family owns only the rows that meet it."""
     misfits: Literal["keep", "throw"] = "keep"
     """With "throw", a put that does not fit fails, once D1 is the store of record."""
+    readonly: bool = False
+    """The wrapper and `purge` never write these tables."""
+    purge: bool | None = None
+    """Whether `purge` deletes expired rows. Default: toward D1, or if nothing else is lost."""
     secret_key: bool = False
     """Never show the parts of the key."""
     why: str | None = None
@@ -196,6 +204,13 @@ class Timing(Section):
         return Timing(**{name: max(own, theirs[name]) for name, own in self.model_dump().items()})
 
 
+class CacheSpec(Section):
+    on_miss: Literal["null", "d1"] = "null"
+    """With "d1", a key that KV lacks is asked of D1. That does not fill KV."""
+    write_through: bool = False
+    """A put or a delete also pushes its key to KV at once."""
+
+
 class Spec(Section):
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)
     """Names the migration; several can share a database."""
@@ -209,6 +224,8 @@ class Spec(Section):
     """The kinds of key. The first that matches takes a key."""
     timing: Timing = Timing()
     """Bounds that a live migration relies on."""
+    cache: CacheSpec = CacheSpec()
+    """How the wrapper behaves in cache mode."""
     empty_stores: Literal["origin", "finished"] = "origin"
     """With "finished", a wrapper that finds nothing to move begins in the final mode."""
 

@@ -2,17 +2,17 @@
 
 `tables` describes the control tables, and each has a module that owns it:
 
-    _kvd1_modes      record     the mode; also `lease` for the relay's columns
+    _kvd1_modes      record     the mode; also `lease` and `purging` for their columns
     _kvd1_runs       run        who owns each lane, with its `options` and `checkpoint`
     _kvd1_findings   findings   the keys that a pass has something to say about
     _kvd1_history    history    what `kvd1 log` shows; nothing is decided from it
-    _kvd1_journal    journal    the keys written during a live migration
+    _kvd1_journal    journal    the keys written during a live migration; also `early_pushes`
     _kvd1_misfits    misfits    entries that the user's tables cannot take
     _kvd1_wrappers   check_ins  which wrappers are running
-    _kvd1_answers    answers    what a relay pushes for a query family
+    _kvd1_answers    answers    what a relay pushes for a family that is recomputed
     _kvd1_rows       rows_mapping   which mapping wrote the rows
     _kvd1_objects    objects    what each of the `triggers` is for
-    _kvd1_links      row_keys     the keys that a child's or a lookup's row belongs to
+    _kvd1_links      row_keys   the keys that a child's or a lookup's row belongs to
     _kvd1_plans      plans      what the wrappers follow, and the families that it was made from
     _kvd1_version    revisions  which of `migrations/` have run
 

@@ -1,35 +1,60 @@
-"""The answers of query families, and the entries of views, as they were when last computed.
+"""The entries of the families that are recomputed, as they were when that last happened.
 
 A push sends these. To find which have changed, a new run is compared with them and not with KV,
 because KV lags, and so cannot say what it was last sent.
+
+The record's `answers_seq` is negative while they are out of date: it is then minus the time, in
+milliseconds, since which they have been.
 """
 
 from collections.abc import Sequence
 
 from kvd1.mapping import queries, sql
 from kvd1.mapping.families import QueryFamily, TableFamily
-from kvd1.state.ledger import GIVEN_KEYS, NOW, mine
+from kvd1.state.ledger import GIVEN_KEYS, NOW, Ledger, mine
 from kvd1.stores.base import Statement
+
+Recomputed = Sequence[QueryFamily | TableFamily]
 
 
 def read_sql(name: str) -> str:
     """Gives rows like those of a table family's `read_query`, for the keys in ?1."""
-    columns = f"key, value, {queries.NOTHING_ELSE}"
-    return f"SELECT {columns} FROM _kvd1_answers WHERE {mine(name)} AND {GIVEN_KEYS}"
+    if_plain = {"_v": "value", "_m": "NULL", "_x": "NULL", "_problem": "NULL"}
+    unpacked = (
+        f"iif(typeof(value) = 'blob', CAST(value AS TEXT) ->> {n}, {plain}) AS {label}"
+        for n, (label, plain) in enumerate(if_plain.items())
+    )
+    rows = f"FROM _kvd1_answers WHERE {mine(name)} AND {GIVEN_KEYS}"
+    return f"SELECT key, {', '.join(unpacked)} {rows}"
 
 
-def read_entries_sql(name: str) -> str:
-    """Stands in for the `read_query` of a family that reads a view."""
-    columns = "value ->> 0 AS _v, value ->> 1 AS _m, value ->> 2 AS _x, value ->> 3 AS _problem"
-    keys = "key IN (SELECT value ->> 1 FROM json_each(?1))"
-    return f"SELECT key, {columns} FROM _kvd1_answers WHERE {mine(name)} AND {keys}"
+def outdate_sql(name: str) -> str:
+    """It moves the seq too, by which the first release's relay tells."""
+    since = f"iif(answers_seq < 0, answers_seq, -{NOW})"
+    return f"UPDATE _kvd1_modes SET seq = seq + 1, answers_seq = {since} WHERE {mine(name)}"
 
 
-def refresh_sql(name: str, families: Sequence[QueryFamily | TableFamily]) -> list[str]:
-    """Runs every query again, keeps the answers, and marks dirty the keys whose answer changed."""
+def are_outdated_sql(name: str) -> str:
+    """The first release's triggers only move the seq. See `record.RECORD_SQL` for the FROM."""
+    outdated = "iif(objects IS NULL, answers_seq IS NOT seq, coalesce(answers_seq < 0, 1))"
+    found = f"SELECT {outdated} FROM _kvd1_modes WHERE {mine(name)}"
+    return f"(SELECT ({found}) FROM (SELECT NULL AS objects))"
+
+
+def outdated_for(ledger: Ledger) -> float | None:
+    """In seconds; None if they are current."""
+    since = f"iif(answers_seq < 0, {NOW} + answers_seq, 0)"
+    query = (
+        f"SELECT {since} FROM _kvd1_modes WHERE {ledger.mine} AND {are_outdated_sql(ledger.name)}"
+    )
+    return next((max(waited, 0) / 1000 for (waited,) in ledger.rows(query)), None)
+
+
+def refresh_sql(name: str, families: Recomputed) -> list[str]:
+    """Computes every entry again, keeps them, and marks dirty the keys whose entry has changed."""
     if not families:
         return []
-    union, *others = (f"SELECT _k, _v FROM ({queries.answers(family)})" for family in families)
+    union, *others = map(queries.to_keep, families)
     for other in others:  # nested, because D1 allows five terms in a compound SELECT
         union = f"SELECT _k, _v FROM ({union}) UNION ALL {other}"
     fresh = f"WITH _e AS MATERIALIZED (SELECT _k, min(_v) AS _v FROM ({union}) GROUP BY _k)"
@@ -37,8 +62,10 @@ def refresh_sql(name: str, families: Sequence[QueryFamily | TableFamily]) -> lis
     seq = f"(SELECT seq FROM _kvd1_modes WHERE {ours})"
     kept = f"SELECT key, value FROM _kvd1_answers WHERE {ours}"
     changed = f"SELECT key FROM _kvd1_journal WHERE {ours} AND dirty > 0 AND seq = {seq}"
+    # What depends on the time is out of date as soon as it has been computed.
+    state = f"-{NOW}" if any(family.is_timed for family in families) else "seq + 1"
     return [
-        f"UPDATE _kvd1_modes SET seq = seq + 1, answers_seq = seq + 1 WHERE {ours}",
+        f"UPDATE _kvd1_modes SET seq = seq + 1, answers_seq = {state} WHERE {ours}",
         f"{fresh} INSERT INTO _kvd1_journal SELECT {literal}, _k, {seq}, {NOW}, 1 FROM"
         f" (SELECT _k FROM (SELECT * FROM _e EXCEPT {kept})"
         f" UNION SELECT key FROM ({kept} EXCEPT SELECT * FROM _e)) WHERE true"
@@ -49,7 +76,7 @@ def refresh_sql(name: str, families: Sequence[QueryFamily | TableFamily]) -> lis
     ]
 
 
-def refresh(name: str, families: Sequence[QueryFamily | TableFamily]) -> list[Statement]:
+def refresh(name: str, families: Recomputed) -> list[Statement]:
     return [Statement(text) for text in refresh_sql(name, families)]
 
 

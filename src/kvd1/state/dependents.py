@@ -38,7 +38,7 @@ class Stored(NamedTuple):
 def triggers(name: str, layout: Layout) -> list[Wanted]:
     """A misfit could not hold unmapped columns, so their rows go only by the user's own cascade."""
     found = []
-    for family in layout.mapping.table_families:
+    for family in (family for family in layout.mapping.table_families if not family.readonly):
         saved = [
             r for r in layout.references(family) if r.cascades or not layout.holds_more(family)
         ]

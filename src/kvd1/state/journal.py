@@ -43,6 +43,7 @@ class Backlog(NamedTuple):
     waiting: int
     stuck: int
     lag_seconds: float
+    recomputes: bool = False  # whether that is pending too; it counts as one of `waiting`
 
 
 def _is(dirty: Dirty) -> str:
@@ -125,18 +126,18 @@ def last_writes(ledger: Ledger, keys: Sequence[str]) -> dict[str, LastWrite]:
     }
 
 
-def waiting_sql(name: str) -> str:
-    """Up to ?2 keys after ?1 that KV may lack."""
+def waiting_sql(name: str, seq: str = "seq") -> str:
+    """Up to ?2 keys after ?1 that KV may lack. A relay passes `early_pushes.clearing_seq`."""
     return (
-        f"SELECT key, seq FROM _kvd1_journal INDEXED BY _kvd1_journal_dirty WHERE {mine(name)}"
+        f"SELECT key, {seq} FROM _kvd1_journal INDEXED BY _kvd1_journal_dirty WHERE {mine(name)}"
         f" AND {_is(Dirty.WAITING)} AND key > ?1 ORDER BY key LIMIT 0 + ?2"
     )
 
 
-def waiting_pages(ledger: Ledger) -> Iterator[list[DirtyKey]]:
+def waiting_pages(ledger: Ledger, seq: str = "seq") -> Iterator[list[DirtyKey]]:
     after = ""
-    while rows := ledger.rows(waiting_sql(ledger.name), after, str(limits.BATCH_ENTRIES)):
-        yield [DirtyKey(key, seq) for key, seq in rows]
+    while rows := ledger.rows(waiting_sql(ledger.name, seq), after, str(limits.BATCH_ENTRIES)):
+        yield [DirtyKey(*row) for row in rows]
         if len(rows) < limits.BATCH_ENTRIES:
             return
         after = rows[-1][0]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from kvd1.state import answers
 from kvd1.state.ledger import NOW, mine
 
 
@@ -15,7 +16,8 @@ class Lease:
         """Gives a row if the lease was free: whether a table has changed since the queries ran."""
         return (
             f"UPDATE _kvd1_modes SET relay = ?1, {self._extended} WHERE {self._in_mode}"
-            f" AND (relay = ?1 OR relay_until < {NOW}) RETURNING answers_seq IS NOT seq"
+            f" AND (relay = ?1 OR relay_until < {NOW}) "
+            f" RETURNING {answers.are_outdated_sql(self.name)}"
         )
 
     def renew_sql(self) -> str:

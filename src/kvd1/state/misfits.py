@@ -15,6 +15,7 @@ from kvd1.entry import Entry, Reason, to_json, to_text
 from kvd1.mapping import sql, wire, write
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
+from kvd1.mapping.read import too_large_together
 from kvd1.state.journal import WRITTEN_SINCE
 from kvd1.state.ledger import GIVEN_KEYS, Ledger, mine
 from kvd1.stores.base import Row, Statement
@@ -75,6 +76,15 @@ def assemble(rows: list[Row]) -> dict[str, Misfit]:
 
 def read(ledger: Ledger, keys: Sequence[str]) -> dict[str, Misfit]:
     return assemble(ledger.rows(read_sql(ledger.name), to_json(keys)))
+
+
+def size_guard_sql(name: str) -> str:
+    """As `read.size_guard`, for the misfits and the kept answers of the keys in ?1."""
+    sizes = (
+        f"(SELECT total(octet_length({column})) FROM {table} WHERE {mine(name)} AND {GIVEN_KEYS})"
+        for table, column in (("_kvd1_misfits", "data"), ("_kvd1_answers", "value"))
+    )
+    return too_large_together(sql.total(sizes))
 
 
 def sample_sql(name: str) -> str:
@@ -222,7 +232,7 @@ def set_spared(name: str, mapping: Mapping, spared: Sequence[TableFamily]) -> St
 
     A released wrapper purges expired misfits if none is, and would uncover those rows.
     """
-    size = _schema_size(mapping)
+    size = schema_size(mapping)
     was_spared = f"schema_size != {size} OR value IN (SELECT value FROM json_each(spared))"
     may_hide_rows = f"({was_spared}) AND EXISTS ({first(name).sql})"
     is_spared = f"value IN (SELECT value FROM json_each(?1)) OR ({may_hide_rows})"
@@ -246,11 +256,11 @@ def is_not_spared(name: str, mapping: Mapping, family: TableFamily) -> str:
     """With no record, or once the tables have changed, nobody has checked, so the rows stay."""
     return (
         f"(SELECT {sql.literal(family.name)} NOT IN (SELECT value FROM json_each(spared))"
-        f" AND schema_size = {_schema_size(mapping)} FROM _kvd1_modes WHERE {mine(name)})"
+        f" AND schema_size = {schema_size(mapping)} FROM _kvd1_modes WHERE {mine(name)})"
     )
 
 
-def _schema_size(mapping: Mapping) -> str:
+def schema_size(mapping: Mapping) -> str:
     """Grows when a mapped table gains a column, or another table a foreign key to one."""
     tables = sql.literal(to_json([table for f in mapping.table_families for table in f.tables]))
     return (

@@ -8,11 +8,13 @@ from pydantic import TypeAdapter
 
 from kvd1.mapping import sql
 from kvd1.mapping.compiled import Mapping
+from kvd1.mapping.families import Family, TableFamily
 from kvd1.spec.model import FamilySpec, Spec
 from kvd1.state.ledger import Ledger, mine
 from kvd1.stores.base import Statement
 
 OTHER_PLAN = "plan"  # the word with which `guard_sql` aborts
+OTHER_MAPPING = "mapping"  # and `mapping_guard_sql`
 PART_CHARS = 400_000  # so that a part fits a D1 row, whatever its characters
 
 _FAMILIES = TypeAdapter(dict[str, FamilySpec])
@@ -35,11 +37,30 @@ def plan_id(spec: Spec, mapping: Mapping) -> str:
     """
     throwing = [name for name, family in spec.families.items() if family.misfits == "throw"]
     timing = [float(seconds) for seconds in spec.timing.model_dump().values()]
-    traits = [
-        trait for f in mapping.table_families for trait in (*sorted(f.unwritten), *sorted(f.views))
-    ]
-    chosen = json.dumps([spec.name, spec.to, timing, throwing, *traits])
+    others = [setting for family in mapping.families if (setting := _settings(family))]
+    others += filter(None, [spec.cache.model_dump(exclude_defaults=True)])
+    chosen = json.dumps([spec.name, spec.to, timing, throwing, *others])
     return f"{mapping.fingerprint}/{hashlib.sha256(chosen.encode()).hexdigest()[:8]}"
+
+
+def _settings(family: Family) -> dict[str, Any]:
+    """Without what is unused, so that a new setting leaves the ids of other specs as they are."""
+    found: dict[str, Any] = {"timed": family.is_timed}
+    if isinstance(family, TableFamily):
+        found |= {
+            "unwritten": sorted(family.unwritten),
+            "views": sorted(family.views),
+            "recomputed": family.is_recomputed,
+            "readonly": family.readonly,
+            "purge": family.purge is not None and str(family.purge),
+        }
+    return {f"{family.name} {setting}": value for setting, value in found.items() if value}
+
+
+def mapping_guard_sql(name: str, fingerprint: str) -> str:
+    """For a record of the first release, which has no plan for `guard_sql` to check."""
+    other = f"{mine(name)} AND mapping != {sql.literal(fingerprint)}"
+    return sql.abort(f"SELECT '{OTHER_MAPPING}' FROM _kvd1_modes WHERE {other}")
 
 
 def guard_sql(name: str, own_id: str) -> str:

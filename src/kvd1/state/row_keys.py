@@ -82,7 +82,7 @@ def _links_of(
 
 def _all_links(name: str, layout: Layout) -> Iterator["_Links"]:
     for family in layout.mapping.table_families:
-        for branch in () if family.views else family.branches:
+        for branch in () if family.is_recomputed else family.branches:
             if kept := _links_of(name, layout, family, branch):
                 yield kept
 

@@ -37,7 +37,7 @@ _table(
     _number("seq"),  # counts journalled writes
     sa.Column("backfill_seq", sa.INTEGER),  # `seq` when the last complete backfill began
     _number("backfills"),  # how many have been completed; a verify vouches for one of them
-    sa.Column("answers_seq", sa.INTEGER),  # `seq` when the queries last ran
+    sa.Column("answers_seq", sa.INTEGER),  # `seq` when the queries last ran; see `answers`
     sa.Column("own", sa.TEXT),  # the keys that kvd1 is writing, for the triggers to skip
     # 1: triggers for foreign keys exist, and need `own` even when not active. 2: see `released`.
     _number("linked"),
@@ -60,6 +60,7 @@ _table(
     sa.Column("outline", sa.TEXT),  # the part of that plan which KV's copy has too
     _number("has_next"),  # a later wave moves other families
     _number("activated_at"),  # when `start` began the journal, in seconds
+    sa.Column("purgeable", sa.TEXT),  # the families whose expired rows hold nothing but the entry
 )
 _table(
     "_kvd1_runs",

@@ -11,7 +11,7 @@ from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.tree import Lookup, Node
 from kvd1.schema.layout import Layout
-from kvd1.state import row_keys
+from kvd1.state import answers, row_keys
 from kvd1.state.journal import BY_KVD1
 from kvd1.state.ledger import NOW, mine
 from kvd1.state.misfits import is_misfit
@@ -32,19 +32,18 @@ class SqlBan(NamedTuple):
 def journal_triggers(name: str, layout: Layout, ban: SqlBan) -> list[Wanted]:
     """They journal plain SQL's writes, or refuse them."""
     found = []
-    for family in (family for family in layout.mapping.table_families if not family.views):
+    for family in (family for family in layout.mapping.table_families if not family.is_recomputed):
         for rows in (*family.root.walk(), *family.referred):
             found += [_journal(name, layout, family, rows, event, ban) for event in _ROWS]
             if layout.table(rows.table).replaces:
                 found += [_displacing(name, layout, family, rows, e) for e in ("INSERT", "UPDATE")]
-    # A changed seq tells a relay to run the queries again.
-    count = f"UPDATE _kvd1_modes SET seq = seq + 1 WHERE {mine(name)}"
-    return found + [
-        trigger(name, Purpose.JOURNAL, f"AFTER {event}", table, sql.TRUE, [count])
-        for table in sorted(layout.query_tables)
-        if not layout.table(table).is_virtual
-        for event in _ROWS
-    ]
+    for table in (
+        table for table in sorted(layout.query_tables) if not layout.table(table).is_virtual
+    ):
+        for event in ("INSERT", _update_of(layout.queried_from(table)), "DELETE"):
+            body = [answers.outdate_sql(name)]
+            found.append(trigger(name, Purpose.JOURNAL, f"AFTER {event}", table, sql.TRUE, body))
+    return found
 
 
 def misfit_triggers(name: str, family: TableFamily) -> list[Wanted]:
@@ -116,16 +115,13 @@ def _journal(
         when.append(f"NOT (mode < {ban.strict_from:d} AND {_is_being_rebuilt(parents)})")
     fires = f"EXISTS (SELECT 1 FROM {keys} AND {sql.every(when)})"
     if event == "UPDATE":
-        event += _of_columns(layout, rows)
+        event = _update_of(layout.read_from(rows.table))
     return trigger(name, Purpose.JOURNAL, f"AFTER {event}", rows.table, fires, body)
 
 
-def _of_columns(layout: Layout, rows: Node | Lookup) -> str:
-    """Where unmapped columns are known to change often, and that must not count as a write."""
-    table = rows.table.lower()
-    is_stamped = any(w.table == table for writes in layout.triggered.values() for w in writes)
-    columns = layout.read_from(table) if rows.alias or is_stamped else None
-    return f" OF {', '.join(map(sql.name, sorted(columns)))}" if columns else ""
+def _update_of(columns: set[str] | None) -> str:
+    """An UPDATE of any other column changes no entry, and so costs nothing."""
+    return f"UPDATE OF {', '.join(map(sql.name, sorted(columns)))}" if columns else "UPDATE"
 
 
 def _displacing(

@@ -15,11 +15,12 @@ from kvd1.errors import (
 TOO_BIG = re.compile(r"TOOBIG|too big|maximum response size", re.I)
 ABOUT_AN_ENTRY = re.compile(  # D1 refused one entry's data, and would take the others
     r"SQLITE_CONSTRAINT|constraint failed|TOOBIG|too big|datatype mismatch|malformed JSON"
-    r"|JSON path|JSON cannot|integer overflow|generated column",
+    r"|JSON path|JSON cannot|integer overflow|generated column|not UTF-8",
     re.I,
 )
 TAKEN = re.compile("UNIQUE constraint failed")
 KV_NEVER_ACCEPTS = re.compile(r"KV (PUT|DELETE) failed: (400|413|414)|TypeError", re.I)
+KV_TOO_SOON = re.compile("KV (PUT|DELETE) failed: 429")
 QUOTA = re.compile(r"free tier daily row|free usage limit|limit exceeded for the day", re.I)
 _FULL = re.compile(r"maximum DB size|account storage limit|SQLITE_FULL", re.I)
 _OVERLOADED = re.compile(r"overloaded|exceeded timeout|memory limit|CPU time limit", re.I)

@@ -19,10 +19,12 @@ from kvd1.state import (
     cache_health,
     check_ins,
     dependents,
+    early_pushes,
     journal,
     misfits,
     objects,
     plans,
+    purging,
     record,
     revisions,
     triggers,
@@ -41,7 +43,8 @@ def rules() -> dict[str, Any]:
     awaiting_cutover = {course.start for course in COURSES.values()}
     return {
         "modes": {
-            int(mode): behaviour._asdict() | {"checksIn": mode in awaiting_cutover}
+            int(mode): behaviour._asdict()
+            | {"checksIn": mode in awaiting_cutover, "isCache": mode is Mode.CACHE}
             for mode, behaviour in modes.BEHAVIOUR.items()
         },
         "cacheMode": int(Mode.CACHE),
@@ -65,6 +68,7 @@ def rules() -> dict[str, Any]:
             "shortestTtl": limits.KV_MIN_TTL_SECONDS,
             "shortestCacheTtl": limits.KV_MIN_CACHE_TTL_SECONDS,
             "shortestLife": limits.SHORTEST_LIFE_SECONDS,
+            "writeIntervalMs": 1000 * limits.KV_WRITE_INTERVAL_SECONDS,
             "entryBytes": limits.ENTRY_BYTES,
             "chunkBytes": limits.MISFIT_CHUNK_BYTES,
             "planChars": plans.PART_CHARS,
@@ -74,6 +78,7 @@ def rules() -> dict[str, Any]:
             "taken": failures.TAKEN.pattern,
             "tooBig": failures.TOO_BIG.pattern,
             "kvNeverAccepts": failures.KV_NEVER_ACCEPTS.pattern,
+            "kvTooSoon": failures.KV_TOO_SOON.pattern,
             "noControlTables": record.NO_CONTROL_TABLES,
         },
         "guards": {
@@ -83,6 +88,8 @@ def rules() -> dict[str, Any]:
             "disagrees": guards.DISAGREES,
             "dependents": dependents.CHANGED,
             "plan": plans.OTHER_PLAN,
+            "mapping": plans.OTHER_MAPPING,
+            "large": read.LARGE,
         },
         "tooLarge": TOO_LARGE.stored,
         "disagrees": Reason("a lookup", guards.NO_AGREEING_ROW).stored,
@@ -113,6 +120,11 @@ def plan(spec: Spec, mapping: Mapping, becoming: Mapping | None = None) -> Plan:
         "checkInMs": round(waits.check_in_seconds(timing) * 1000),
         "families": [_keys(family) for family in mapping.families],
     }
+    if spec.to == "cache":
+        outline |= {
+            "asksOnMiss": spec.cache.on_miss == "d1",
+            "writesThrough": spec.cache.write_through,
+        }
     details = {
         "format": _FORMAT,
         "name": spec.name,
@@ -134,7 +146,10 @@ def _control_sql(spec: Spec, mapping: Mapping, own_id: str) -> dict[str, Any]:
         "endOwnWrites": journal.end_own_writes_sql(name),
         "stampGuard": journal.stamp_guard_sql(name),
         "recordWrite": journal.record_write_sql(name),
-        "waiting": journal.waiting_sql(name),
+        "mappingGuard": plans.mapping_guard_sql(name, mapping.fingerprint),
+        "markEarly": early_pushes.mark_sql(name),
+        "sizeGuard": misfits.size_guard_sql(name),
+        "waiting": journal.waiting_sql(name, relay.clearing_seq(name, timing)),
         "markPushed": journal.mark_pushed_sql(name),
         "pruneJournal": relay.prune_sql(name, timing),
         "readMisfits": misfits.read_sql(name),
@@ -184,6 +199,9 @@ def _rows(spec: Spec, mapping: Mapping, family: Family, becoming: Mapping | None
                 statements["write"].append(guards.reads_the_same_guard(family, other))
     return _home(family) | {
         "throws": spec.families[family.name].misfits == "throw" and not becoming,
+        "readonly": isinstance(family, TableFamily)
+        and bool(family.readonly or family.root.table.lower() in family.views),
+        "recomputed": family in mapping.recomputed,
         "blob": whole_type(family) == "blob",
         "tables": [table.lower() for table in tables],
         "sql": statements,
@@ -193,11 +211,10 @@ def _rows(spec: Spec, mapping: Mapping, family: Family, becoming: Mapping | None
 def _table_sql(spec: Spec, mapping: Mapping, family: TableFamily) -> dict[str, Any]:
     name, compiled, expired = spec.name, mapping.statements[family.name], read.is_expired(family)
     outdated = triggers.released_update_trigger(name, family)
-    # Tables that kvd1 did not fill may keep expired rows on purpose.
-    can_go = sql.TRUE if spec.to == "d1" else misfits.is_not_spared(name, mapping, family)
+    may_purge = purging.may_purge(name, spec.to, mapping, family)
     return {
         "read": compiled.read,
-        "readKept": answers.read_entries_sql(name) if family.views else None,
+        "sizeGuard": read.size_guard(family),
         "list": read.list_query(family),
         # The Worker cannot see the schema, so it always checks what the tables kept.
         "write": [guards.fit_guard(compiled.fit), *compiled.write, *compiled.guards],
@@ -208,7 +225,6 @@ def _table_sql(spec: Spec, mapping: Mapping, family: TableFamily) -> dict[str, A
             f"DROP TRIGGER IF EXISTS {sql.name(outdated.name)}",
         ],
         "purgeMisfits": misfits.purge_sql(name, family),
-        "expired": read.expired_query(family),
-        "expiredInTheWay": read.expired_query(family, can_go),
+        "expired": may_purge and read.expired_query(family, may_purge),
         "purge": write.delete_statements(family, expired) if expired else [],
     }

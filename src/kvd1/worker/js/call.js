@@ -11,6 +11,8 @@ import { RULES } from "./rules.js";
 
 /** Reaches the binding under another migration's wrapper. */
 export const UNWRAPPED = Symbol.for("kvd1.kv");
+/** On a wrapper: its migration's name, what it wraps, and how to make it anew on another. */
+export const LAYER = Symbol.for("kvd1.layer");
 
 const withoutKv = () => Promise.reject(noBinding(BUILD.kv));
 /** Stands in for the binding, which a finished move of every key does not need. @type {any} */
@@ -26,7 +28,18 @@ export const NO_KV = Object.fromEntries(
  */
 export function storesOf(env, ctx, kv = env[BUILD.kv] ?? NO_KV) {
   if (!env[BUILD.d1]) throw noBinding(BUILD.d1);
-  return { kv, d1: env[BUILD.d1], ctx };
+  return { kv: withoutThisWrapper(kv), d1: env[BUILD.d1], ctx };
+}
+
+/**
+ * `env` may already hold this wrapper, from an earlier request or for a library's sake.
+ * @param {KVNamespace} kv
+ * @returns {KVNamespace}
+ */
+function withoutThisWrapper(kv) {
+  const layer = /** @type {any} */ (kv)[LAYER];
+  if (!layer) return kv;
+  return layer.name === PLAN.name ? layer.inner : layer.around(withoutThisWrapper(layer.inner));
 }
 
 /** @param {string} name */

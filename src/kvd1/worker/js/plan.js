@@ -15,10 +15,14 @@
  * @property {number} deadlineMs
  * @property {number} checkInMs
  * @property {Keys[]} families
+ * @property {boolean} [asksOnMiss] Whether, in cache mode, a key that KV lacks is asked of D1.
+ * @property {boolean} [writesThrough] Whether a write there is also pushed to KV at once.
  *
  * @typedef {object} Rows
  * @property {boolean} throws Whether a put that does not fit fails, in place of being a misfit.
  * @property {string} home Its key and its root table.
+ * @property {boolean} readonly
+ * @property {boolean} recomputed Whether a relay pushes its kept answers.
  * @property {boolean} blob Whether values travel as hex.
  * @property {string[]} tables In lowercase, with the root's first.
  * @property {FamilySql} sql
@@ -32,9 +36,8 @@
  * @property {string[]} evict Deletes the rows that a misfit replaces.
  * @property {string[]} misfitTriggers
  * @property {string} purgeMisfits
- * @property {string | null} expired
- * @property {string | null} readKept In place of `read`, for a relay, if it reads a view.
- * @property {string | null} expiredInTheWay Those that a put may delete.
+ * @property {string} sizeGuard
+ * @property {string | null} expired Those that may be deleted.
  * @property {string[]} purge
  *
  * @typedef {object} Details
@@ -50,8 +53,8 @@
  *   | "markPushed" | "pruneJournal" | "readMisfits" | "listMisfits" | "addMisfit" | "deleteMisfits"
  *   | "expiredMisfits" | "acquireLease" | "renewLease" | "releaseLease" | "readAnswers"
  *   | "sampleMisfits" | "misfitsGuard" | "readDependents" | "dependentsGuard"
- *   | "checkCache"} OneStatement
- * @typedef {"recordWrite" | "refreshAnswers" | "stepOutOfCache"} Statements
+ *   | "checkCache" | "mappingGuard" | "sizeGuard"} OneStatement
+ * @typedef {"recordWrite" | "refreshAnswers" | "stepOutOfCache" | "markEarly"} Statements
  */
 
 /** @type {Plan} */

@@ -66,7 +66,7 @@ async function purgeWave(planned, limit) {
 function toMisfit({ plan }, [key, data, encoding, metadata, expiration]) {
   const found = route(plan, key);
   const entry = { bytes: decode(data, encoding), metadata, expiration };
-  return found?.family.kind === "table" ? [{ found, entry, data }] : [];
+  return found?.family.kind === "table" && !found.family.readonly ? [{ found, entry, data }] : [];
 }
 
 /**

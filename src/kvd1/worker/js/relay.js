@@ -1,13 +1,33 @@
 import { keepsTheCache } from "./cache.js";
-import { before, each, guarded, isError, report, storesOf } from "./call.js";
-import { route } from "./entries.js";
-import { readEntries } from "./rows.js";
+import { abortedWith, each, guarded, isError, report, storesOf } from "./call.js";
+import { pushEarly, pushInGroups } from "./push.js";
 import { RULES } from "./rules.js";
-import { allWaves, withPlan } from "./waves.js";
+import { allWaves, locate, withPlan } from "./waves.js";
 
 /** @typedef {import("./call.js").Planned} Planned */
 
 const RELAY_KEYS = 50; // per renewal of the lease
+
+/**
+ * In cache mode, pushes these keys from D1 to KV now. Call it after SQL that must show at once.
+ * It throws if it could not push one, which the relay will then do.
+ * @param {Record<string, any>} env
+ * @param {Iterable<string>} keys
+ * @returns {Promise<{ pushed: number }>}
+ */
+export async function refresh(env, keys) {
+  if (typeof keys === "string") throw new TypeError("kvd1: refresh takes a list of keys.");
+  const [began, stores] = [Date.now(), storesOf(env)];
+  const places = await locate(stores, Array.from(keys, String));
+  const cached = places.filter(({ mode }) => mode.isCache);
+  let left = 0;
+  for (const wave of new Set(cached.map((place) => place.wave))) {
+    const own = cached.filter((place) => place.wave === wave).map(({ key }) => key);
+    left += (await withPlan(stores, wave, (planned) => pushEarly(planned, own, began))).length;
+  }
+  if (left > 0) throw new Error(`kvd1: ${left} of ${cached.length} keys could not be refreshed.`);
+  return { pushed: cached.length };
+}
 
 /**
  * In cache mode, pushes D1's changes to KV, as `kvd1 sync` does. Call it from a cron trigger.
@@ -36,87 +56,74 @@ export async function relay(env, { limit = 500 } = {}) {
  * @param {number} limit
  */
 async function relayWave(planned, token, limit) {
-  const { kv, plan } = planned;
+  const { sql, deadlineMs } = planned.plan;
   const done = { pushed: 0, failed: 0, busy: false };
-  const [[lease]] = await guarded(planned, [[plan.sql.acquireLease, token]]);
+  const lease = await acquireLease(planned, token);
   if (!lease) return { ...done, busy: true };
-  if (lease[0] && plan.sql.refreshAnswers.length > 0)
-    await guarded(planned, each(plan.sql.refreshAnswers));
+  if (lease[0] && !(await recompute(planned))) done.failed++;
+  /** @type {import("./push.js").Push} */
+  const how = {
+    leave: () => [[sql.renewLease, token]],
+    deadline: () => Date.now() + deadlineMs,
+    isEarly: false,
+  };
   let after = "";
   for (let left = limit; left > 0; left -= RELAY_KEYS) {
     const size = Math.min(left, RELAY_KEYS);
-    const [dirty] = await guarded(planned, [[plan.sql.waiting, after, String(size)]]);
+    const [dirty] = await guarded(planned, [[sql.waiting, after, String(size)]]);
     if (dirty.length === 0) break;
-    const entries = await readDirty(
+    for await (const outcomes of pushInGroups(
       planned,
-      dirty.flatMap(([key]) => route(plan, key) ?? []),
-    );
-    const deadline = Date.now() + plan.deadlineMs;
-    const [[held]] = await guarded(planned, [[plan.sql.renewLease, token]]);
-    if (!held) return { ...done, busy: true };
-    const outcomes = await Promise.all(
-      // A row's key may belong to no moved family.
-      dirty.map(([key]) =>
-        route(plan, key) ? push(kv, key, entries.get(key), deadline) : "pushed",
-      ),
-    );
-    const having = (/** @type {string} */ outcome) =>
-      dirty.filter((_, n) => outcomes[n] === outcome);
-    await guarded(planned, [
-      [plan.sql.markPushed, JSON.stringify(having("pushed")), String(RULES.dirty.clean)],
-      [plan.sql.markPushed, JSON.stringify(having("stuck")), String(RULES.dirty.stuck)],
-    ]);
-    done.pushed += having("pushed").length;
-    done.failed += dirty.length - having("pushed").length;
-    // A write that failed may still land, so the lease must run out before anyone pushes again.
-    if (outcomes.includes("failed")) return done;
+      dirty.map(([key]) => key),
+      how,
+    )) {
+      if (!outcomes) return { ...done, busy: true };
+      const having = (/** @type {string} */ outcome) =>
+        dirty.filter(([key]) => outcomes.get(key) === outcome);
+      await guarded(planned, [
+        [sql.markPushed, JSON.stringify(having("pushed")), String(RULES.dirty.clean)],
+        [sql.markPushed, JSON.stringify(having("stuck")), String(RULES.dirty.stuck)],
+      ]);
+      done.pushed += having("pushed").length;
+      done.failed += outcomes.size - having("pushed").length;
+      // A write that failed may still land, so the lease must run out before anyone pushes again.
+      if (having("failed").length > 0) return done;
+    }
     if (dirty.length < size) break;
     after = dirty[size - 1][0];
   }
-  await guarded(planned, [[plan.sql.pruneJournal], [plan.sql.releaseLease, token]]);
+  await guarded(planned, [[sql.pruneJournal], [sql.releaseLease, token]]);
   return done;
 }
 
 /**
- * One entry too large for D1 to rebuild must not hold up the others.
+ * Gives whether there is something to recompute, in a list; or nothing, if another holds it.
  * @param {Planned} planned
- * @param {import("./entries.js").Route[]} routes
- * @returns {ReturnType<typeof readEntries>}
+ * @param {string} token
  */
-async function readDirty(planned, routes) {
+async function acquireLease(planned, token) {
+  const { mappingGuard, acquireLease } = planned.plan.sql;
   try {
-    return await readEntries(planned, routes, true);
+    const [, [lease]] = await guarded(planned, [[mappingGuard], [acquireLease, token]]);
+    return lease;
   } catch (error) {
-    if (!isError("tooBig", error)) throw error;
-    if (routes.length === 1) return new Map([[routes[0].key, new Error("too large to rebuild")]]);
-    const halves = [routes.slice(0, routes.length >> 1), routes.slice(routes.length >> 1)];
-    return new Map([
-      ...(await readDirty(planned, halves[0])),
-      ...(await readDirty(planned, halves[1])),
-    ]);
+    if (abortedWith(error)[0] !== RULES.guards.mapping) throw error;
+    throw new Error("kvd1: this wrapper's mapping is not the migration's; run `kvd1 status`.");
   }
 }
 
 /**
- * @param {KVNamespace} kv
- * @param {string} key
- * @param {import("./entries.js").Entry | Error | undefined} entry
- * @param {number} deadline
+ * A row that breaks a query must not hold up the other families. The backlog goes on showing it.
+ * @param {Planned} planned
  */
-async function push(kv, key, entry, deadline) {
+async function recompute(planned) {
+  const { refreshAnswers } = planned.plan.sql;
   try {
-    if (entry instanceof Error) throw entry;
-    await before(deadline, async () => {
-      if (!entry) return kv.delete(key);
-      const earliest = Math.floor(Date.now() / 1000) + RULES.limits.shortestLife;
-      return kv.put(key, entry.bytes, {
-        ...(entry.metadata === null ? {} : { metadata: JSON.parse(entry.metadata) }),
-        ...(entry.expiration === null ? {} : { expiration: Math.max(entry.expiration, earliest) }),
-      });
-    });
-    return "pushed";
+    if (refreshAnswers.length > 0) await guarded(planned, each(refreshAnswers));
+    return true;
   } catch (error) {
-    report("the relay could not push a key", error);
-    return entry instanceof Error || isError("kvNeverAccepts", error) ? "stuck" : "failed";
+    if (!isError("aboutAnEntry", error) || abortedWith(error).length > 0) throw error;
+    report("the relay could not run the queries", "a row makes one fail; run `kvd1 sync`");
+    return false;
   }
 }

@@ -28,24 +28,33 @@ const STAMP_TRIES = 40;
  * Each key's live entry, or an Error if its rows make none. A misfit comes before rows.
  * @param {Planned} planned
  * @param {Route[]} routes
- * @param {boolean} [kept] Read the kept answers of queries and views, as a relay must.
+ * @param {{ first: Statement[], kept: boolean }} [push] For a push: statements to run first, and
+ *   whether to read what was kept of a family that is recomputed, as a relay must.
  */
-export async function readEntries(planned, routes, kept = false) {
-  const keys = JSON.stringify(routes.map(({ key }) => key));
+export async function readEntries(planned, routes, push) {
+  const { sql } = planned.plan;
+  const keysOf = (/** @type {Route[]} */ some) => JSON.stringify(some.map(({ key }) => key));
+  /** @type {Statement[]} */
+  const leading = push ? [...push.first, [sql.sizeGuard, keysOf(routes)]] : [];
   /** @type {[Route[], Statement][]} */
   const lookups = [];
   for (const family of new Set(routes.map((found) => found.family))) {
     const members = routes.filter((found) => found.family === family);
-    const query = (kept && family.sql.readKept) || family.sql.read;
-    if (family.kind === "table") lookups.push([members, [query, packKeys(members)]]);
-    else if (kept) lookups.push([members, [planned.plan.sql.readAnswers, keys]]);
-    else for (const one of members) lookups.push([[one], [family.sql.read, packKeys([one])]]);
+    if (push?.kept && family.recomputed)
+      lookups.push([members, [sql.readAnswers, keysOf(members)]]);
+    else if (family.kind === "query")
+      for (const one of members) lookups.push([[one], [family.sql.read, packKeys([one])]]);
+    else {
+      if (push && members.length > 1) leading.push([family.sql.sizeGuard, packKeys(members)]);
+      lookups.push([members, [family.sql.read, packKeys(members)]]);
+    }
   }
-  const statements = lookups.map(([, statement]) => statement);
-  const [chunks, ...results] = await guarded(planned, [
-    [planned.plan.sql.readMisfits, keys],
-    ...statements,
+  const answers = await guarded(planned, [
+    ...leading,
+    [sql.readMisfits, keysOf(routes)],
+    ...lookups.map(([, statement]) => statement),
   ]);
+  const [chunks, ...results] = answers.slice(leading.length);
   /** @type {Map<string, Entry | Error>} */
   const entries = new Map();
   for (const [index, rows] of results.entries()) {
@@ -70,7 +79,7 @@ export async function readEntries(planned, routes, kept = false) {
   for (const [key, entry] of entries) {
     if (!(entry instanceof Error || isAlive(entry.expiration))) entries.delete(key);
   }
-  return entries;
+  return { entries, first: answers[0] };
 }
 
 /**
@@ -83,6 +92,8 @@ export async function readEntries(planned, routes, kept = false) {
 export async function writeEntry(planned, found, entry, write) {
   const { key, family } = found;
   const { becoming } = planned.plan;
+  if (family.readonly)
+    throw new Error(`kvd1: families.${family.name} is read-only; write it by SQL.`);
   // The remap may have passed this key already, and would not look for the write afterwards.
   if (becoming && route(becoming, key)?.family.home !== family.home)
     throw new Error(`kvd1: a remap is moving keys of families.${family.name}; try again after it.`);
@@ -138,7 +149,7 @@ async function writeRows(planned, { key, family }, statements, write) {
   try {
     await attempt();
   } catch (error) {
-    const query = isError("taken", error) && family.sql.expiredInTheWay;
+    const query = isError("taken", error) && family.sql.expired;
     const deadline = write.began + planned.plan.deadlineMs;
     if (!query || !(await before(deadline, () => deleteExpired(planned, family, query))))
       throw error;

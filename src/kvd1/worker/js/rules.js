@@ -8,10 +8,14 @@
  * @property {Store[]} writes In this order, and each must succeed. The first is the record.
  * @property {Store | null} mirror Written last; a failure is only logged.
  * @property {boolean} checksIn Whether `kvd1 cutover` looks for a running wrapper in this mode.
+ * @property {boolean} isCache
  *
  * @typedef {"keyBytes" | "valueBytes" | "metadataBytes" | "bulkKeys" | "listKeys" | "shortestTtl"
- *   | "shortestCacheTtl" | "shortestLife" | "entryBytes" | "chunkBytes" | "planChars"} Limit
- * @typedef {"aboutAnEntry" | "taken" | "tooBig" | "kvNeverAccepts" | "noControlTables"} ErrorKind
+ *   | "shortestCacheTtl" | "shortestLife" | "entryBytes" | "chunkBytes" | "planChars"
+ *   | "writeIntervalMs"} Limit
+ * @typedef {"aboutAnEntry" | "taken" | "tooBig" | "kvNeverAccepts" | "kvTooSoon"
+ *   | "noControlTables"} ErrorKind
+ * @typedef {"olderStamp" | "unfit" | "disagrees" | "dependents" | "plan" | "mapping" | "large"} Guard
  *
  * @typedef {object} Rules
  * @property {Record<number, Mode>} modes
@@ -23,7 +27,7 @@
  * @property {{ clean: number, waiting: number, stuck: number }} dirty A key's mark in the journal.
  * @property {Record<Limit, number>} limits
  * @property {Record<ErrorKind, string>} errors Patterns for the stores' messages.
- * @property {Record<"pattern" | "olderStamp" | "unfit" | "disagrees" | "dependents" | "plan", string>} guards
+ * @property {Record<"pattern" | Guard, string>} guards
  * @property {Record<"record" | "plan" | "checkIn" | "traces", string>} sql ?1 is a wave's name.
  * @property {string} disagrees The reason for a misfit that a lookup refused.
  * @property {string} tooLarge The reason for a misfit that no row could hold.

@@ -1,16 +1,19 @@
-import { before, guarded, report, storesOf, UNWRAPPED, unwrapped } from "./call.js";
+import { before, guarded, LAYER, report, storesOf, UNWRAPPED, unwrapped } from "./call.js";
 import { isInternal, route } from "./entries.js";
 import { list } from "./list.js";
-import { readEntries, writeEntry } from "./rows.js";
+import { PLAN } from "./plan.js";
+import { pushEarly } from "./push.js";
+import { getMany, getOne } from "./reads.js";
+import { writeEntry } from "./rows.js";
 import { RULES } from "./rules.js";
-import { bytesOf, checkBulk, checkCacheTtl, checkKey, kvError, toEntry } from "./validate.js";
+import { bytesOf, checkKey, toEntry } from "./validate.js";
 import { locate, withPlan } from "./waves.js";
 
 /**
  * @typedef {import("./call.js").Stores} Stores
  * @typedef {import("./waves.js").Wave} Wave
  * @typedef {import("./entries.js").Entry} Entry
- * @typedef {"get" | "getWithMetadata"} Getter
+ * @typedef {import("./reads.js").Getter} Getter
  */
 
 /**
@@ -29,6 +32,11 @@ export function wrap(env, ctx, options = {}) {
         : getOne(stores, method, String(key), how);
   return /** @type {any} */ ({
     [UNWRAPPED]: unwrapped(stores.kv),
+    [LAYER]: {
+      name: PLAN.name,
+      inner: stores.kv,
+      around: (/** @type {KVNamespace} */ kv) => wrap(env, ctx, { kv }),
+    },
     get: getter("get"),
     getWithMetadata: getter("getWithMetadata"),
     list: (/** @type {any} */ how) => list(stores, how ?? {}),
@@ -36,120 +44,6 @@ export function wrap(env, ctx, options = {}) {
       put(stores, String(key), value, how ?? {}),
     delete: (/** @type {any} */ key) => remove(stores, String(key)),
   });
-}
-
-/** @param {any} how A type, or an object with one. */
-function typeOf(how) {
-  return (typeof how === "string" ? how : how?.type) ?? "text";
-}
-
-/**
- * @param {Stores} stores
- * @param {Getter} method
- * @param {string} key
- * @param {any} how
- */
-async function getOne(stores, method, key, how) {
-  const entries = await readFromD1(stores, [key], () => {
-    checkKey("GET", key);
-    checkCacheTtl("GET", how?.cacheTtl);
-  });
-  if (!entries.has(key) && !isInternal(key))
-    return /** @type {any} */ (stores.kv)[method](key, how);
-  const entry = entries.get(key);
-  const value = entry ? asType(entry.bytes, typeOf(how)) : null;
-  if (method === "get") return value;
-  return { value, metadata: JSON.parse(entry?.metadata ?? "null"), cacheStatus: null };
-}
-
-/**
- * The entry, or null, of each of the keys that D1 serves. KV serves the others.
- * @param {Stores} stores
- * @param {string[]} keys
- * @param {() => void} check Refuses what KV would, if D1 is to be read.
- */
-async function readFromD1(stores, keys, check) {
-  /** @type {Map<Wave, string[]>} */
-  const byWave = new Map();
-  for (const { key, wave, mode } of await locate(stores, keys))
-    if (mode.reads === "D1") byWave.set(wave, [...(byWave.get(wave) ?? []), key]);
-  if (byWave.size > 0) check();
-  /** @type {Map<string, Entry | null>} */
-  const served = new Map();
-  for (const [wave, own] of byWave) {
-    await withPlan(stores, wave, async (planned) => {
-      const routes = own.flatMap((key) => route(planned.plan, key) ?? []);
-      const entries = await readEntries(planned, routes);
-      for (const { key } of routes) {
-        const entry = entries.get(key) ?? null;
-        if (entry instanceof Error) throw entry;
-        served.set(key, entry);
-      }
-    });
-  }
-  return served;
-}
-
-/**
- * @param {Uint8Array} bytes
- * @param {string} type
- */
-function asType(bytes, type) {
-  if (type === "arrayBuffer") return bytes.buffer;
-  if (type === "stream") return new Response(bytes).body;
-  if (type !== "text" && type !== "json") {
-    const possible = 'Possible types are "text", "arrayBuffer", "json", and "stream".';
-    throw new TypeError(`Unknown response type. ${possible}`);
-  }
-  const text = new TextDecoder("utf-8", { fatal: false, ignoreBOM: true }).decode(bytes);
-  return type === "json" ? JSON.parse(text) : text;
-}
-
-/**
- * @param {Stores} stores
- * @param {Getter} method
- * @param {string[]} keys
- * @param {any} how
- * @returns {Promise<Map<string, unknown>>}
- */
-async function getMany(stores, method, keys, how) {
-  const fromKv = async (/** @type {string[]} */ names) => {
-    const values = await /** @type {any} */ (stores.kv)[method](names, how);
-    for (const name of names) if (isInternal(name)) values.set(name, null);
-    return values;
-  };
-  const type = typeOf(how);
-  const entries = await readFromD1(stores, keys, () => {
-    checkBulk(keys, type);
-    checkCacheTtl("GET_BULK", how?.cacheTtl);
-  });
-  if (entries.size === 0) return fromKv(keys);
-  const staying = keys.filter((key) => !entries.has(key));
-  const others = staying.length > 0 ? await fromKv(staying) : new Map();
-  const values = new Map();
-  for (const key of keys) {
-    const entry = entries.get(key);
-    const value = entry && bulkValue(entry.bytes, type);
-    const described =
-      method === "get" ? value : { value, metadata: JSON.parse(entry?.metadata ?? "null") };
-    if (entries.has(key)) values.set(key, entry ? described : null);
-    else if (others.has(key)) values.set(key, others.get(key));
-  }
-  return values;
-}
-
-/**
- * @param {Uint8Array} bytes
- * @param {string} type
- */
-function bulkValue(bytes, type) {
-  const text = new TextDecoder().decode(bytes); // drops a BOM, as KV's bulk read does
-  try {
-    return type === "json" ? JSON.parse(text) : text;
-  } catch {
-    const said = "400 At least one of the requested keys corresponds to a non-json value";
-    throw kvError("GET_BULK", said);
-  }
 }
 
 /**
@@ -228,6 +122,11 @@ async function write(stores, { key, wave, mode, plan }, entry, began, writeKv) {
     report(`a mirror write to ${mirror} failed`, error);
     if (mirror === "KV") await explainTheDifference(stores, wave, key);
   }
+  if (!(mode.isCache && plan.writesThrough)) return;
+  // D1 has the write, and the key is dirty, so the relay makes up for a failure here.
+  await before(began + plan.deadlineMs, () =>
+    withPlan(stores, wave, (planned) => pushEarly(planned, [key], began)),
+  ).catch((error) => report("could not write through to KV", error));
 }
 
 /**

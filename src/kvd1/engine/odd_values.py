@@ -1,5 +1,5 @@
-"""Watches a rehearsal for times that are implausible in their unit. They come back equal, so
-nothing else would notice.
+"""Watches a rehearsal for values that fit, and yet point to a mistake in the spec: times that are
+implausible in their unit, and values that a `convert` turns into null.
 """
 
 import json
@@ -11,8 +11,8 @@ from typing import Any, Literal, NamedTuple
 from kvd1.direction import Direction
 from kvd1.engine.pairs import Verdict, in_d1, in_kv
 from kvd1.mapping.compiled import Mapping
-from kvd1.mapping.expected import expected, get
-from kvd1.mapping.expected_fields import in_milliseconds
+from kvd1.mapping.expected import ABSENT, get
+from kvd1.mapping.expected_fields import converted, in_milliseconds
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.times import FEWEST_MILLISECONDS
 from kvd1.mapping.tree import Document, Field, Node
@@ -29,37 +29,40 @@ class OddTime(NamedTuple):
     looks_like: Literal["seconds", "milliseconds"]
 
 
-class OddTimes:
+class OddValues:
     def __init__(self, mapping: Mapping, direction: Direction) -> None:
         self._to_d1 = direction is Direction.TO_D1
-        self._with_times = {
+        self._watched = {
             family.name
             for family in mapping.table_families
             for node in family.nodes
-            if any(field.type == "timestamp" for field in (*node.fields, *node.metadata.fields))
+            if any(map(_is_watched, (*node.fields, *node.metadata.fields)))
         }
-        self.found: Counter[OddTime] = Counter()  # how many entries have each
+        # Each counts entries.
+        self.times: Counter[OddTime] = Counter()
+        self.nulled: Counter[str] = Counter()
 
     def add(self, verdicts: Iterable[Verdict]) -> None:
         for pair, outcome, *_ in verdicts:
             family, entry = pair.family, (in_kv if self._to_d1 else in_d1)(pair)
             if entry is None or not isinstance(family, TableFamily) or outcome is Outcome.REJECTED:
                 continue
-            root, times = family.root, []
-            if root.expiration and not self._to_d1:
-                times.append((root, root.expiration, entry.expiration))
-            if family.name in self._with_times:
-                with suppress(ValueError, RecursionError):
-                    entry = expected(family, pair.parts, entry)
-                    times += _times(root, root.metadata, json.loads(entry.metadata or "null"))
-                    if isinstance(root.content, Document):
-                        times += _times(root, root.content, json.loads(entry.value))
-            self.found.update({odd for time in times if (odd := self._odd(family, *time))})
+            root, found = family.root, []
+            if root.expiration and entry.expiration and not self._to_d1:
+                found.append((root, root.expiration, entry.expiration))
+            with suppress(ValueError, RecursionError):
+                if family.name in self._watched:
+                    found += _values(root, root.metadata, json.loads(entry.metadata or "null"))
+                if family.name in self._watched and isinstance(root.content, Document):
+                    found += _values(root, root.content, json.loads(entry.value))
+            today = [(node, field, converted(field, value)) for node, field, value in found]
+            self.times.update({odd for time in today if (odd := self._odd(family, *time))})
+            self.nulled.update({_column(node, field) for node, field, now in today if now is None})
 
     def _odd(self, family: TableFamily, node: Node, field: Field, value: Any) -> OddTime | None:
         unit = field.format if self._to_d1 else field.store
         milliseconds = in_milliseconds(value, field.format) or 0
-        column = f"{node.holder(field.via).table}.{field.column}"
+        column = _column(node, field)
         if unit == "milliseconds" and _SECONDS_SINCE_2001 <= milliseconds < FEWEST_MILLISECONDS:
             return OddTime(family.name, column, unit, "seconds")
         if unit == "seconds" and milliseconds >= 1000 * FEWEST_MILLISECONDS:
@@ -67,12 +70,20 @@ class OddTimes:
         return None
 
 
-def _times(node: Node, document: Document, data: Any) -> Iterator[tuple[Node, Field, Any]]:
+def _is_watched(field: Field) -> bool:
+    return field.type == "timestamp" or field.convert is not None
+
+
+def _column(node: Node, field: Field) -> str:
+    return f"{node.holder(field.via).table}.{field.column}"
+
+
+def _values(node: Node, document: Document, data: Any) -> Iterator[tuple[Node, Field, Any]]:
     for field in document.fields:
-        if field.type == "timestamp":
-            yield node, field, get(data, field.steps)
+        if _is_watched(field) and (value := get(data, field.steps)) not in (ABSENT, None):
+            yield node, field, value
     for child in document.children:
         found = get(data, child.steps)
         if isinstance(child.content, Document) and isinstance(found, list | dict):
             for element in found.values() if isinstance(found, dict) else found:
-                yield from _times(child, child.content, element)
+                yield from _values(child, child.content, element)
