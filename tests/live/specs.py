@@ -175,7 +175,7 @@ children.seen = { map = "who", value = { column = "at", type = "integer" } }
 
 LOGIN_TABLES = (
     "CREATE TABLE user (id TEXT PRIMARY KEY, email TEXT UNIQUE, last_seen INTEGER)",
-    "CREATE TABLE session (token TEXT PRIMARY KEY, user_id TEXT REFERENCES user, expires_at INTEGER)",
+    "CREATE TABLE session (token TEXT PRIMARY KEY, user_id TEXT REFERENCES user, expires_at INT)",
     "INSERT INTO user VALUES ('a', 'a@x', 0), ('b', 'b@x', 0)",
     "INSERT INTO session VALUES ('a1', 'a', 2100000000), ('a2', 'a', 2100000000),"
     " ('b1', 'b', 2100000000), ('lapsed', 'b', 1)",

@@ -178,6 +178,7 @@ def test_an_env_that_is_already_wrapped_fools_nothing(app, times):
     worker = replace(cached(app, "logins"), rewrapped=times)
     app.d1.sql("DELETE FROM session WHERE token = 'a1'", SIGN_IN)
     miss = ["get", "session:none"]
+    worker.send(miss)  # so that the wrapper has the record
     assert worker.send(miss)["reached"] == replace(worker, rewrapped=0).send(miss)["reached"]
     worker.call("refresh", ["session:a1"])
     assert app.plain.get("session:a1") is None

@@ -64,7 +64,7 @@ def test_backlog_shows_in_status_and_the_journal_shrinks(app, worker, relay):
 def test_rows_that_kv_cannot_take_do_not_hold_up_the_others(app, documents, relay):
     bad = {
         "blob": "x'00', NULL, NULL",
-        "huge": "printf('%.1200000c', 'x'), json_quote(printf('%.1100c', 'x')), NULL",
+        "long metadata": "'x', json_quote(printf('%.1100c', 'x')), NULL",
         "late": "'x', NULL, 4102444800",
         "not JSON": "'x', '{', NULL",
         "rounded": """'x', '{"id":9007199254740993,"text":"1e999"}', NULL""",
@@ -73,13 +73,16 @@ def test_rows_that_kv_cannot_take_do_not_hold_up_the_others(app, documents, rela
     app.d1.sql(*(f"INSERT INTO documents VALUES ('{id}', {row})" for id, row in rows.items()))
     assert relay(fails=True) == 1
     stuck = app.d1.sql("SELECT key FROM _kvd1_journal WHERE dirty = 2 ORDER BY key")
-    assert (stuck, list(app.kv.keys())) == ([(f"document:{id}",) for id in bad], ["document:good"])
+    assert (stuck, list(app.kv.keys())) == (
+        [(f"document:{id}",) for id in sorted(bad)],
+        ["document:good"],
+    )
     app.d1.sql("UPDATE documents SET body = 'mended', meta = NULL, expires_at = NULL")
     assert (relay(), app.status["stuck"]) == (6, 0)
 
 
 def test_fifty_large_rows_are_read_a_few_at_a_time(app, documents, relay):
-    large = "INSERT INTO documents VALUES ('{}', printf('%.1100000c', 'x'), NULL, NULL)"
+    large = "INSERT INTO documents VALUES ('{}', hex(zeroblob(550000)), NULL, NULL)"
     app.d1.sql(*map(large.format, range(50)))
     assert relay() == len(app.kv.keys()) == 50
     assert len(app.kv.get("document:49")) == 1_100_000

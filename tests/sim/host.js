@@ -61,7 +61,7 @@ function globalsOf(isolate) {
 const events = {
   // The mode cache is module state, so each isolate gets its own instance of the module.
   load(name, source) {
-    const body = `"use strict";${source.replace(/^export /gm, "")}\nreturn { wrap, relay, purge };`;
+    const body = `"use strict";${source.replace(/^export /gm, "")}\nreturn { wrap, relay, purge, refresh };`;
     factories.set(name, new Function(...Object.keys(globalsOf()), body));
   },
   reset() {

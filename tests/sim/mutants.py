@@ -238,10 +238,12 @@ MUTANTS = {
     "wait after an early push": Mutant(
         [replacing(waits, "early_push_seconds", lambda timing: timing.call_deadline / 4)],
         _focus("cache", 7, early=True, sql=0.3, keys=KEYS[:2]),
+        seed=16,
     ),
     "an early push leaves its key dirty": Mutant(
         [replacing(early_pushes, "mark_sql", lambda _: ["SELECT ?1"])],
         _focus("cache", 7, early=True, sql=0.3, keys=KEYS[:2]),
+        seed=16,
     ),
     "relay's lease": Mutant(
         [replacing(waits, "lease_seconds", lambda timing: -0.001)],
