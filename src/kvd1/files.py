@@ -1,5 +1,6 @@
 """Files as people save them, and files that only their owner can read."""
 
+import errno
 import json
 import os
 from collections.abc import Iterator
@@ -8,7 +9,9 @@ from pathlib import Path
 from typing import TextIO
 
 from kvd1 import limits
-from kvd1.errors import UsageError
+from kvd1.errors import StoreError, UsageError
+
+FREE_SPACE = "Free some space, then repeat the command."
 
 
 @contextmanager
@@ -39,6 +42,10 @@ def read_config(path: Path) -> str:
     return text
 
 
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 def private(path: str | Path, flags: int) -> int:
     """An `opener` for files that hold users' data."""
     return os.open(path, flags, 0o600)
@@ -58,6 +65,8 @@ def replacing(path: Path, *, secret: bool = False) -> Iterator[TextIO]:
             os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
+        if is_disk_full(error):
+            raise StoreError(f"Cannot write {path}: the disk is full.", FREE_SPACE) from error
         raise UsageError(f"Cannot write {path}: {error.strerror}.", "Check the path.") from error
     finally:
         if draft.exists():

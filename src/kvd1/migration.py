@@ -76,7 +76,7 @@ class Migration(Opener):
 
     def schema(self, *, apply: bool = False, wrangler: bool = False) -> Result:
         """The DDL that D1 lacks. `apply` runs it; `wrangler` writes it as a migration file."""
-        folder = self._connector(Clock()).migrations_folder(self.spec.d1) if wrangler else None
+        folder = self._connector(Clock()).migration_files(self.spec.d1) if wrangler else None
 
         def command(parts: Parts) -> Result:
             found = schema.schema(self.spec.name, parts.tables, apply, folder)
@@ -164,7 +164,7 @@ class Migration(Opener):
 
     def eject(self, *, dry_run: bool = False, wrangler: bool = False) -> Result:
         """Remove all that kvd1 added to D1. `wrangler` writes that as a migration file."""
-        folder = self._connector(Clock()).migrations_folder(self.spec.d1) if wrangler else None
+        folder = self._connector(Clock()).migration_files(self.spec.d1) if wrangler else None
 
         def command(whole: Parts) -> Result:
             waves = [eject.Wave(p.spec, p.tables, p.ledger, p.engine) for p in waves_of(whole)]

@@ -106,6 +106,7 @@ class Opener:
                     f"D1 refused a statement: {error.message}", "`kvd1 schema` checks the tables."
                 ) from error
         result.details["stores"] = {store.lower(): label for store, label in labels.items()}
+        result.notes += parts.engine.usage.caveats
         result.details["usage"] = dict(parts.engine.usage.counts)
         return result
 

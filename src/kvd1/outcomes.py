@@ -53,6 +53,7 @@ class Finding(NamedTuple):
     cause: str = ""
     differences: Sequence[Difference] = ()
     kind: ReasonKind = ReasonKind.ENTRY
+    secret_key: bool = False  # whether its entry shows that the key repeats a secret
     causes: Sequence[Cause] = ()  # all of a reject's, the first included; only `plan` has them
 
     @property

@@ -83,7 +83,7 @@ class Survey:
         )
         return result
 
-    def init(self, *, to: str = "d1", only: Collection[str] = (), force: bool = False) -> Result:
+    def init(self, *, to: str = "d1", only: Collection[str] = (), force: bool = False, keys: dict[str, str] | None = None) -> Result:
         """Write a draft spec that moves every key, or the `only` families, and loses nothing."""
         if self.path.exists() and not force:
             raise UsageError(

@@ -43,7 +43,7 @@ MUTANTS = {
         [giving(conflicts, "count_conflicts", 0)], "C1", 137
     ),
     "one health check": Mutant([giving(health, "_in_the_tables", [])], "C2", 20),
-    "each batch checks the plan": Mutant([giving(plans, "guard_sql", "SELECT 1")], "C1", 64),
+    "each batch checks the plan": Mutant([giving(plans, "guard_sql", "SELECT 1")], "C1", 989),
     # For a released wrapper, kvd1 leaves triggers standing that name other tables.
     "a trigger names only its own table": Mutant(
         [giving(check_ins, "latest_is_released", True)], "C4", 1

@@ -211,6 +211,12 @@ _TOKENS = """
 key = "token:{token}"
 query = "SELECT token, user_id AS value, expires_at AS expiration FROM session"
 """
+_USING = """
+[families.owners]
+key = "owner:{token}"
+query = '''SELECT token, email AS value
+  FROM session JOIN (SELECT id AS user_id, email FROM user) USING (user_id)'''
+"""
 _TIMED = """
 [families.user]
 key = "active:{id}"
@@ -312,6 +318,7 @@ SPECS = {
     "places_cached": Spec(_family("by_place", "place:{place}", "c = 'integer'"), "cache"),
     "logins": Spec(_LOGINS, "cache"),
     "logins_with_a_shared_child": Spec(_SESSION + _SHARED_CHILD, "cache"),
+    "joined": Spec(_family("user", "user:{id}", "email = 'text'") + _SESSION + _USING, "cache"),
     "tokens": Spec(_TOKENS, "cache"),
     "timed": Spec(_TIMED, "cache"),
     "indexed_unordered": Spec(USERS + EMAILS + _BY_AGE),

@@ -185,3 +185,45 @@ def test_an_env_that_is_already_wrapped_fools_nothing(app, times):
     app.d1.sql(*AN_HOUR_PASSES)
     worker.call("relay")
     assert (app.plain.get("session:new"), app.d1.sql(DIRTY)) == (OF_A, [])
+
+
+@pytest.mark.parametrize(
+    ("change", "gone"),
+    [
+        ("REPLACE INTO user VALUES ('a', 'c@x', 0)", "email:a@x"),
+        ("REPLACE INTO user VALUES ('c', 'z@x', 0)", "user:z"),
+        ("UPDATE OR REPLACE user SET email = 'z@x' WHERE id = 'a'", "user:z"),
+    ],
+)
+def test_a_row_that_is_replaced_leaves_the_cache(app, change, gone):
+    worker = cached(app, "logins")
+    app.d1.sql("INSERT INTO user VALUES ('z', 'z@x', 0)")
+    worker.call("relay")
+    app.d1.sql("INSERT INTO user VALUES ('a', 'a@x', 0) ON CONFLICT DO UPDATE SET last_seen = 1")
+    assert app.d1.sql(DIRTY) == []
+    app.d1.sql(change)
+    worker.call("relay")
+    assert app.plain.get(gone) is None
+    app.run("verify")
+
+
+def test_a_join_by_using_is_kept_current_and_verify_fails_on_a_key_that_is_stale_for_good(app):
+    worker = cached(app, "joined")
+    app.d1.sql("UPDATE session SET user_id = 'b' WHERE token = 'a1'")
+    worker.call("relay")
+    assert app.kv.get("owner:a1") == b"b@x"
+    app.kv.put([{"key": "owner:a1", "value": "by a writer with no wrapper"}])
+    assert "`kvd1 rollback" in app.json("verify", expect=1).json["next"]
+    for command in ("rollback", "cutover", "verify"):
+        app.run(command)
+
+
+def test_deleting_a_user_through_the_wrapper_ends_the_sessions_that_cascade(app):
+    app.d1.sql(
+        *(t.replace("REFERENCES user", "REFERENCES user ON DELETE CASCADE") for t in LOGIN_TABLES)
+    )
+    worker = app.use("joined")
+    app.cut_over()
+    worker.delete("user:a")
+    worker.call("relay")
+    assert worker.keys(prefix="session:") == ["session:b1"]

@@ -71,6 +71,8 @@ def test_rows_that_kv_cannot_take_do_not_hold_up_the_others(app, documents, rela
     }
     rows = bad | {"good": """'x', '{"id":9007199254740992,"text":"1e999"}', NULL"""}
     app.d1.sql(*(f"INSERT INTO documents VALUES ('{id}', {row})" for id, row in rows.items()))
+    with pytest.raises(CallFailedError, match="could not be refreshed"):
+        app.worker.call("refresh", ["document:blob"])
     assert relay(fails=True) == 1
     stuck = app.d1.sql("SELECT key FROM _kvd1_journal WHERE dirty = 2 ORDER BY key")
     assert (stuck, list(app.kv.keys())) == (

@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from kvd1.cli.app import STORE_OPTIONS, Common, command
+from kvd1.errors import UsageError
 
 if TYPE_CHECKING:
     from kvd1.reports.results import Result
     from kvd1.survey import Survey
 
 Kv = Annotated[
-    str | None, Option("--kv", metavar="BINDING", help="A KV binding or id, or a .json dump.")
+    list[str] | None, Option("--kv", metavar="BINDING", help="A KV binding or id, or a .json dump.")
 ]
 D1 = Annotated[
-    str | None, Option("--d1", metavar="BINDING", help="A D1 binding or id, or a .sqlite file.")
+    list[str] | None,
+    Option("--d1", metavar="BINDING", help="A D1 binding or id, or a .sqlite or .sql file."),
 ]
 Budget = Annotated[
     int, Option(metavar="N", min=10, help="About the most requests to spend on sampling.")
@@ -29,10 +31,23 @@ class To(StrEnum):
     cache = "cache"
 
 
-def _survey(common: Common, kv: str | None, d1: str | None, budget: int) -> "Survey":
+def _once(option: str, given: list[str] | None) -> str | None:
+    if given and len(set(given)) > 1:
+        raise UsageError(f"{option} is given twice: {', '.join(given)}.", "Name one store.")
+    return given[0] if given else None
+
+
+def _survey(common: Common, kv: list[str] | None, d1: list[str] | None, budget: int) -> "Survey":
     from kvd1.survey import Survey
 
-    return Survey(kv, d1, common.access, spec=common.spec, budget=budget, observer=common.observer)
+    return Survey(
+        _once("--kv", kv),
+        _once("--d1", d1),
+        common.access,
+        spec=common.spec,
+        budget=budget,
+        observer=common.observer,
+    )
 
 
 @command("as_json", "yes")
@@ -74,6 +89,10 @@ def init(
         list[str] | None,
         Option(metavar="FAMILY", help="Move only this family or table. Repeatable."),
     ] = None,
+    key: Annotated[
+        list[str] | None,
+        Option(metavar="TABLE=COLUMN", help="The column to make a table's keys from. Repeatable."),
+    ] = None,
     force: Annotated[bool, Option("--force", help="Replace an existing spec.")] = False,
     budget: Budget = 200,
 ) -> "Result":
@@ -81,10 +100,13 @@ def init(
 
     \b
       kvd1 init --kv STATE --d1 DB
-      kvd1 init --kv CACHE --d1 DB --to cache --only users
+      kvd1 init --kv CACHE --d1 DB --to cache --only session --key session=token
     """
     names = [name.strip() for names in only or [] for name in names.split(",")]
-    return _survey(common, kv, d1, budget).init(to=to.value, only=names, force=force)
+    if wrong := next((given for given in key or [] if "=" not in given), None):
+        raise UsageError(f'--key "{wrong}" names no column.', "Write it like --key session=token.")
+    keys = dict(given.split("=", 1) for given in key or [])
+    return _survey(common, kv, d1, budget).init(to=to.value, only=names, force=force, keys=keys)
 
 
 @command(*STORE_OPTIONS)

@@ -14,6 +14,7 @@ import typer
 from typer import Option
 
 from kvd1 import limits
+from kvd1.cli import streams
 from kvd1.errors import Kvd1Error, TransientError, UsageError
 
 if TYPE_CHECKING:
@@ -23,7 +24,17 @@ if TYPE_CHECKING:
     from kvd1.stores.connect import Access
 
 DONE, REMAINS, BAD_USAGE, FAILED, INTERRUPTED = 0, 1, 2, 3, 130
-STORE_OPTIONS = ("spec", "as_json", "yes", "env", "local", "local_url", "gateway", "api_requests")
+STORE_OPTIONS = (
+    "spec",
+    "as_json",
+    "yes",
+    "config",
+    "env",
+    "local",
+    "local_url",
+    "gateway",
+    "api_requests",
+)
 PASS_OPTIONS = (*STORE_OPTIONS, "rate", "exact")
 
 app = typer.Typer(
@@ -71,6 +82,9 @@ class Common:
     spec: Annotated[Path, Option("--spec", metavar="FILE", help="The spec.")] = Path("kvd1.toml")
     as_json: Annotated[bool, Option("--json", help="Print one JSON object on stdout.")] = False
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")] = False
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="The Wrangler config. Default: the nearest.")
+    ] = None
     env: Annotated[str | None, Option(metavar="NAME", help="The Wrangler environment.")] = None
     local: Annotated[bool, Option("--local", help="Use a running `wrangler dev`.")] = False
     local_url: Annotated[
@@ -100,7 +114,9 @@ class Common:
     def access(self) -> "Access":
         from kvd1.stores.connect import Access
 
-        return Access(self.env, self.local, self.local_url, self.gateway, self.api_requests)
+        return Access(
+            self.env, self.local, self.local_url, self.gateway, self.api_requests, self.config
+        )
 
     @functools.cached_property
     def migration(self) -> "Migration":
@@ -127,9 +143,9 @@ class Common:
         from shlex import join
 
         words = ["--spec", str(self.spec)] if self.spec != Common.spec else []
-        for name in ("env", "local_url", "gateway"):
+        for name in ("config", "env", "local_url", "gateway"):
             if value := getattr(self, name):
-                words += [f"--{name.replace('_', '-')}", value]
+                words += [f"--{name.replace('_', '-')}", str(value)]
         if self.local and not self.local_url:
             words.append("--local")
         return join(words)
@@ -166,6 +182,9 @@ def command(*shared: str, resumable: bool = False) -> Callable[[Command], Comman
 
 
 def _run(name: str, common: Common, work: Callable[[], "Result"], resumable: bool) -> int:
+    import apsw
+
+    from kvd1.files import is_disk_full
     from kvd1.reports.terminal import show_error, show_result, with_flags
 
     try:
@@ -184,10 +203,11 @@ def _run(name: str, common: Common, work: Callable[[], "Result"], resumable: boo
             failure = Kvd1Error(error.message, "When the store answers again, run `kvd1 status`.")
     except OSError as error:
         message = f"{error.filename or 'A file'}: {error.strerror}."
-        code, failure = (
-            BAD_USAGE,
-            UsageError(message, "Check the path, its permissions and the disk."),
-        )
+        code = FAILED if is_disk_full(error) else BAD_USAGE
+        failure = Kvd1Error(message, "Check the path, its permissions and the disk.")
+    except (apsw.FullError, apsw.IOError, apsw.CantOpenError) as error:
+        hint = "Free some space in the temporary folder, or name another in TMPDIR."
+        code, failure = FAILED, Kvd1Error(f"kvd1 cannot write its scratch files: {error}.", hint)
     except Exception as error:  # left alone it would exit 1, which means that data remains
         if os.environ.get("KVD1_TRACEBACK"):
             raise
@@ -199,6 +219,12 @@ def _run(name: str, common: Common, work: Callable[[], "Result"], resumable: boo
             print(json.dumps(result.to_json()))
         else:
             show_result(result, flags=common.again())
+        if lost := streams.lost_output():
+            message = (
+                f"The command has ended, but its output could not be written: {lost.strerror}."
+            )
+            show_error(message, "`kvd1 status` shows what was done.", label="Error: ")
+            return FAILED
         return DONE if result.ok else FAILED if result.refused else REMAINS
     hint = with_flags(failure.hint, common.again())
     show_error(

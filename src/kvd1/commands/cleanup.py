@@ -26,7 +26,7 @@ from kvd1.state.ledger import Ledger
 from kvd1.state.options import CleanupOptions
 from kvd1.state.run import Run, claim
 from kvd1.stores.base import Statement
-from kvd1.stores.dump import read_dump, write_dump
+from kvd1.stores.dump import Dump, write_dump
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def _delete_old(spec: Spec, tables: Tables, engine: Engine, run: Run, export: Pa
         write_dump(export, _old_rows(engine, tables))
         run.record_bookmark("deleting the old rows")
     # Only what can be read back from the file is deleted.
-    saved = (Pair(entry.key, *mapping.route(entry.key)) for entry in read_dump(export, 0))
+    saved = (Pair(entry.key, *mapping.route(entry.key)) for entry in Dump(export, 0))
     deleted = 0
     for batch in batches(saved):
         if from_kv:

@@ -21,6 +21,7 @@ from kvd1.state.ledger import Ledger
 from kvd1.state.options import EjectOptions, RemapOptions
 from kvd1.state.run import claim
 from kvd1.stores.base import Statement
+from kvd1.stores.wrangler import MigrationFiles
 from kvd1.words import counted
 
 
@@ -41,8 +42,8 @@ class Ejected:
     file: Path | None = None
 
 
-def eject(waves: Sequence[Wave], dry_run: bool, migrations: Path | None) -> Ejected:
-    """With `migrations`, it writes the SQL into that folder in place of running it."""
+def eject(waves: Sequence[Wave], dry_run: bool, migrations: MigrationFiles | None) -> Ejected:
+    """With `migrations`, it writes the SQL as one of those in place of running it."""
     states = [_checked(wave) for wave in waves]
     first, ledger = waves[0], waves[0].ledger
     own, others = erase.migrations_in(ledger)

@@ -33,7 +33,7 @@ from kvd1.state.record import KvCopy
 from kvd1.state.run import Run, claim, forget_verify
 from kvd1.state.scope import wave_suffix
 from kvd1.stores.base import Statement
-from kvd1.stores.dump import read_dump, write_dump
+from kvd1.stores.dump import Dump, write_dump
 
 _D1_WENT_BACK = {Kind.NO_RECORD, Kind.RECORD_BEHIND}
 _REPAIRABLE = {*_D1_WENT_BACK, Kind.NO_COPY, Kind.MOVED_STORE}
@@ -253,7 +253,7 @@ def _reconcile(
         _refuse_to_keep_nothing(engine, run, keep)
         loser = Direction.away_from(keep).target
         write_dump(export, reconcile.entries_in(loser, engine, keys))
-        saved = sum(1 for _ in read_dump(export, 0))  # nothing is replaced unless it reads back
+        saved = sum(1 for _ in Dump(export, 0))  # nothing is replaced unless it reads back
         run.commit([history.add(run.name, "exported", file=str(export), entries=saved)])
         if keep is Store.KV:
             reconcile.keep_kv(engine, run, tables.layout(), mark, keys)

@@ -8,6 +8,7 @@ from pathlib import Path
 from kvd1.errors import GateError
 from kvd1.files import write_text
 from kvd1.schema.tables import Tables
+from kvd1.stores.wrangler import MigrationFiles
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Lacking:
     file: Path | None = None
 
 
-def schema(name: str, tables: Tables, apply: bool, migrations: Path | None) -> Lacking:
+def schema(name: str, tables: Tables, apply: bool, migrations: MigrationFiles | None) -> Lacking:
     ddl = tables.layout().ddl
     if ddl and apply and not tables.may_alter:
         raise GateError(
@@ -32,14 +33,14 @@ def schema(name: str, tables: Tables, apply: bool, migrations: Path | None) -> L
     return Lacking(ddl)
 
 
-def write_wrangler_migration(folder: Path, name: str, ddl: Iterable[str]) -> Path:
+def write_wrangler_migration(files: MigrationFiles, name: str, ddl: Iterable[str]) -> Path:
     """Returns the file, which is an earlier one if that already holds this DDL."""
     text = "".join(f"{statement};\n" for statement in ddl)
     numbers = [0]
-    for path in sorted(folder.glob("*.sql")):
+    for path in sorted(files.folder.glob(files.pattern)):
         if path.read_bytes() == text.encode():
             return path
-        numbers += map(int, re.findall(r"^\d+", path.name))
-    path = folder / f"{max(numbers) + 1:04}_kvd1_{name}.sql"
+        numbers += map(int, re.findall(r"^\d+", path.relative_to(files.folder).parts[0]))
+    path = files.path_for(f"{max(numbers) + 1:04}_kvd1_{name}")
     write_text(path, text)
     return path

@@ -16,7 +16,7 @@ from kvd1.engine.job import Job, Rows
 from kvd1.engine.passes import EmptySourceError
 from kvd1.engine.summary import Summary, summarize
 from kvd1.engine.tally import open_tally
-from kvd1.errors import GateError
+from kvd1.errors import GateError, UsageError
 from kvd1.outcomes import DIFFERENCES, Outcome, how_many, in_words, totals
 from kvd1.protocol.backfill import backfill
 from kvd1.protocol.install import install, lacking_objects
@@ -34,6 +34,7 @@ from kvd1.state.options import Lane, StartOptions
 from kvd1.state.record import ModeRecord
 from kvd1.state.run import Run, claim
 from kvd1.state.scope import first_wave, previous_wave
+from kvd1.stores.connect import is_sql_export
 
 _ROUNDS = 3  # overlapping writes can leave the stores apart, which another backfill repairs
 _FLAG_FOR = {Outcome.DIFFERS: "--overwrite", Outcome.EXTRA: "--prune"}
@@ -45,6 +46,7 @@ class Started:
     summary: Summary  # of the verify
     bypassed: int = 0
     already: bool = False
+    tables_existed: bool = False  # before the first start, so the application may write them by SQL
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,11 @@ class PastStart:
 def start(
     spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, options: StartOptions
 ) -> Started | PastStart:
+    if is_sql_export(spec.d1):
+        raise UsageError(
+            f"{spec.d1.file} is an export, which cannot keep a live migration's record.",
+            "Use `kvd1 copy`, or name the database itself under [d1].",
+        )
     # Before cutover the mapping and the timings may change, since the old store has everything.
     state = checked_state(ledger, engine, allowed=[Kind.SHORTER_TIMING])
     course, mapping = COURSES[spec.to], tables.mapping
@@ -87,6 +94,7 @@ def start(
         refuse_rerouting(engine, live)
     if live and not options.allow_empty and not tables.layout().lacking:
         engine.refuse_to_empty_a_family(spec.direction)
+    existed = not live and any(tables.catalog().table(name) for name in ledger.scope.tables)
     run = claim(ledger, options, mapping.fingerprint, state)
     tables.add_missing()
     walk = Walk(engine, run, _covering_every_wave(spec, state, waits), mode)
@@ -109,7 +117,7 @@ def start(
             break
     install(run, tables.layout())  # by now the wrapper has said which release made it
     walk.finish()
-    return Started(course, found.summary, found.bypassed)
+    return Started(course, found.summary, found.bypassed, tables_existed=existed)
 
 
 def _bring_the_wrappers_along(spec: Spec, before: State, walk: Walk, waits: Waits) -> None:

@@ -17,6 +17,7 @@ from kvd1.engine.summary import Summary, summarize
 from kvd1.engine.tally import Tally, count_only, open_tally
 from kvd1.errors import GateError
 from kvd1.outcomes import DIFFERENCES, Outcome, how_many
+from kvd1.protocol import relay
 from kvd1.protocol.in_flight import recount_in_flight
 from kvd1.protocol.ladder import should_be_equal
 from kvd1.protocol.modes import Mode
@@ -36,6 +37,7 @@ from kvd1.state.run import claim
 class Verified:
     summary: Summary
     live: bool
+    stale_for_good: int  # computed keys that differ in a cache, though no relay has work to do
     drifting: bool  # a live migration has ended, so only one store is written
     bypassed: int  # keys that changed in KV while the journal did not
     conflicts: int
@@ -99,9 +101,12 @@ def verify(
         conflicts = how_many(tally.totals, DIFFERENCES)
         noted.append(record.set_conflicts(run.name, conflicts, live.epoch))
     run.finish(noted, counts=tally.totals)
+    is_cached = live is not None and live.mode == Mode.CACHE
+    has_no_backlog = is_cached and not relay.backlog(mapping, ledger, Mode.CACHE).waiting
     return Verified(
         summarize(mapping, ledger, Lane.VERIFY, tally.checkpoint.counts, coverage.inexact),
         live=live is not None,
+        stale_for_good=tally.totals[Outcome.STALE] if has_no_backlog else 0,
         drifting=state.record is not None and live is None,
         bypassed=bypassed,
         conflicts=conflicts,

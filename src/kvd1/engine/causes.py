@@ -14,7 +14,7 @@ from kvd1.entry import Reason
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.fit import causes_query
-from kvd1.mapping.secrets import show_misshapen
+from kvd1.mapping.secrets import Masking
 from kvd1.outcomes import Cause, Finding, Outcome
 
 _MOST_KEYS = 10_000
@@ -38,7 +38,9 @@ class Causes:
             packed = pack_entries(family, [(0, pair)], self._source)
             with suppress(apsw.Error, UnicodeError):  # the pass's own reason stands
                 [(_, lines)] = self._local.execute(self._queries[family.name], (packed,))
-                self._found[self._mapping.show_key(pair.key)] = _parsed(family, lines)
+                masking = Masking(family, pair.key, pair.kv, pair.d1)
+                shown = self._mapping.show_key(pair.key, masking.key_repeats_a_secret)
+                self._found[shown] = _parsed(masking, lines)
 
     def given_to(self, finding: Finding) -> Finding:
         if finding.outcome is not Outcome.REJECTED:
@@ -48,7 +50,7 @@ class Causes:
         return finding._replace(causes=[causes.pop(first, Cause(*first)), *causes.values()])
 
 
-def _parsed(family: TableFamily, lines: str) -> list[Cause]:
+def _parsed(masking: Masking, lines: str) -> list[Cause]:
     """One for each field and cause, however many elements have it."""
     causes: dict[str, Cause] = {}
     for why, trail, text in map(json.loads, lines.split("\n")[:-1]):
@@ -57,9 +59,9 @@ def _parsed(family: TableFamily, lines: str) -> list[Cause]:
         shown = None
         if text is not None:
             with suppress(ValueError, RecursionError):
-                shown = show_misshapen(
-                    family, trail[0], json.loads(text, parse_int=Decimal), tuple(trail[1:])
+                shown = masking.misshapen(
+                    trail[0], json.loads(text, parse_int=Decimal), tuple(trail[1:])
                 )
         field, cause, _ = Reason.parse(why)
-        causes[why] = Cause(field, cause, shown)
+        causes[why] = Cause(masking.text(field), cause, shown)
     return list(causes.values())

@@ -67,7 +67,12 @@ class Comparer:
         else:
             verdict = self._toward_kv(pair, family)
             # No journal says that such a key is waiting for the relay, so this is no conflict.
-            if family.is_recomputed and self.job.live and verdict.outcome in _STALE:
+            if (
+                family.is_recomputed
+                and self.job.live
+                and not self.job.repairs
+                and verdict.outcome in _STALE
+            ):
                 return verdict._replace(outcome=Outcome.STALE, reason=_STALE[verdict.outcome])
         return verdict._replace(repair=True) if verdict.outcome in self.job.repairs else verdict
 

@@ -10,7 +10,7 @@ from kvd1.mapping import links, sql, wire
 from kvd1.mapping.columns import columns_of
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
-from kvd1.mapping.secrets import LIKELY_SECRET, MASK, masked, show_bytes
+from kvd1.mapping.secrets import LIKELY_SECRET, MASK, Masking
 from kvd1.mapping.tree import Child, Document, Node
 from kvd1.spec.paths import ANY_KEY, Steps
 from kvd1.stores.retry import Database
@@ -47,15 +47,16 @@ class _Origin(NamedTuple):
 def example_of(
     database: Database, mapping: Mapping, family: TableFamily, pair: Pair, entry: Entry
 ) -> Example:
+    masking = Masking(family, pair.key, entry)
     if family.whole:
-        value = show_bytes(family, entry.value)
+        value = masking.bytes(entry.value)
     else:
-        shown = masked(family, "$", json.loads(entry.value))
+        shown = masking.data("$", json.loads(entry.value))
         value = json.dumps(shown, indent=2, ensure_ascii=False)
-    metadata = entry.metadata and to_json(masked(family, "metadata", json.loads(entry.metadata)))
+    metadata = entry.metadata and to_json(masking.data("metadata", json.loads(entry.metadata)))
     return Example(
         family=family.name,
-        key=mapping.show_key(pair.key),
+        key=mapping.show_key(pair.key, masking.key_repeats_a_secret),
         value=value.encode(errors="backslashreplace").decode(),
         metadata=metadata,
         expiration=entry.expiration,
@@ -82,8 +83,12 @@ def _table(
     # A map's key is a field's name, and can say that the row is secret. Not every row repeats it.
     if ANY_KEY in family.steps_to(node) and LIKELY_SECRET.search(entry.value.decode()):
         return ShownTable(node.table, columns, [[MASK] * len(columns) for _ in rows])
+    masking = Masking(family, pair.key, entry)
     masked_rows = [
-        [_cell(family, origins.get(c), c, text) for c, text in zip(columns, row, strict=True)]
+        [
+            _cell(family, masking, origins.get(c), c, text)
+            for c, text in zip(columns, row, strict=True)
+        ]
         for row in rows
     ]
     return ShownTable(node.table, columns, masked_rows)
@@ -105,15 +110,17 @@ def _origins(family: TableFamily, node: Node) -> dict[str, _Origin]:
     return origins
 
 
-def _cell(family: TableFamily, origin: _Origin | None, column: str, text: str | None) -> str | None:
+def _cell(
+    family: TableFamily, masking: Masking, origin: _Origin | None, column: str, text: str | None
+) -> str | None:
     if text is None:
         return None
     if origin is None:
-        return MASK if _may_be_secret(family, column) else text[:_CELL_CHARACTERS]
+        return MASK if _may_be_secret(family, column) else masking.text(text)[:_CELL_CHARACTERS]
     root, steps, is_json = origin
     if family.whole and root == "$" and not is_json:
-        return text if family.whole == "blob" else show_bytes(family, text.encode())
-    shown = masked(family, root, json.loads(text) if is_json else text, steps)
+        return text if family.whole == "blob" else masking.bytes(text.encode())
+    shown = masking.data(root, json.loads(text) if is_json else text, steps)
     return (to_json(shown) if is_json and shown != MASK else shown)[:_CELL_CHARACTERS]
 
 

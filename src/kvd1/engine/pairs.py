@@ -8,6 +8,7 @@ from kvd1.entry import Entry, Reason, ReasonKind, bulk_refusal, kv_refusal
 from kvd1.mapping import wire
 from kvd1.mapping.diff import Difference
 from kvd1.mapping.families import Family, TableFamily
+from kvd1.mapping.secrets import Masking
 from kvd1.outcomes import REPAIRED, Finding, Outcome
 from kvd1.state.checkpoint import Position
 
@@ -49,6 +50,11 @@ class Verdict(NamedTuple):
     @property
     def key(self) -> str:
         return self.pair.key
+
+    @property
+    def masking(self) -> Masking | None:
+        pair = self.pair
+        return Masking(pair.family, pair.key, pair.kv, pair.d1) if pair.family else None
 
     @property
     def counted_as(self) -> Outcome | None:

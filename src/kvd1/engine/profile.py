@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from kvd1 import limits
 from kvd1.direction import Direction
 from kvd1.engine.examples import Example, example_of
 from kvd1.engine.pairs import Pair, Verdict, in_d1, in_kv
 from kvd1.entry import Entry
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
+from kvd1.mapping.secrets import has_a_token
 from kvd1.mapping.tree import Document
 from kvd1.outcomes import EQUAL, Outcome
 from kvd1.stores.retry import Database
@@ -48,7 +50,7 @@ class Profile:
             self._sizes[
                 next((most for most in SIZE_BUCKETS if size <= most), SIZE_BUCKETS[-1])
             ] += 1
-            if self._unseen.get(family.name):
+            if self._unseen.get(family.name) and size <= limits.ENTRY_BYTES:
                 self._note_names(family.name, entry)
             if size <= _EXAMPLE_BYTES and verdict.counted_as in (Outcome.ADDED, *EQUAL):
                 self._examples.setdefault(family.name, (family, verdict.pair, entry))
@@ -59,7 +61,7 @@ class Profile:
                 self._unseen[family] -= data.keys()
                 seen = self._seen.setdefault(family, set())
                 if len(seen) < _MOST_NAMES:
-                    seen.update(data)
+                    seen.update(name for name in data if not has_a_token(name))
 
     def unused_names(self) -> list[UnusedName]:
         return [

@@ -45,4 +45,6 @@ def summarize_findings(mapping: Mapping, found: list[Finding]) -> Summary:
 
 
 def _shown(mapping: Mapping, found: Iterable[Finding]) -> list[Finding]:
-    return [finding._replace(key=mapping.show_key(finding.key)) for finding in found]
+    return [
+        finding._replace(key=mapping.show_key(finding.key, finding.secret_key)) for finding in found
+    ]

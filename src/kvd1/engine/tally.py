@@ -118,5 +118,9 @@ class Tally:
 
 def _finding(verdict: Verdict, outcome: Outcome) -> Finding:
     field, cause, kind = verdict.reason or Reason("", "")
-    family = verdict.pair.family_name
-    return Finding(verdict.key, outcome, family, field, cause, verdict.differences, kind)
+    pair, masking = verdict.pair, verdict.masking
+    secret_key = bool(masking and masking.key_repeats_a_secret)
+    field = masking.text(field) if masking and field else field  # it may be a stray field's name
+    return Finding(
+        pair.key, outcome, pair.family_name, field, cause, verdict.differences, kind, secret_key
+    )

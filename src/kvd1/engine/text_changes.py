@@ -7,6 +7,7 @@ from kvd1.engine.d1_side import D1Side
 from kvd1.engine.pairs import Verdict
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
+from kvd1.mapping.secrets import Masking
 from kvd1.outcomes import EQUAL, Outcome
 
 _IN_ROWS = (Outcome.ADDED, Outcome.UPDATED, *EQUAL)
@@ -34,8 +35,11 @@ class TextChanges:
         ]
         for pair in self._rehearsal.look_up_lazily(documents):
             if pair.kv and pair.d1 and pair.kv.value != pair.d1.value:
-                first = TextChange(pair.family_name, self._mapping.show_key(pair.key))
-                self._found.setdefault(pair.family_name, first).count += 1
+                if pair.family and pair.family_name not in self._found:
+                    is_secret = Masking(pair.family, pair.key, pair.kv).key_repeats_a_secret
+                    key = self._mapping.show_key(pair.key, is_secret)
+                    self._found[pair.family_name] = TextChange(pair.family_name, key)
+                self._found[pair.family_name].count += 1
 
     @property
     def found(self) -> list[TextChange]:

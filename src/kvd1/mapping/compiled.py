@@ -1,6 +1,5 @@
 """A spec's mapping: its families, how keys route to them, and their SQL."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,7 +11,7 @@ from kvd1.mapping import fit, guards, read, write
 from kvd1.mapping.families import Family, KeptFamily, QueryFamily, TableFamily
 from kvd1.mapping.fingerprint import fingerprint
 from kvd1.mapping.resolve import resolve
-from kvd1.mapping.secrets import MASK
+from kvd1.mapping.secrets import key_without_tokens, masked_key
 from kvd1.spec.model import Spec
 
 Route = tuple[Family | None, tuple[str, ...]]  # a key's family, if it has one, and its parts
@@ -58,15 +57,17 @@ class Mapping:
     def family_of(self, key: str) -> Family | None:
         return self.route(key)[0]
 
-    def show_key(self, key: str) -> str:
-        """The key as it may be printed. A digest still tells two secret keys apart."""
-        for family in self.families:
-            prefix = family.key.prefix
-            if family.secret_key and key.startswith(prefix):
-                owner = self.family_of(key)
-                if owner is None or owner.secret_key:
-                    return f"{prefix}{MASK}{hashlib.sha256(key.encode()).hexdigest()[:6]}"
-        return key
+    def show_key(self, key: str, is_secret: bool = False) -> str:
+        """The key as it may be printed. `is_secret` if its entry shows that it repeats a secret."""
+        owner = self.family_of(key)
+        if owner and owner.public_key:
+            return key
+        if owner and (owner.secret_key or is_secret):
+            return masked_key(key, owner.key.prefix)
+        for family in () if owner else self.families:  # it may be a secret key, mistyped
+            if family.secret_key and key.startswith(family.key.prefix):
+                return masked_key(key, family.key.prefix)
+        return key_without_tokens(key)
 
 
 @lru_cache(maxsize=256)

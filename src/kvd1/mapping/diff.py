@@ -6,12 +6,14 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any, NamedTuple
 
+from kvd1 import limits
 from kvd1.entry import BOM, Entry, not_json
 from kvd1.mapping.families import Family, QueryFamily, whole_type
-from kvd1.mapping.secrets import Trail, show_bytes, show_json, shown_trail
+from kvd1.mapping.secrets import Masking, Trail
 from kvd1.spec.paths import show_path
 
 _SHOWN_FIELDS = 5
+_MOST_PARSED_BYTES = 2 * limits.D1_ROW_BYTES  # parsed, a value can take thirty times its size
 _ABSENT = object()
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
@@ -24,16 +26,16 @@ class Difference(NamedTuple):
 
 def differences(family: Family, source: Entry, target: Entry, slack: float = 0) -> list[Difference]:
     """Empty if the entries are equal. Expirations may be `slack` seconds apart."""
-    found = []
+    found, masking = [], Masking(family, source.key, source, target)
     if not _same_bytes(source, target) and not _differ_only_in_order(family, source, target):
-        if whole_type(family):
-            shown = (show_bytes(family, entry.value) for entry in (source, target))
+        if whole_type(family) or max(len(source.value), len(target.value)) > _MOST_PARSED_BYTES:
+            shown = (masking.bytes(entry.value) for entry in (source, target))
             found.append(Difference("value", *shown))
         else:
-            found += _json_differences(family, "$", source.value, target.value)
+            found += _json_differences(masking, "$", source.value, target.value)
     if source.metadata != target.metadata:
         texts = ((entry.metadata or "null").encode() for entry in (source, target))
-        found += _json_differences(family, "metadata", *texts)
+        found += _json_differences(masking, "metadata", *texts)
     if not _same_expiration(source, target, slack):
         times = (str(entry.expiration or "never") for entry in (source, target))
         found.append(Difference("expiration", *times))
@@ -75,7 +77,7 @@ _parse = json.JSONDecoder(parse_constant=not_json).decode
 _parse_slowly = json.JSONDecoder(parse_constant=not_json, parse_int=Decimal).decode
 
 
-def _json_differences(family: Family, root: str, a: bytes, b: bytes) -> list[Difference]:
+def _json_differences(masking: Masking, root: str, a: bytes, b: bytes) -> list[Difference]:
     try:
         if _canonical(_parse(a.decode())) == _canonical(_parse(b.decode())):
             return []
@@ -87,14 +89,14 @@ def _json_differences(family: Family, root: str, a: bytes, b: bytes) -> list[Dif
         )
         return [
             Difference(
-                _place(root, shown_trail(family, root, trail)),
-                *(_show(family, root, trail, side) for side in sides),
+                _place(root, masking.trail(root, trail)),
+                *(_show(masking, root, trail, side) for side in sides),
             )
             for trail, *sides in found
         ]
     except (ValueError, RecursionError):
         field = "value" if root == "$" else root
-        return [Difference(field, show_bytes(family, a), show_bytes(family, b))]
+        return [Difference(field, masking.bytes(a), masking.bytes(b))]
 
 
 def _walk(trail: Trail, a: Any, b: Any) -> Iterator[tuple[Trail, Any, Any]]:
@@ -114,5 +116,5 @@ def _place(root: str, trail: Trail) -> str:
     return root + "".join(steps) if trail or root != "$" else "value"
 
 
-def _show(family: Family, root: str, trail: Trail, data: Any) -> str:
-    return "absent" if data is _ABSENT else show_json(family, root, data, trail)
+def _show(masking: Masking, root: str, trail: Trail, data: Any) -> str:
+    return "absent" if data is _ABSENT else masking.json(root, data, trail)

@@ -22,6 +22,8 @@ def expected(family: Family, parts: Sequence[str], entry: Entry) -> Entry:
     """Returns `entry` itself if the spec changes nothing in it."""
     if not (isinstance(family, TableFamily) and family.declares_change):
         return entry
+    if len(entry.value) > limits.D1_ROW_BYTES:  # it cannot fit, and parsing it takes much memory
+        return entry
     key = {p.name: int(v) if p.integer else v for p, v in zip(family.key.parts, parts, strict=True)}
     root, value, metadata = family.root, entry.value, entry.metadata
     if isinstance(root.content, Document) and (text := _changed(root.content, value, key)):

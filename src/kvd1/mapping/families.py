@@ -20,6 +20,9 @@ class Family:
     key: Template
     secret_key: bool = False
     secrets: tuple[FieldPath, ...] = ()
+    # What the spec says to show, whatever it looks like.
+    public_key: bool = False
+    public: tuple[FieldPath, ...] = ()
     is_timed: bool = False  # under a cache, its entries depend on the time; see `schema.traits`
 
 

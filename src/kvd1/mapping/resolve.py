@@ -7,12 +7,14 @@ from kvd1.mapping import rules
 from kvd1.mapping.families import Family, KeptFamily, QueryFamily, TableFamily
 from kvd1.mapping.resolve_tree import TreeBuilder
 from kvd1.mapping.rules import parsed, refuse
+from kvd1.mapping.spread_secrets import with_secrets_spread
 from kvd1.spec.keys import Template, parse_template
 from kvd1.spec.model import FamilySpec, Spec
 from kvd1.spec.paths import parse_path
 
 
 def resolve(spec: Spec) -> tuple[Family, ...]:
+    rules.check_size(spec)
     families = tuple(_family(name, family) for name, family in spec.families.items())
     for name in (name for name, f in spec.families.items() if f.readonly and spec.to == "d1"):
         refuse(f"families.{name}.readonly", "a move to D1 must write the tables", "Remove it.")
@@ -22,7 +24,7 @@ def resolve(spec: Spec) -> tuple[Family, ...]:
         if spec.to == "d1" and isinstance(earlier, TableFamily) and isinstance(later, TableFamily):
             rules.check_sharing(earlier, later)
     rules.check_creating([family for family in families if isinstance(family, TableFamily)])
-    return families
+    return with_secrets_spread(families)
 
 
 def _family(name: str, spec: FamilySpec) -> Family:
@@ -39,12 +41,19 @@ def _family(name: str, spec: FamilySpec) -> Family:
         refuse(f"{place}.{extra[0]}", f"a family with `{given}` has no table", "Remove it.")
     secrets = tuple(parsed(parse_path, path, f"{place}.secrets") for path in spec.secrets)
     if not spec.query:
-        return KeptFamily(name=name, key=key, secret_key=spec.secret_key, secrets=secrets)
+        return KeptFamily(
+            name=name,
+            key=key,
+            secret_key=spec.secret_key is True,
+            public_key=spec.secret_key is False,
+            secrets=secrets,
+        )
     query = spec.query.strip().rstrip(";")
     return QueryFamily(
         name=name,
         key=key,
-        secret_key=spec.secret_key,
+        secret_key=spec.secret_key is True,
+        public_key=spec.secret_key is False,
         secrets=secrets,
         query=query,
         unordered=spec.unordered,
@@ -61,8 +70,10 @@ def _table_family(place: str, name: str, spec: FamilySpec, key: Template) -> Tab
     family = TableFamily(
         name=name,
         key=key,
-        secret_key=spec.secret_key,
+        secret_key=spec.secret_key is True,
+        public_key=spec.secret_key is False,
         secrets=tuple(builder.secrets),
+        public=tuple(builder.public),
         root=root,
         where=spec.where,
         constants=constants,

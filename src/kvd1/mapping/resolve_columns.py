@@ -43,6 +43,7 @@ class Columns:
         self.secrets = [self._parsed(path, f"{place}.secrets") for path in spec.secrets]
         self.fields: dict[str, list[Field]] = {root: [] for root in self._roots}
         self.drops: dict[str, list[Steps]] = {root: [] for root in self._roots}
+        self.public: list[FieldPath] = []
         self.derived: list[Derived] = []
         self.constants: list[tuple[str, str | int]] = []
         self.whole = self._whole()
@@ -60,8 +61,7 @@ class Columns:
             return None
         if value.store and value.type != "json":
             refuse(f"{self.place}.value", _ONLY_JSON_IN_A_BLOB)
-        if value.secret:
-            self.secrets.append(FieldPath("$", ()))
+        self._mark(value.secret, FieldPath("$", ()))
         return Field(value.column, value.type, in_blob=bool(value.store), via=self._via)
 
     def _parsed(self, text: str, place: str) -> FieldPath:
@@ -78,8 +78,7 @@ class Columns:
         _check_options(place, spec)
         if spec.sql is not None:
             self.derived.append(Derived(name, spec.type, spec.sql, spec.required))
-            if spec.secret:
-                self.secrets.append(FieldPath("column", (name,)))
+            self._mark(spec.secret, FieldPath("column", (name,)))
         elif spec.const is None:
             self._add_field(place, name, spec)
         elif self._is_family:
@@ -115,8 +114,11 @@ class Columns:
                 refuse(place, "a field that repeats a key part is text or integer")
             field = dataclasses.replace(field, part=self._key.names.index(name), required=True)
         self.fields[path.root].append(field)
-        if spec.secret:
-            self.secrets += [path, *fallbacks]
+        self._mark(spec.secret, path, *fallbacks)
+
+    def _mark(self, is_secret: bool | None, *paths: FieldPath) -> None:
+        if is_secret is not None:
+            (self.secrets if is_secret else self.public).extend(paths)
 
     def _fallback(self, text: str, first: FieldPath, place: str) -> FieldPath:
         path = self._parsed(text, place)

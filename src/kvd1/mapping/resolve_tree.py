@@ -41,6 +41,7 @@ class TreeBuilder:
         self._key = key
         self._aliases = (f"_kvd1_r{number}" for number in count(1))
         self.secrets: list[FieldPath] = []
+        self.public: list[FieldPath] = []
 
     def root(
         self, place: str, name: str, spec: FamilySpec
@@ -77,10 +78,8 @@ class TreeBuilder:
         members.fields += columns.fields["$"]
         members.drops += columns.drops["$"]
         members.wholes += filter(None, [columns.whole])
-        self.secrets += [
-            FieldPath("$", row.document + path.steps) if path.root == "$" else path
-            for path in columns.secrets
-        ]
+        for found, paths in ((self.secrets, columns.secrets), (self.public, columns.public)):
+            found += [FieldPath("$", row.document + p.steps) if p.root == "$" else p for p in paths]
         for name, lookup in spec.lookups.items():
             self._add_lookup(members, f"{place}.lookups.{name}", name, lookup, row)
         for name, child in spec.children.items():

@@ -8,6 +8,7 @@ from kvd1.errors import UsageError
 from kvd1.mapping.columns import columns_of
 from kvd1.mapping.families import Family, TableFamily
 from kvd1.mapping.tree import Document, Lookup, Node
+from kvd1.spec.model import RowSpec, Spec
 from kvd1.spec.paths import show_path
 
 T = TypeVar("T")
@@ -22,6 +23,20 @@ def parsed(parse: Callable[[str], T], text: str, place: str) -> T:
         return parse(text)
     except ValueError as error:
         refuse(place, str(error))
+
+
+def check_size(spec: Spec) -> None:
+    """Before any other work, whose time grows with the number of tables."""
+
+    def tables(section: RowSpec) -> int:
+        return 1 + sum(map(tables, [*section.children.values(), *section.lookups.values()]))
+
+    counts = {name: tables(family) for name, family in spec.families.items()}
+    for name in (name for name, count in counts.items() if count > limits.FAMILY_TABLES):
+        cause = f"a family can have at most {limits.FAMILY_TABLES} tables"
+        refuse(f"families.{name}", cause, "Leave some arrays to `rest`.")
+    if sum(counts.values()) > limits.SPEC_TABLES:
+        refuse("families", f"a spec can have at most {limits.SPEC_TABLES} tables", "Split it.")
 
 
 def check_family(family: TableFamily) -> None:

@@ -52,7 +52,7 @@ def lacking_objects(found: ModeRecord, tables: Tables, ledger: Ledger) -> list[s
     }
     lost = {table for name, table in (found.objects or {}).items() if present.get(name) != table}
     # A released record lists none, and no record lists those that a wrapper has created.
-    wanted = _wanted(found.name, tables.layout(), needed(found, ledger) - {Purpose.DEPENDENTS})
+    wanted = _wanted(found, tables.layout(), needed(found, ledger) - {Purpose.DEPENDENTS})
     bare = {item.table.lower() for item in wanted} - set(present.values())
     return sorted(lost | bare)
 
@@ -65,7 +65,7 @@ def install(run: Run, layout: Layout, refill: bool = False) -> bool:
     name, ledger = run.name, run.ledger
     found, before = record.read(ledger), objects.installed(ledger)
     purposes = needed(found, ledger)
-    wanted = _wanted(name, layout, purposes)
+    wanted = _wanted(found, layout, purposes)
     if not _serves_a_released_wrapper(ledger, before):
         wanted = [item for item in wanted if item.purpose is not Purpose.DEPENDENTS]
     elif not found.active:
@@ -112,11 +112,12 @@ def uninstall(run: Run, keep: Collection[Purpose]) -> None:
     run.commit([*writes, objects.expect(run.name, kept)])
 
 
-def _wanted(name: str, layout: Layout, purposes: Collection[Purpose]) -> list[Wanted]:
+def _wanted(found: ModeRecord, layout: Layout, purposes: Collection[Purpose]) -> list[Wanted]:
+    name = found.name
     ban = triggers.SqlBan(until=modes.first_mode_for_sql(), strict_from=Mode.KV_STRICT)
-    defined = triggers.journal_triggers(name, layout, ban)
+    defined = triggers.journal_triggers(name, layout, ban, found.to)
     defined += row_keys.link_triggers(name, layout)
-    defined += dependents.triggers(name, layout)
+    defined += dependents.triggers(name, layout, found.to)
     for family in layout.mapping.table_families:
         defined += triggers.misfit_triggers(name, family)
     defined += triggers.wrapper_indexes(name, layout.mapping)
@@ -143,7 +144,7 @@ def _describe_tables(
         misfits.set_spared(name, layout.mapping, spared),
         purging.set_purgeable(name, list(filter(layout.loses_only_the_entry, families))),
         record.set_linked(has_foreign_keys=any(map(layout.references, families))),
-        dependents.store(name, layout) if saves else dependents.forget(name),
+        dependents.store(name, layout, found.to) if saves else dependents.forget(name),
     ]
 
 

@@ -108,7 +108,9 @@ def relay_once(
         for page in journal.waiting_pages(ledger, clearing_seq(name, waits.timing)):
             pushed = push(engine, writer, [key for key in page if key not in earlier])
             too_soon |= earlier.intersection(page) | {key for key in pushed.written if key.seq < 0}
-            stuck = journal.mark_pushed(name, list(pushed.refused), Dirty.STUCK)
+            stuck = journal.mark_pushed(
+                name, list(map(early_pushes.as_it_is, pushed.refused)), Dirty.STUCK
+            )
             database.batch([*journal.mark_pushed(name, pushed.written), *stuck])
             written, failed = written + len(pushed.written), failed + pushed.failed
     except _LeaseLostError:

@@ -16,6 +16,7 @@ from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.diff import Difference, differences
 from kvd1.mapping.expected import expected
 from kvd1.mapping.families import QueryFamily, TableFamily
+from kvd1.mapping.secrets import Masking
 from kvd1.outcomes import Counts, Finding, Outcome, count_one
 
 
@@ -53,7 +54,9 @@ class TwoMappings:
         for done, finding in enumerate(chain(self._entries(), others)):
             count_one(counts, finding.family, finding.outcome)
             if finding.outcome is not Outcome.SAME and len(found) < MOST_FINDINGS:
-                found.append(finding._replace(key=self.old.mapping.show_key(finding.key)))
+                found.append(
+                    finding._replace(key=self.old.mapping.show_key(finding.key, finding.secret_key))
+                )
             if done % 1000 == 0:
                 self.observer.progress("Reading by both mappings", done, None)
         return replace(summarize_findings(self.new.mapping, found), families=counts)
@@ -109,16 +112,18 @@ class TwoMappings:
             return None
         if self.is_refilled:
             return Finding(old.key, Outcome.SAME, family.name) if before else None
-        if not (before and after):
-            return Finding(old.key, Outcome.MISSING if before else Outcome.EXTRA, family.name)
         # A field may be secret in only one of the two specs.
         secrets = (*family.secrets, *(old.family.secrets if old.family else ()))
         masked = replace(family, secrets=secrets)
+        is_secret = Masking(masked, old.key, before, after).key_repeats_a_secret
+        if not (before and after):
+            outcome = Outcome.MISSING if before else Outcome.EXTRA
+            return Finding(old.key, outcome, family.name, secret_key=is_secret)
         found: list[Difference] = differences(masked, before, after)
         if not (found or new.misfit):
             found = differences(masked, before, expected(family, new.parts, after))
         outcome = Outcome.DIFFERS if found else Outcome.SAME
-        return Finding(old.key, outcome, family.name, differences=found)
+        return Finding(old.key, outcome, family.name, differences=found, secret_key=is_secret)
 
     def _alive(self, pair: Pair) -> Entry | None:
         return pair.d1 if pair.d1 and not pair.d1.expired(self.clock.now()) else None

@@ -35,7 +35,8 @@ _FIND_THE_CAUSE = (
 
 def report_of(command: str, summary: Summary) -> Report:
     report = Report(command, families=summary.families, findings=summary.findings)
-    if summary.inexact:
+    report.details["inexact"] = summary.inexact
+    if summary.inexact and command == "plan":  # which is when the spec can still be changed
         report.notes.append(
             f"{counted(summary.inexact, 'whole value')} came from bulk reads, which hide a leading "
             'byte order mark. If values may begin with one, pass --exact or use type = "blob".'
@@ -84,13 +85,20 @@ def copied(found: Copied | Retried) -> Report:
 def verified(found: Verified) -> Report:
     report = report_of("verify", found.summary)
     counts, equal = report.counts, counted(how_many(report.counts, EQUAL), "entry")
-    report.details = {"bypassed": found.bypassed, **profile_details(found.sizes, found.examples)}
+    report.details |= {"bypassed": found.bypassed, **profile_details(found.sizes, found.examples)}
     report.notes += _notes_on_traffic(counts, found.bypassed)
     if report.ok:
         report.summary = f"Verified: {equal} equal in value, metadata and expiration."
     else:
         report.summary = f"Not verified: {equal} equal, but {in_words(counts, UNFINISHED)}."
-    if found.live:
+    if found.stale_for_good:
+        stale = counted(found.stale_for_good, "computed key")
+        report.failed, report.summary = True, f"Not verified: {stale} stale, with no backlog."
+        report.next = (
+            "If a relay has only just run, wait a minute and repeat this. Otherwise `kvd1 rollback` "
+            "and `kvd1 cutover` fill the cache again."
+        )
+    elif found.live:
         report.next = _FIND_THE_CAUSE if found.conflicts else SEE_STATUS
     elif found.drifting and report.differences:
         report.next = "Nothing: only one of the stores is written now, so they drift apart."
@@ -105,9 +113,11 @@ def started(found: Started | PastStart) -> Report:
         return Report("start", summary, SEE_STATUS)
     report = report_of("start", found.summary)
     counts, verb = report.counts, "Already started" if found.already else "Started"
-    report.details = {"mode": found.course.start.label}
+    report.details |= {"mode": found.course.start.label}
     if not found.already:
-        report.notes += [*_notes_on_traffic(counts, found.bypassed), CHANGES_COUNT]
+        report.notes += _notes_on_traffic(counts, found.bypassed)
+    if found.tables_existed:
+        report.notes.append(CHANGES_COUNT)
     if report.differences:
         report.summary = f"{verb}, but the stores differ: {in_words(counts, DIFFERENCES)}."
         report.next = _FIND_THE_CAUSE

@@ -32,7 +32,7 @@ _REMEDIES = {
 def planned(found: Planned, labels: dict[Store, str]) -> Report:
     refusals = [_worded(error, labels) for error in found.start_refusals]
     report = report_of("plan", found.summary)
-    report.details = {
+    report.details |= {
         "ddl": list(found.ddl),
         "sampled": found.sampled,
         "cost": _cost_details(found.cost),

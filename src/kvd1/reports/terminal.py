@@ -99,6 +99,8 @@ def show_result(result: Result, stderr: bool = False, brief: bool = False, flags
     screen.line()
     for note in result.notes:
         screen.line(with_flags(note, flags), head="Note: ", head_style="yellow")
+    if result.notes:
+        screen.line()
     screen.line(result.summary, "bold green" if result.ok else "bold yellow")
     if result.next and not brief:
         screen.line(result.next, head="Next: ")
@@ -106,8 +108,9 @@ def show_result(result: Result, stderr: bool = False, brief: bool = False, flags
 
 def _report(screen: Screen, report: Report, brief: bool) -> None:
     if report.command == "plan" and report.details["ddl"] and not brief:
-        ddl = "\n".join(f"{text};" for text in report.details["ddl"])
-        screen.section("D1 needs", ddl.split("\n"))
+        screen.section(
+            "D1 needs (`kvd1 schema` prints the SQL)", map(_in_short, report.details["ddl"])
+        )
     if report.families:
         screen.grid(counts_grid(report))
     in_full = report.command == "rejects"
@@ -121,8 +124,13 @@ def _report(screen: Screen, report: Report, brief: bool) -> None:
                 lines.append(f"and {report.counts[outcome] - len(shown):,} more")
             screen.section(label(outcome, report.command).capitalize(), lines, "bold yellow")
     if "cost" in report.details and not brief:
-        for grid in cost_grids(report.details["cost"]):
+        for grid in cost_grids(report.details["cost"], only_if_it_matters=True):
             screen.grid(grid)
+
+
+def _in_short(ddl: str) -> str:
+    """A new table is named. A change to one that exists is shown whole."""
+    return ddl.partition(" (\n")[0].replace(" IF NOT EXISTS", "")
 
 
 def _reject_lines(groups: list[RejectGroup], in_full: bool) -> Iterator[str]:

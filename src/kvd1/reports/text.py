@@ -75,8 +75,15 @@ def _move_grid(cost: dict[str, Any]) -> Grid:
     return ["estimated cost", "copy", "live"], rows
 
 
-def cost_grids(cost: dict[str, Any]) -> list[Grid]:
-    return [_move_grid(cost), *([_cache_grid(cost["cache"])] if "cache" in cost else [])]
+def cost_grids(cost: dict[str, Any], only_if_it_matters: bool = False) -> list[Grid]:
+    """A move that is nearly free and has no wait changes no decision."""
+    matters = any(
+        path["seconds"]
+        or any(path[name] > price.free_per_day / 2 for name, price in limits.PRICES.items())
+        for path in (cost["copy"], cost["live"])
+    )
+    grids = [_move_grid(cost)] if matters or not only_if_it_matters else []
+    return [*grids, _cache_grid(cost["cache"])] if "cache" in cost else grids
 
 
 def _cache_grid(cost: dict[str, Any]) -> Grid:

@@ -78,12 +78,22 @@ class Layout:
 
     def queried_from(self, table: str) -> set[str] | None:
         """As `read_from`, for the entries that are recomputed."""
+        texts = [family.query for family in self.mapping.query_families]
+        texts += [family.where or "" for family in self.mapping.table_families]
+        texts += [view.sql for view in self.catalog.views.values()]
+        if re.search(r"\b(using|natural)\b", " ".join(texts), re.I):
+            return None  # SQLite does not report the columns that such a join reads
         return self._columns_among(table, set().union(*self._queried.values()))
 
     def _columns_among(self, table: str, read: set[tuple[str, str]]) -> set[str] | None:
         columns = self.table(table).columns
         found = {column for name, column in read if name == table.lower()} & columns.keys()
-        return None if any(columns[name].generated for name in found) else found
+        if any(columns[name].generated for name in found):
+            return None
+        key = [name.lower() for name in self.table(table).primary_key]
+        is_the_rowid = len(key) == 1 and columns[key[0]].declared.upper() == "INTEGER"
+        reads_the_rowid = (table.lower(), "rowid") in read or (is_the_rowid and key[0] in found)
+        return found | {"rowid", "oid", "_rowid_"} if reads_the_rowid else found
 
     def outliving_queries(self) -> Iterator[tuple[QueryFamily, TableFamily]]:
         """Each query that reads an expiring family's table, and pays no heed to its expiration."""

@@ -1,10 +1,10 @@
 """Reads kvd1.toml, and turns each mistake into its place, its cause and the likely word."""
 
 import re
-import tomllib
 from pathlib import Path
 from typing import Any
 
+import tomli
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
@@ -46,7 +46,7 @@ def parse_spec(text: str, name: str = "the spec") -> Spec:
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(text)
+        return tomli.loads(text)  # TOML 1.1, as Wrangler reads it
     except ValueError as error:
         curly = re.search("[\u2018\u2019\u201c\u201d\u00a0]", text)
         hint = "Retype its curly quotes and no-break spaces." if curly else "Fix that line."
@@ -82,6 +82,8 @@ def _explain(problem: ErrorDetails) -> str:
         if place[0] == "families" and place[-1] == "key":
             return f"{where} is missing. Is the family's name mistyped in a heading?"
         return f"{where} is missing."
+    if problem["type"] == "too_long":
+        return f"{where} can have at most {problem['ctx']['max_length']} items."
     if place == ["name"]:
         return "name must be at most 64 ASCII letters, digits, dots, dashes and underscores."
     if problem["type"] == "literal_error":

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from kvd1 import limits
 from kvd1.direction import Direction
 
 Target = Literal["d1", "kv", "cache"]
@@ -41,7 +42,9 @@ class D1Spec(StoreSpec):
 class ColumnSpec(Section):
     type: ColumnType
     """What the field must be. Another type is rejected, unless `convert` changes it."""
-    source: str | list[str] | None = Field(default=None, alias="from")
+    source: str | Annotated[list[str], Field(max_length=20)] | None = Field(
+        default=None, alias="from"
+    )
     """The field's path. In a list, later paths are fallbacks for older records."""
     sql: str | None = None
     """A SQL expression over key, value, metadata and expiration. It is not read back."""
@@ -51,8 +54,8 @@ class ColumnSpec(Section):
     """Stands in for an absent or null field."""
     required: bool = False
     """Reject an entry in which the field is absent or null."""
-    secret: bool = False
-    """Never show the value."""
+    secret: bool | None = None
+    """Never show the value. With false, show it even if it looks like a secret."""
     null: Literal["absent", "null"] | None = None
     """How NULL reads back. Declaring it accepts the other form as a change."""
     convert: str | None = None
@@ -72,8 +75,8 @@ class ValueSpec(Section):
     """What the value must be."""
     store: Literal["blob"] | None = None
     """Write json as a BLOB."""
-    secret: bool = False
-    """Never show the value."""
+    secret: bool | None = None
+    """Never show the value. With false, show it even if it looks like a secret."""
 
 
 class ElementSpec(Section):
@@ -83,8 +86,8 @@ class ElementSpec(Section):
     """What the element must be."""
     store: Literal["blob"] | None = None
     """Write json as a BLOB."""
-    secret: bool = False
-    """Never show the element."""
+    secret: bool | None = None
+    """Never show the element. With false, show it even if it looks like a secret."""
 
 
 class ExpirationSpec(Section):
@@ -97,15 +100,15 @@ class ExpirationSpec(Section):
 class RowSpec(Section):
     table: Name | None = None
     """The table's name. Default: the section's name."""
-    columns: dict[Name, ColumnType | ColumnSpec] = {}
+    columns: dict[Name, ColumnType | ColumnSpec] = Field(default={}, max_length=limits.D1_COLUMNS)
     """Column name to a type, or to a table of options."""
     lookups: dict[Name, "LookupSpec"] = {}
     """Rows of other tables that this one refers to, and does not own."""
     children: dict[Name, "ChildSpec"] = {}
     """Arrays and maps that become the rows of other tables."""
-    drop: list[str] = []
+    drop: list[str] = Field(default=[], max_length=limits.SPEC_PATHS)
     """Paths to leave behind; for a family also "metadata" and "expiration"."""
-    secrets: list[str] = []
+    secrets: list[str] = Field(default=[], max_length=limits.SPEC_PATHS)
     """Paths outside any column whose values are never shown."""
 
 
@@ -123,7 +126,9 @@ class LookupSpec(RowSpec):
 class TableSpec(RowSpec):
     rest: Name | None = None
     """A JSON column for whatever no other column takes."""
-    indexes: list[Annotated[list[Name], Field(min_length=1)]] = []
+    indexes: list[Annotated[list[Name], Field(min_length=1)]] = Field(
+        default=[], max_length=limits.D1_COLUMNS
+    )
     """Lists of columns to index."""
 
 
@@ -169,8 +174,8 @@ class FamilySpec(TableSpec):
     """The wrapper and `purge` never write these tables."""
     purge: bool | None = None
     """Whether `purge` deletes expired rows. Default: toward D1, or if nothing else is lost."""
-    secret_key: bool = False
-    """Never show the parts of the key."""
+    secret_key: bool | None = None
+    """Never show the parts of the key. With false, show them even if they look like tokens."""
     why: str | None = None
     """Why this state lives where it does, for `kvd1 document`."""
 

@@ -16,6 +16,7 @@ from kvd1.mapping.families import TableFamily
 from kvd1.mapping.tree import Child
 from kvd1.schema.catalog import ForeignKey
 from kvd1.schema.layout import Layout
+from kvd1.spec.model import Target
 from kvd1.state.journal import BY_KVD1
 from kvd1.state.ledger import Ledger, mine
 from kvd1.state.misfits import is_misfit
@@ -35,13 +36,18 @@ class Stored(NamedTuple):
     drop: str
 
 
-def triggers(name: str, layout: Layout) -> list[Wanted]:
-    """A misfit could not hold unmapped columns, so their rows go only by the user's own cascade."""
+def _is_saved(layout: Layout, family: TableFamily, reference: ForeignKey, to: Target) -> bool:
+    """Under a cache the user's own ON DELETE holds: a deleted user's sessions must go."""
+    if family.readonly or (to == "cache" and reference.changes_rows):
+        return False
+    # A misfit could not hold unmapped columns, so their rows go only by the user's own cascade.
+    return reference.cascades or not layout.holds_more(family)
+
+
+def triggers(name: str, layout: Layout, to: Target) -> list[Wanted]:
     found = []
-    for family in (family for family in layout.mapping.table_families if not family.readonly):
-        saved = [
-            r for r in layout.references(family) if r.cascades or not layout.holds_more(family)
-        ]
+    for family in layout.mapping.table_families:
+        saved = [r for r in layout.references(family) if _is_saved(layout, family, r, to)]
         to_itself = [r for r in saved if r.parent == r.table.lower() == family.root.table.lower()]
         for reference in (reference for reference in saved if reference not in to_itself):
             found.append(_saving(name, layout, family, reference, _refers(family, reference)))
@@ -55,9 +61,9 @@ def triggers(name: str, layout: Layout) -> list[Wanted]:
     return found
 
 
-def store(name: str, layout: Layout) -> Statement:
+def store(name: str, layout: Layout, to: Target) -> Statement:
     stored = []
-    for wanted in triggers(name, layout):
+    for wanted in triggers(name, layout, to):
         # A released wrapper's trigger may stand under the plain name, and must not be dropped.
         own_name, table = f"{wanted.name}_now", wanted.table.lower()
         create = wanted.ddl.replace(sql.name(wanted.name), sql.name(own_name), 1)

@@ -7,6 +7,7 @@ the journal, under a key that no entry can have, and is pruned with the others.
 
 from kvd1.entry import INTERNAL_PREFIX
 from kvd1.mapping import sql
+from kvd1.state.journal import DirtyKey
 from kvd1.state.ledger import NOW, mine
 
 _NOTE = sql.literal(f"{INTERNAL_PREFIX}early:")
@@ -37,3 +38,8 @@ def clearing_seq(name: str, seconds: float) -> str:
         f" AND stamp >= {NOW} - {round(1000 * seconds)}"
     )
     return f"iif(EXISTS ({recent}), -1 - seq, seq)"
+
+
+def as_it_is(dirty: DirtyKey) -> DirtyKey:
+    """With its real seq, by which it can be marked stuck at any time."""
+    return dirty._replace(seq=max(dirty.seq, -1 - dirty.seq))

@@ -25,10 +25,10 @@ def _select(name: str, lane: Lane) -> str:
 def _parse(row: Row) -> Finding:
     key, outcome, detail = row
     # The first release stored no kind. Revision 0002 adds it wherever it is not the default.
-    family, field, cause, differences, *kind = json.loads(detail)
+    family, field, cause, differences, kind, secret_key = [*json.loads(detail), None, None][:6]
     found = [Difference(*difference) for difference in differences]
-    known = ReasonKind(kind[0]) if kind else ReasonKind.ENTRY
-    return Finding(key, Outcome(outcome), family, field, cause, found, known)
+    known = ReasonKind(kind or ReasonKind.ENTRY)
+    return Finding(key, Outcome(outcome), family, field, cause, found, known, bool(secret_key))
 
 
 def read(
@@ -56,7 +56,11 @@ def rejects_among(ledger: Ledger, keys: Sequence[str]) -> dict[str, Reason]:
 
 def add(name: str, lane: Lane, findings: Sequence[Finding]) -> list[Statement]:
     rows = [
-        (f.key, f.outcome, to_json([f.family, f.field, f.cause, f.differences, f.kind]))
+        (
+            f.key,
+            f.outcome,
+            to_json([f.family, f.field, f.cause, f.differences, f.kind, f.secret_key]),
+        )
         for f in findings
     ]
     insert = (

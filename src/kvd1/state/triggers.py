@@ -11,6 +11,7 @@ from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.tree import Lookup, Node
 from kvd1.schema.layout import Layout
+from kvd1.spec.model import Target
 from kvd1.state import answers, row_keys
 from kvd1.state.journal import BY_KVD1
 from kvd1.state.ledger import NOW, mine
@@ -29,14 +30,15 @@ class SqlBan(NamedTuple):
     strict_from: int  # before this mode, a gate will still repair whatever got through
 
 
-def journal_triggers(name: str, layout: Layout, ban: SqlBan) -> list[Wanted]:
+def journal_triggers(name: str, layout: Layout, ban: SqlBan, to: Target) -> list[Wanted]:
     """They journal plain SQL's writes, or refuse them."""
     found = []
     for family in (family for family in layout.mapping.table_families if not family.is_recomputed):
         for rows in (*family.root.walk(), *family.referred):
             found += [_journal(name, layout, family, rows, event, ban) for event in _ROWS]
-            if layout.table(rows.table).replaces:
-                found += [_displacing(name, layout, family, rows, e) for e in ("INSERT", "UPDATE")]
+            # Elsewhere a gate's comparison finds what OR REPLACE has removed. A cache has no more.
+            if to == "cache" or layout.table(rows.table).replaces:
+                found += _displacing(name, layout, family, rows)
     for table in (
         table for table in sorted(layout.query_tables) if not layout.table(table).is_virtual
     ):
@@ -125,27 +127,38 @@ def _update_of(columns: set[str] | None) -> str:
 
 
 def _displacing(
-    name: str, layout: Layout, family: TableFamily, rows: Node | Lookup, event: str
-) -> Wanted:
-    """ON CONFLICT REPLACE deletes a row and fires no trigger, so this one looks for it first."""
+    name: str, layout: Layout, family: TableFamily, rows: Node | Lookup
+) -> list[Wanted]:
+    """REPLACE deletes a row and fires no trigger, so these look for that row first."""
     table, old = layout.table(rows.table), "_kvd1_old"
-    clashes = [
-        sql.every(f"{old}.{sql.name(column)} = NEW.{sql.name(column)}" for column in index.columns)
-        for index in dict.fromkeys(table.indexes)
-        if index.unique
-    ]
-    own_keys = row_keys.keys_of(name, layout, family, rows, old)
+    identity = set(map(str.lower, family.identity)) if rows is family.root else {""}
+    unique = dict.fromkeys(
+        i.columns for i in table.indexes if i.unique and not identity <= set(i.columns)
+    )
+    if not unique:  # whatever it replaces has its own key
+        return []
+    clashes = sql.either(
+        sql.every(f"{old}.{sql.name(column)} = NEW.{sql.name(column)}" for column in columns)
+        for columns in unique
+    )
+    its_keys, new_keys = (row_keys.keys_of(name, layout, family, rows, row) for row in (old, "NEW"))
     displaced = (
         f"SELECT _j.value AS _k FROM {sql.name(table.name)} AS {old},"
-        f" json_each((SELECT json_group_array(_k) FROM ({own_keys}))) AS _j"
-        f" WHERE {sql.either(clashes)}"
+        f" json_each((SELECT json_group_array(_k) FROM ({its_keys}))) AS _j WHERE {clashes}"
+        f" EXCEPT {new_keys}"
     )
     keys = _among_modes(name, displaced)
-    # kvd1's own write is refused as any other table would refuse it, and its entry is a misfit.
-    refusal = sql.literal(f"UNIQUE constraint failed: {table.name}")
-    body = [f"SELECT RAISE(ABORT, {refusal}) WHERE {BY_KVD1}", *_journalling(name, keys)]
+    body = _journalling(name, keys)
+    if table.replaces:  # kvd1's own write fails as in any other table, and its entry is a misfit
+        refusal = sql.literal(f"UNIQUE constraint failed: {table.name}")
+        body.insert(0, f"SELECT RAISE(ABORT, {refusal}) WHERE {BY_KVD1}")
     fires = f"EXISTS (SELECT 1 FROM {keys} AND {_IS_NOT_OWN})"
-    return trigger(name, Purpose.JOURNAL, f"BEFORE {event}", table.name, fires, body)
+    columns = {column for columns in unique for column in columns}
+    is_generated = any(table.columns[column].generated for column in columns)
+    return [
+        trigger(name, Purpose.JOURNAL, f"BEFORE {event}", table.name, fires, body)
+        for event in ("INSERT", _update_of(None if is_generated else columns))
+    ]
 
 
 def _among_modes(name: str, keys: str) -> str:

@@ -83,7 +83,7 @@ class Api:
                 return envelope
         except (ValueError, KeyError, TypeError) as error:
             raise TransientError(f"{store} sent a reply that is not the API's JSON.") from error
-        raise _failure(store, 400, content)
+        raise _failure(store, 400, _without(self._headers, content))
 
     def send(
         self,
@@ -120,7 +120,7 @@ class Api:
             self._rate.heed(*(response.headers.get(name, "") for name in _RATE_HEADERS))
         if response.is_success:
             return content
-        failed = _failure(store, response.status_code, content)
+        failed = _failure(store, response.status_code, _without(headers, content))
         if isinstance(failed, AccessError) and self._refreshed(headers):
             # Not sent again here, as httpx.Auth would: a write must first repeat its owner check.
             raise TransientError("The login expired and was refreshed.")
@@ -178,6 +178,13 @@ class PartlyWrittenError(TransientError):
         self.keys = keys
 
 
+def _without(credentials: Headers, content: bytes) -> bytes:
+    """An error may echo the request."""
+    for value in credentials.values():
+        content = content.replace(value.removeprefix("Bearer ").encode(), b"***")
+    return content
+
+
 def _failure(store: str, status: int, content: bytes) -> StoreError:
     try:
         envelope = json.loads(content)
@@ -186,6 +193,12 @@ def _failure(store: str, status: int, content: bytes) -> StoreError:
         message = "; ".join(str(error.get("message")) for error in errors)
         unsuccessful = (envelope.get("result") or {}).get("unsuccessful_keys")
     except (ValueError, KeyError, TypeError, AttributeError):
+        if status == 403:
+            return StoreError(
+                f"{store} answered 403 with a page that is not the API's, so a firewall or a proxy "
+                "is in the way.",
+                "Try from another network. The token was not judged.",
+            )
         codes, message, unsuccessful = [], "", None
     error = failure(store, status, codes, message)
     if unsuccessful and type(error) in (RefusedError, TransientError):

@@ -14,6 +14,7 @@ from kvd1.spec.model import StoreSpec
 from kvd1.stores.api import Api, check_url
 from kvd1.stores.base import D1, KV, Usage
 from kvd1.stores.credentials import bearer, credentials, variable
+from kvd1.stores.exports import load_sql
 from kvd1.stores.failures import AccessError, RefusedError, UnreachableError
 from kvd1.stores.file_kv import FileKV
 from kvd1.stores.gateway import GatewayKV
@@ -22,9 +23,12 @@ from kvd1.stores.rest_d1 import RestD1
 from kvd1.stores.rest_kv import RestKV
 from kvd1.stores.retry import Retry
 from kvd1.stores.sqlite_d1 import SqliteD1, scratch
-from kvd1.stores.wrangler import WranglerConfig, environment
+from kvd1.stores.wrangler import MigrationFiles, WranglerConfig, environment
 
-DEFAULT_API = "https://api.cloudflare.com/client/v4"
+_APIS = {  # by compliance region
+    "public": "https://api.cloudflare.com/client/v4",
+    "fedramp_high": "https://api.fed.cloudflare.com/client/v4",
+}
 GATEWAY_SECRET = "KVD1_GATEWAY_SECRET"
 _LOCAL_API = "/cdn-cgi/local/explorer/api"
 _PATHS = {"kv": "/storage/kv/namespaces", "d1": "/d1/database"}
@@ -40,6 +44,18 @@ class Access:
     local_url: str | None = None
     gateway: str | None = None
     api_requests: int = limits.API_REQUESTS - limits.API_HEADROOM  # per five minutes
+    config: str | Path | None = None  # the Wrangler config, if it is not the nearest one
+
+
+def is_sql_export(spec: StoreSpec) -> bool:
+    return (spec.file or "").lower().endswith(".sql")
+
+
+def _local_state(path: Path) -> UsageError:
+    return UsageError(
+        f"{path} is Wrangler's own local state, which kvd1 does not read directly.",
+        "Run `npx wrangler dev`, name the binding in place of the path, and pass --local.",
+    )
 
 
 @dataclass
@@ -55,9 +71,10 @@ class Connector:
 
     def kv(self, spec: StoreSpec, *, source: bool, writable: bool) -> KV:
         if spec.file:
-            return FileKV(
-                self._file(spec.file, source), self.retry.clock, self.usage, writable=writable
-            )
+            path = self._file(spec.file, source)
+            if ".wrangler" in path.parts and path.suffix != ".json":
+                raise _local_state(path)
+            return FileKV(path, self.retry.clock, self.usage, writable=writable)
         if self.access.gateway:
             return GatewayKV(self.gateway, *self._behind_gateway("kv", spec), self.retry)
         return RestKV(self.api, *self._locate("kv", spec), self.retry)
@@ -65,12 +82,24 @@ class Connector:
     def d1(self, spec: StoreSpec, *, source: bool, writable: bool) -> D1:
         if spec.file:
             path = self._file(spec.file, source)
+            if is_sql_export(spec):
+                return self._sql_export(path, is_written=writable and not source)
             if writable or path.exists():
                 return SqliteD1.open(path)
             return SqliteD1(scratch(), f"file {path} (not created yet)")
         if self.access.gateway:
             return RestD1(self.gateway, *self._behind_gateway("d1", spec))
         return RestD1(self.api, *self._locate("d1", spec), None if self.is_local else self.retry)
+
+    def _sql_export(self, path: Path, is_written: bool) -> D1:
+        if is_written:
+            raise UsageError(
+                f"{path} is SQL text, which can be a source or be planned against, but not written.",
+                "Name a .sqlite file or a binding under [d1].",
+            )
+        connection = scratch()
+        load_sql(path, connection)
+        return SqliteD1(connection, f"file {path}")
 
     def close(self) -> None:
         """For a failure that came before any store could be closed."""
@@ -87,14 +116,15 @@ class Connector:
         given = (binding.get(key) for key in ("id", "database_id", "database_name"))
         return str(next(filter(None, given), config.provisioned_name(name)))
 
-    def migrations_folder(self, spec: StoreSpec) -> Path:
+    def migration_files(self, spec: StoreSpec) -> MigrationFiles:
         config = self.config
         binding = config.bindings("d1").get(spec.binding or "", {}) if config else {}
-        root = config.path.parent if config else self.folder
-        return root / str(binding.get("migrations_dir") or "migrations")
+        return MigrationFiles.of(config.path.parent if config else self.folder, binding)
 
     def _file(self, name: str, source: bool) -> Path:
         path = self.folder / name
+        if path.is_dir() and ".wrangler" in path.parts:
+            raise _local_state(path)
         if source and not path.exists():
             raise UsageError(
                 f"The source {path} does not exist.",
@@ -109,13 +139,19 @@ class Connector:
     @cached_property
     def config(self) -> WranglerConfig | None:
         env = self.access.env or self.environment.get("CLOUDFLARE_ENV")
-        return WranglerConfig.find(self.folder, env)
+        given = self.access.config
+        found = (
+            WranglerConfig.read(Path(given), env)
+            if given
+            else WranglerConfig.find(self.folder, env)
+        )
+        return found and (found.as_run_locally() if self.is_local else found.as_deployed())
 
     def required_config(self) -> WranglerConfig:
         if self.config is None:
             raise UsageError(
                 f"There is no wrangler.toml, .json or .jsonc in or above {self.folder.resolve()}.",
-                "Keep the spec in the Worker's project, or give each store's `id` in it.",
+                "Pass --config FILE, keep the spec in the Worker's project, or give each store's `id`.",
             )
         return self.config
 
@@ -128,10 +164,22 @@ class Connector:
             url = url if "://" in url else f"http://{url}"
             check_url(url, "--local-url")
             return Api(url.rstrip("/").removesuffix(_LOCAL_API) + _LOCAL_API, self.usage)
-        url = variable(self.environment, "API_BASE_URL") or DEFAULT_API
+        url = variable(self.environment, "API_BASE_URL") or self._regions_api()
         check_url(url, "CLOUDFLARE_API_BASE_URL")
         rate = RateLimit(self.retry.clock, self.retry.observer, self.access.api_requests)
         return Api(url, self.usage, lambda: credentials(self.environment, self.folder), rate)
+
+    def _regions_api(self) -> str:
+        given = variable(self.environment, "COMPLIANCE_REGION")
+        configured = self.config.setting("compliance_region") if self.config else None
+        regions = {str(region).replace("-", "_") for region in (given, configured) if region}
+        if len(regions) > 1 or not regions <= _APIS.keys():
+            raise UsageError(
+                f"The compliance region is given as {' and '.join(sorted(regions))}.",
+                "Make `compliance_region` and CLOUDFLARE_COMPLIANCE_REGION agree, on public or "
+                "fedramp_high.",
+            )
+        return _APIS[next(iter(regions), "public")]
 
     @cached_property
     def gateway(self) -> Api:
@@ -203,14 +251,32 @@ class Connector:
             return str(binding.get(f"preview_{key}") or binding.get(key) or name)
         if binding.get(key):
             return str(binding[key])
-        title = binding.get("database_name") or config.provisioned_name(name)
-        for item in self._everything(self._in_account(_PATHS[store])):
-            if title == (item.get("title") or item.get("name")):
-                return str(item.get("id") or item["uuid"])
-        raise UsageError(
-            f'The binding "{name}" has no {key}, and the account has no {_NOUNS[store]} "{title}".',
-            f"Add its {key} to {config.path.name}.",
+        if title := binding.get("database_name"):
+            listed = self._everything(self._in_account(_PATHS[store]))
+            found = next((item["uuid"] for item in listed if item.get("name") == title), None)
+            where = f'the account has no database "{title}"'
+        else:
+            found = self._deployed_id(config.worker, name)
+            where = f'kvd1 cannot see one in the deployed Worker "{config.worker}"'
+        if found is None:
+            raise UsageError(
+                f'The binding "{name}" has no {key}, and {where}.',
+                f"Add its {key} to {config.path.name}.",
+            )
+        return str(found)
+
+    def _deployed_id(self, worker: str, name: str) -> str | None:
+        """Wrangler lets a binding with no id keep the one that the Worker already has."""
+        try:
+            settings = self._get(
+                self._in_account(f"/workers/scripts/{quote(worker, safe='')}/settings")
+            )
+        except (AccessError, RefusedError):
+            return None
+        bound = next(
+            (b for b in settings["result"].get("bindings", []) if b.get("name") == name), {}
         )
+        return bound.get("namespace_id") or bound.get("database_id") or bound.get("id")
 
     def _everything(self, path: str) -> Iterator[dict[str, Any]]:
         for page in range(1, 501):

@@ -1,4 +1,7 @@
-"""The `wrangler kv bulk put` format: a JSON array of records, or one record to a line."""
+"""The `wrangler kv bulk put` format: a JSON array of records, or one record to a line.
+
+`exports` has the other forms that are read.
+"""
 
 import base64
 import json
@@ -11,9 +14,9 @@ from kvd1 import limits
 from kvd1.entry import Entry, key_refusal, not_json, to_json, to_text
 from kvd1.errors import UsageError
 from kvd1.files import open_text, replacing
-from kvd1.words import suggest
+from kvd1.mapping.secrets import without_tokens
+from kvd1.stores import exports
 
-_FIELDS = ("key", "value", "base64", "metadata", "expiration", "expiration_ttl")
 _HINT = 'A dump is a JSON array of records like {"key": "a", "value": "text"}.'
 _CHUNK = 1 << 20
 _SPACE = re.compile(r"\s*")
@@ -53,29 +56,49 @@ def write_dump(path: Path, entries: Iterable[Entry]) -> None:
         file.write("\n]\n")
 
 
-def read_dump(path: Path, now: float) -> Iterator[Entry]:
-    number = 1
-    with open_text(path) as file:
-        try:
-            for record in _Records(file):
-                yield from_record(record, now)
-                number += 1
-        except UnicodeDecodeError:
-            raise  # `open_text` explains it
-        except (ValueError, RecursionError) as error:
-            cause = error.msg if isinstance(error, json.JSONDecodeError) else error
-            raise UsageError(f"{path}, record {number}: {cause}.", _HINT) from error
+class Dump:
+    """Its entries are read as they are asked for. Afterwards it knows what form it had."""
+
+    def __init__(self, path: Path, now: float) -> None:
+        self._path, self._now = path, now
+        self.is_foreign = False  # so writing it back would lose a part of it
+        self.caveats: list[str] = []
+
+    def __iter__(self) -> Iterator[Entry]:
+        number, ignored = 1, set()
+        with open_text(self._path) as file:
+            try:
+                for record in self._records(file):
+                    yield from_record(record, self._now)
+                    ignored |= record.keys() - exports.FIELDS
+                    number += 1
+            except UnicodeDecodeError:
+                raise  # `open_text` explains it
+            except (ValueError, RecursionError) as error:
+                cause = error.msg if isinstance(error, json.JSONDecodeError) else error
+                raise UsageError(f"{self._path}, record {number}: {cause}.", _HINT) from error
+        if ignored:
+            self.is_foreign = True
+            listed = without_tokens(", ".join(sorted(ignored)[:5]))
+            self.caveats.append(f"{self._path} has fields that are no part of an entry: {listed}.")
+
+    def _records(self, file: TextIO) -> Iterator[Any]:
+        records = _Records(file)
+        for number, record in enumerate(records):
+            if number == 0 and records.is_one_object and exports.is_keyed_by_name(record):
+                self.is_foreign = True
+                if not any(isinstance(held, dict) and len(held) > 1 for held in record.values()):
+                    self.caveats.append(f"The form of {self._path} {exports.NO_METADATA}.")
+                yield from exports.records_of(record)
+            else:
+                yield record
 
 
 def from_record(record: Any, now: float) -> Entry:
     """Raises ValueError with the cause."""
     if not isinstance(record, dict):
         raise ValueError("it is not an object")
-    if "name" in record and "key" not in record:
-        raise ValueError("this is a listing of keys, which has no values")
-    if unknown := record.keys() - _FIELDS:
-        field = min(unknown)
-        raise ValueError(f'"{field}" is not a field of a record. {suggest(field, _FIELDS)[:-1]}')
+    exports.check_fields(record)
     key, text = record.get("key"), record.get("value")
     if not isinstance(key, str) or not isinstance(text, str):
         raise ValueError('"key" and "value" must both be strings')
@@ -115,11 +138,14 @@ class _Records:
 
     def __init__(self, file: TextIO) -> None:
         self.file, self.text, self.at = file, "", 0
+        self.is_one_object = False  # whether the record just given is all that the file has
 
     def __iter__(self) -> Iterator[Any]:
         if self._peek() != "[":
             while self._peek():
-                yield self._record()
+                record = self._record()
+                self.is_one_object = not self._peek()
+                yield record
             return
         self.at += 1
         while self._peek() not in ("]", ""):

@@ -17,7 +17,7 @@ from kvd1.entry import Entry, to_json
 from kvd1.errors import StoreError, UsageError
 from kvd1.files import private
 from kvd1.stores.base import Listed, Page, Usage
-from kvd1.stores.dump import from_record, read_dump, to_record, write_dump
+from kvd1.stores.dump import Dump, from_record, to_record, write_dump
 from kvd1.stores.sqlite_d1 import scratch
 
 
@@ -30,6 +30,7 @@ class FileKV:
         self.label = f"file {path}"
         self._log = path.with_name(f"{path.name}.kvd1-log")
         self._loaded: apsw.Connection | None = None
+        self._is_foreign = False
 
     @property
     def _index(self) -> apsw.Connection:
@@ -47,14 +48,17 @@ class FileKV:
     def _load(self, index: apsw.Connection) -> None:
         if not self.path.exists():
             return
+        dump = Dump(self.path, self.clock.now())
         try:
-            _insert(index, "INSERT", read_dump(self.path, self.clock.now()))
+            _insert(index, "INSERT", dump)
         except apsw.ConstraintError as error:
             number = index.execute("SELECT count(*) + 1 FROM kv").get
             raise UsageError(
                 f"{self.path}, record {number}: its key is already in the file.",
                 "Remove the one that you do not want.",
             ) from error
+        self._is_foreign = dump.is_foreign
+        self.usage.caveats += dump.caveats
 
     def _replay(self, index: apsw.Connection) -> None:
         if self._log.exists():
@@ -94,6 +98,11 @@ class FileKV:
 
     def _write(self, puts: Sequence[Entry], deletes: Sequence[str]) -> Sequence[str]:
         index = self._index
+        if self._is_foreign:
+            raise UsageError(
+                f"{self.path} is an export that kvd1 only reads, since it could not write it back.",
+                "Name a new file under [kv] as a target, or use the namespace itself.",
+            )
         try:
             self._log.parent.mkdir(parents=True, exist_ok=True)
             with open(self._log, "ab", opener=private) as log:

@@ -3,9 +3,10 @@
 import io
 import os
 import re
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
 
 import json5
 from dotenv import dotenv_values
@@ -17,6 +18,7 @@ from kvd1.words import suggest
 
 CONFIG_NAMES = ("wrangler.json", "wrangler.jsonc", "wrangler.toml")
 SECTIONS = {"kv": "kv_namespaces", "d1": "d1_databases"}
+_PAGES_ENVIRONMENTS = ("production", "preview")
 
 
 def environment(folder: Path, env: str | None) -> dict[str, str]:
@@ -41,8 +43,23 @@ class WranglerConfig:
         for name in CONFIG_NAMES:  # Wrangler searches upwards for each name in turn
             for parent in (folder.resolve(), *folder.resolve().parents):
                 if (parent / name).is_file():
-                    return cls(parent / name, _parse(parent / name), env)
+                    return cls.read(parent / name, env)
         return None
+
+    @classmethod
+    def read(cls, path: Path, env: str | None) -> "WranglerConfig":
+        return cls(path, _parse(path), env)
+
+    def as_deployed(self) -> "WranglerConfig":
+        """Pages deploys `env.production`, or the top level for an environment that is not there."""
+        if "pages_build_output_dir" not in self.top:
+            return self
+        env, environments = self.env or "production", self.top.get("env")
+        is_there = isinstance(environments, dict) and env in environments
+        return replace(self, env=None if env in _PAGES_ENVIRONMENTS and not is_there else env)
+
+    def as_run_locally(self) -> "WranglerConfig":
+        return self.as_deployed() if self.env else self
 
     @property
     def section(self) -> dict[str, Any]:
@@ -75,7 +92,13 @@ class WranglerConfig:
                 f"{self.path}: {SECTIONS[store]} is not a list of bindings.",
                 "Give each item a `binding`.",
             )
-        return {item["binding"]: item for item in items}
+        names = [item["binding"] for item in items]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise UsageError(
+                f'{self.path} has the binding "{twice}" twice in {SECTIONS[store]}.',
+                "Remove one. Wrangler refuses it too.",
+            )
+        return dict(zip(names, items, strict=True))
 
     def binding(self, store: str, name: str) -> dict[str, Any]:
         bindings = self.bindings(store)
@@ -90,6 +113,40 @@ class WranglerConfig:
     def provisioned_name(self, binding: str) -> str:
         """What Wrangler calls a resource that it created by itself."""
         return f"{self.worker}-{binding.lower().replace('_', '-')}"
+
+
+class MigrationFiles(NamedTuple):
+    """Where Wrangler looks for a database's migrations."""
+
+    folder: Path
+    pattern: str = "*.sql"  # within the folder
+
+    @classmethod
+    def of(cls, root: Path, binding: dict[str, Any]) -> "MigrationFiles":
+        folder = PurePosixPath(str(binding.get("migrations_dir") or "migrations"))
+        pattern = PurePosixPath(str(binding.get("migrations_pattern") or folder / "*.sql"))
+        if not pattern.is_relative_to(folder):
+            raise UsageError(
+                f'migrations_pattern does not begin with migrations_dir, "{folder}".',
+                "Correct it. Wrangler refuses it too.",
+            )
+        return cls(root / folder, str(pattern.relative_to(folder)))
+
+    def path_for(self, stem: str) -> Path:
+        """A file of its own, or one in a folder of its own, as Drizzle and Prisma have them."""
+        steps = self.pattern.replace("**/", "").split("/")
+        inner = "migration.sql" if "*" in steps[-1] else steps[-1]
+        nested = [stem, inner] if "**/" in self.pattern or len(steps) > 1 else []
+        for names in ([f"{stem}.sql"], nested):
+            wanted = (
+                steps if len(steps) == len(names) or "**/" not in self.pattern else ["*", *steps]
+            )
+            if len(names) == len(wanted) and all(map(fnmatchcase, names, wanted)):
+                return self.folder.joinpath(*names)
+        raise UsageError(
+            f'kvd1 cannot name a file that matches migrations_pattern, "{self.pattern}".',
+            "Save what `kvd1 schema` prints as a migration of your own.",
+        )
 
 
 def _parse(path: Path) -> dict[str, Any]:

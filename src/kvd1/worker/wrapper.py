@@ -36,17 +36,27 @@ _EXPORTS = ("wrap", "purge", "relay", "refresh")
 _TYPES = """\
 {mark}. Regenerate it with `kvd1 worker`.
 type Bindings = {{ {kv}?: KVNamespace; {d1}: D1Database }};
-type Types = {{ text: string; arrayBuffer: ArrayBuffer; stream: ReadableStream }};
-type Asking<Type> = {{ type?: Type; fresh: boolean }};
+type Types = {{ text: string; json: any; arrayBuffer: ArrayBuffer; stream: ReadableStream }};
+type Asking<T> = {{ type?: T; cacheTtl?: number; fresh: boolean }};
+type Described<T extends keyof Types> = KVNamespaceGetWithMetadataResult<Types[T], any>;
+type InBulk = "text" | "json";
 
 /** With `fresh`, a read asks the store of record. */
 interface Fresh {{
-  get<Value = unknown>(key: string, how: Required<Asking<"json">>): Promise<Value | null>;
   get<T extends keyof Types = "text">(key: string, how: Asking<T>): Promise<Types[T] | null>;
-  getWithMetadata<Value = unknown, Metadata = unknown>(
+  get<Value>(key: string, how: Asking<"json"> & {{ type: "json" }}): Promise<Value | null>;
+  get<T extends InBulk = "text">(
+    keys: string[],
+    how: Asking<T>,
+  ): Promise<Map<string, Types[T] | null>>;
+  getWithMetadata<T extends keyof Types = "text">(
     key: string,
-    how: Asking<keyof Types | "json">,
-  ): Promise<KVNamespaceGetWithMetadataResult<Value, Metadata>>;
+    how: Asking<T>,
+  ): Promise<Described<T>>;
+  getWithMetadata<T extends InBulk = "text">(
+    keys: string[],
+    how: Asking<T>,
+  ): Promise<Map<string, Described<T> | null>>;
 }}
 
 /** A KVNamespace that follows the migration's mode. Use it wherever the binding was used. */

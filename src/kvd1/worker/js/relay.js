@@ -80,9 +80,11 @@ async function relayWave(planned, token, limit) {
       if (!outcomes) return { ...done, busy: true };
       const having = (/** @type {string} */ outcome) =>
         dirty.filter(([key]) => outcomes.get(key) === outcome);
+      // A negative seq keeps a key from being cleared too soon, but it can be stuck at any time.
+      const stuck = having("stuck").map(([key, seq]) => [key, Math.max(seq, -1 - seq)]);
       await guarded(planned, [
         [sql.markPushed, JSON.stringify(having("pushed")), String(RULES.dirty.clean)],
-        [sql.markPushed, JSON.stringify(having("stuck")), String(RULES.dirty.stuck)],
+        [sql.markPushed, JSON.stringify(stuck), String(RULES.dirty.stuck)],
       ]);
       done.pushed += having("pushed").length;
       done.failed += outcomes.size - having("pushed").length;
