@@ -4,26 +4,38 @@ import hashlib
 import os
 import re
 from collections.abc import Collection
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from shlex import quote
+from tempfile import TemporaryDirectory
 
 from kvd1.clock import Clock, Observer
+from kvd1.commands.plan import Planned, plan
 from kvd1.discovery import inspection, names
 from kvd1.discovery.draft import Section, render
 from kvd1.discovery.draft_from_keys import Drafter, kept
 from kvd1.discovery.draft_from_tables import draft_tables
+from kvd1.discovery.draft_onto_tables import draft_onto_tables
 from kvd1.discovery.namespace import families_of
 from kvd1.discovery.sampling import Sample, sample_kv
 from kvd1.discovery.tables import SAMPLED_ROWS, TableProfile, profile_tables
 from kvd1.discovery.verdicts import UNKNOWABLE, judge_family
-from kvd1.errors import StoreError, UsageError
+from kvd1.errors import Kvd1Error, StoreError, UsageError
 from kvd1.files import write_text
 from kvd1.mapping.compiled import Mapping
+from kvd1.parts import assemble
+from kvd1.reports.drafted import with_rehearsal
 from kvd1.reports.results import Block, Result
+from kvd1.schema.catalog import Catalog
+from kvd1.schema.traits import mapping_for
 from kvd1.spec.load import load_spec, parse_spec
-from kvd1.spec.model import StoreSpec
+from kvd1.spec.model import Spec, StoreSpec
+from kvd1.state.options import PlanOptions
+from kvd1.state.scope import StoreNames
+from kvd1.stores.base import Usage
 from kvd1.stores.connect import Access, Connector
+from kvd1.stores.dump import write_dump
+from kvd1.stores.file_kv import FileKV
 from kvd1.stores.retry import Database, Retry
 from kvd1.words import counted, suggest
 
@@ -47,7 +59,8 @@ class Survey:
         self.path, self.budget = Path(spec), budget
         self.observer, self.clock = observer or Observer(), Clock()
         self._given = {"kv": kv, "d1": d1}
-        self._access = access or Access()
+        self._access, self._usage = access or Access(), Usage()
+        self._reaches_d1 = True
 
     def inspect(self) -> Result:
         """What is stored, and where it belongs."""
@@ -77,13 +90,21 @@ class Survey:
             rows = f", typed from up to {SAMPLED_ROWS:,} rows each" if profiles else ""
             said.append(f"{counted(len(profiles), 'table')} in D1{rows}.")
         result.summary = " ".join(said)
+        result.notes += self._usage.caveats
         flags = "".join(f" --{store} {quote(name)}" for store, name in self._given.items() if name)
         result.next = (
             f"`kvd1 init{flags}` drafts a spec; add --to kv or --to cache to start from the tables."
         )
         return result
 
-    def init(self, *, to: str = "d1", only: Collection[str] = (), force: bool = False, keys: dict[str, str] | None = None) -> Result:
+    def init(
+        self,
+        *,
+        to: str = "d1",
+        only: Collection[str] = (),
+        force: bool = False,
+        keys: dict[str, str] | None = None,
+    ) -> Result:
         """Write a draft spec that moves every key, or the `only` families, and loses nothing."""
         if self.path.exists() and not force:
             raise UsageError(
@@ -91,35 +112,81 @@ class Survey:
                 "Pass --force to replace it, or --spec for another file.",
             )
         kv, d1 = (self._store(store) or self._embedded(store) for store in ("kv", "d1"))
-        notes = [
-            "Drafted by `kvd1 init`. Edit it freely; `kvd1 plan` rehearses it on every key. "
-            'Give a family the indexes that your queries need, as in: indexes = [["status"]]'
-        ]
-        sections = (
-            self._from_keys(kv, only, notes) if to == "d1" else self._from_tables(d1, only, notes)
-        )
+        notes = ["Drafted by `kvd1 init`. Edit it freely; `kvd1 plan` rehearses it on every key."]
+        sample = self._sample(kv) if to == "d1" else Sample()
+        if keys and to == "d1":
+            raise UsageError("--key is for a draft from tables.", "Add --to cache or --to kv.")
+        if to == "d1":
+            sections = self._from_keys(sample, self._profiles_if_any(d1, notes), only, notes)
+        else:
+            sections = self._from_tables(d1, only, notes, keys or {}, for_a_cache=to == "cache")
         source = kv if to == "d1" else d1
         name = (
             names.snake(source.binding or Path(source.file or "").stem).replace("_", "-") or "state"
         )
         name = _with_choice(name, only)
         text = render(name, to, kv, d1, sections, notes)
-        Mapping(parse_spec(text, "the draft"))
+        spec = parse_spec(text, "the draft")
+        Mapping(spec)
+        rehearsed = self._rehearse(spec, sample)
         write_text(self.path, text)
         families = {section.name: section.keys["key"] for section in sections}
         result = Result("init", f"Wrote {self.path}, with {counted(len(sections), 'family')}.")
-        result.next, result.notes = "Read it, then run `kvd1 plan`.", notes[1:]
+        result.next, result.notes = (
+            "Read it, then run `kvd1 plan`.",
+            [*notes[1:], *self._usage.caveats],
+        )
         result.details = {"file": str(self.path), "families": families}
         result.blocks = [
             Block(
                 grid=(["family", "key"], [list(pair) for pair in families.items()]), text_columns=2
             )
         ]
-        return result
+        return with_rehearsal(result, rehearsed) if rehearsed else result
 
-    def _from_keys(self, kv: StoreSpec, only: Collection[str], notes: list[str]) -> list[Section]:
-        sample = self._sample(kv)
-        families = families_of(sample)
+    def _rehearse(self, spec: Spec, sample: Sample) -> Planned | None:
+        """On the sample, against the real tables. None if D1 cannot be reached."""
+        if not self._reaches_d1:
+            return None
+        connector, to_d1 = self._connector(), spec.to == "d1"
+        is_whole = to_d1 and sample.complete and len(sample.entries) == len(sample.keys)
+        with TemporaryDirectory() as folder, ExitStack() as stack:
+            dump = Path(folder) / "sample.json"
+            write_dump(dump, sample.entries.values())
+            kv = stack.enter_context(closing(FileKV(dump, self.clock, Usage(), writable=False)))
+            d1 = stack.enter_context(
+                closing(connector.d1(spec.d1, source=not to_d1, writable=False))
+            )
+            database, stores = Database(d1, connector.retry), StoreNames("sample", "sample")
+            parts = assemble(
+                spec, mapping_for(spec, Catalog.read(database)), kv, database, stores, Usage()
+            )
+            size = None if is_whole else len(sample.entries) or SAMPLED_ROWS
+            return plan(
+                spec,
+                parts.tables,
+                parts.ledger,
+                parts.engine,
+                PlanOptions(allow_empty=True),
+                size,
+                None,
+            )
+
+    def _profiles_if_any(self, d1: StoreSpec, notes: list[str]) -> list[TableProfile]:
+        try:
+            return self._profiles(d1, source=False)
+        except Kvd1Error as error:  # the database may be still to create
+            self._reaches_d1 = False
+            notes.append(
+                f"D1 could not be read, so the draft makes its own tables: {error.message}"
+            )
+            return []
+
+    def _from_keys(
+        self, sample: Sample, profiles: list[TableProfile], only: Collection[str], notes: list[str]
+    ) -> list[Section]:
+        tables = [profile.table.name for profile in profiles]
+        families = families_of(sample, tables)
         if not families:
             raise StoreError(
                 "The namespace is empty, so there is nothing to draft from.",
@@ -127,21 +194,36 @@ class Survey:
             )
         _check_chosen(only, [family.name for family in families])
         notes.append(sample.describe())
-        drafter, sections = Drafter(families, sample.complete, notes), []
+        onto = draft_onto_tables([f for f in families if not only or f.name in only], profiles)
+        drafter, sections = Drafter(families, sample.complete, notes, tables), []
         for family in families:
-            verdict = judge_family(family, self.clock.now())
-            sections += (
-                [kept(family)]
-                if only and family.name not in only
-                else drafter.sections(family, verdict)
-            )
+            if family.name in onto:
+                sections.append(onto[family.name])
+            elif only and family.name not in only:
+                sections.append(kept(family))
+            elif onto and not only:  # whoever made those tables made none for these keys
+                why = f"These keys have no table. `kvd1 init --only {family.name}` drafts one."
+                sections.append(kept(family, why))
+            else:
+                sections += drafter.sections(family, judge_family(family, self.clock.now()))
+        if stay := [s.name for s in sections if s.keys.get("keep") and onto and not only]:
+            notes.append(f"These have no table, and stay in KV: {', '.join(stay)}")
         if not sample.complete and families[-1].key.match("\0") is None:
             rest = drafter.catch_all()
-            sections.append(Section(rest.name, {"key": "{key}", "keep": True}) if only else rest)
+            sections.append(
+                Section(rest.name, {"key": "{key}", "keep": True}) if only or onto else rest
+            )
         return sections
 
-    def _from_tables(self, d1: StoreSpec, only: Collection[str], notes: list[str]) -> list[Section]:
-        sections = draft_tables(self._profiles(d1, source=True), notes)
+    def _from_tables(
+        self,
+        d1: StoreSpec,
+        only: Collection[str],
+        notes: list[str],
+        keys: dict[str, str],
+        for_a_cache: bool,
+    ) -> list[Section]:
+        sections = draft_tables(self._profiles(d1, source=True), notes, keys, for_a_cache)
         if not sections:
             raise StoreError(
                 "The database has no table with a primary key to draft from.",
@@ -151,7 +233,9 @@ class Survey:
         return [s for s in sections if not only or s.name in only]
 
     def _connector(self) -> Connector:
-        return Connector(self.path.parent, self._access, Retry(self.clock, self.observer))
+        return Connector(
+            self.path.parent, self._access, Retry(self.clock, self.observer), self._usage
+        )
 
     def _sample(self, spec: StoreSpec) -> Sample:
         connector = self._connector()

@@ -8,7 +8,7 @@ import pytest
 from tests.faults import data
 from tests.faults.journeys import SMALL_BATCHES
 from tests.support import front_faults as faults
-from tests.support.front import ACCOUNT, TOKEN, refusal
+from tests.support.front import ACCOUNT, TOKEN, Reply, refusal
 from tests.support.front_faults import Only
 
 KEY = {"CLOUDFLARE_API_KEY": "key", "CLOUDFLARE_EMAIL": "me@example.com"}
@@ -107,16 +107,30 @@ def test_the_config_names_the_account_before_the_environment_does(account):
     account.run("status")
 
 
-def test_bindings_with_no_id_are_found_by_name_on_any_page(account):
+def test_bindings_with_no_id_are_found_as_wrangler_finds_them(account):
     configure(
         account,
         kv_namespaces=[{"binding": "STATE"}],
         d1_databases=[{"binding": "DB", "database_name": "app"}],
     )
     account.holding(data.records())
-    assert '"test-state"' in account.run("copy", expect=2).err
+    assert 'deployed Worker "test"' in account.run("copy", expect=2).err
+    bound = {"type": "kv_namespace", "name": "STATE", "namespace_id": account.kv.id}
+    account.front.workers["test"] = [bound | {"name": "OTHER", "namespace_id": "other"}, bound]
     others = {f"app-{n}": f"other{n}" for n in range(150)}
-    account.front.namespaces = others | {"test-state": account.kv.id}
     account.front.databases = others | {"app": account.d1.id}
     account.run("copy")
     account.assert_equal_stores()
+
+
+def test_a_firewalls_page_is_not_taken_for_a_bad_token(account):
+    page = Reply(403, b"<html>Sorry, you have been blocked</html>")
+    account.spec(data.FAMILIES).front.faults.append(lambda *_: page)
+    said = account.run("status", expect=3).err
+    assert "firewall" in said
+    assert "Check the token" not in said
+
+
+def test_an_error_that_echoes_the_token_is_masked(account):
+    account.spec(data.FAMILIES).front.faults.append(faults.refuse(400, 6003, f"Bad: {TOKEN}"))
+    assert "Bad: ***" in account.run("status", expect=3).err

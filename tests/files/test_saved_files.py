@@ -51,7 +51,7 @@ def test_json_lines_and_a_trailing_comma(project, text):
         (PRETTY.encode() * 2, "more text after"),
         (PRETTY.replace("猫", "x").encode("latin-1"), "not UTF-8"),
         (b'[{"name": "a"}]', "listing of keys"),
-        (b'[{"key": "a", "value": {}}]', "must both be strings"),
+        (b'[{"key": "a", "value": {}}]', "parsed JSON"),
         (b'[{"key": "a", "value": "", "expirationTtl": 60}]', 'Did you mean "expiration_ttl"'),
         (b'[{"key": "a", "value": "", "expiration": 2100000000000}]', "number of seconds"),
         (b'[{"key": "a", "value": "!", "base64": true}]', "record 1"),

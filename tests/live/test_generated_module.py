@@ -38,10 +38,10 @@ def run(project, *command):
     return done.stdout
 
 
-def test_module_loads_without_a_bundler_and_exports_three_functions(project):
+def test_module_loads_without_a_bundler_and_exports_four_functions(project):
     generate(project, "awkward", "kvd1.mjs")
     script = "import('./kvd1.mjs').then((found) => console.log(Object.keys(found).join()))"
-    assert run(project, "node", "-e", script) == "purge,relay,wrap\n"
+    assert run(project, "node", "-e", script) == "purge,refresh,relay,wrap\n"
 
 
 def test_types_fit_a_typescript_worker(project):

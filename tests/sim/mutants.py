@@ -15,7 +15,7 @@ from kvd1.state import early_pushes, journal, record, run
 from kvd1.state.run import Run
 from kvd1.stores.base import Statement
 from kvd1.worker.wrapper import wrapper_source
-from tests.sim.scenario import KEYS, build, scenario_of
+from tests.sim.scenario import KEYS, WITH_A_PARTIAL_INDEX, build, scenario_of
 from tests.sim.world import simulate
 
 
@@ -227,7 +227,7 @@ MUTANTS = {
     ),
     "comparison before mode 7": Mutant(
         [without(comparison, "mark_differences")],
-        _focus("cache", 6, sql=0.5),
+        _focus("cache", 6, sql=0.5, schema=WITH_A_PARTIAL_INDEX),
         seed=1,
     ),
     "relay's seq test": Mutant(

@@ -35,7 +35,7 @@ _KINDS = {
     rf"POST {_NAMESPACES}/[^/]+/bulk/delete": "delete",
     rf"POST {_DATABASES}/[^/]+/(raw|query)": "sql",
     rf"GET {_DATABASES}/[^/]+/time_travel/bookmark": "bookmark",
-    rf"GET {_NAMESPACES}": "namespaces",
+    r"GET /workers/scripts/[^/]+/settings": "settings",
     rf"GET {_DATABASES}": "databases",
 }
 
@@ -138,7 +138,8 @@ class Front:
         self.requests, self.faults = [], []
         self.tokens = {TOKEN}  # or "email:key", for the global API key
         self.accounts = [ACCOUNT]
-        self.namespaces, self.databases = {}, {}  # names to ids, as the account lists them
+        self.databases = {}  # names to ids, as the account lists them
+        self.workers = {}  # names to the bindings that were deployed
         self._upstream = urlsplit(upstream).netloc
         self._server = _Server(self)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -198,8 +199,10 @@ class Front:
             )
         if request.path.startswith(_BASE):
             return refusal(403, 7403, "The given account is not valid or is not authorized")
-        if request.kind == "namespaces":
-            return _listing(request, [{"id": i, "title": n} for n, i in self.namespaces.items()])
+        if request.kind == "settings":
+            if (bindings := self.workers.get(request.path.split("/")[-2])) is None:
+                return refusal(404, 10007, "This Worker does not exist on your account.")
+            return success({"bindings": bindings})
         if request.kind == "databases":
             named = [n for n in self.databases if request.query.get("name", "") in n]
             return _listing(request, [{"uuid": self.databases[n], "name": n} for n in named])

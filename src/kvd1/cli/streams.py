@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 
 class Forgiving(io.TextIOWrapper):
-    """Keeps its first failure for later, so that none cuts a command short or prints a traceback."""
+    """Keeps its first failure for later, so that none cuts a command short."""
 
     failure: OSError | None = None
 
@@ -42,7 +42,7 @@ def _forgiving(stream: Any) -> TextIO:
 
 
 def lost_output() -> OSError | None:
-    """Why stdout did not take the result. A reader that has stopped, as `head` does, is no fault."""
+    """Why stdout did not take the result. A reader that stops, as `head` does, is no fault."""
     sys.stdout.flush()
     failure: OSError | None = getattr(sys.stdout, "failure", None)
     return None if isinstance(failure, BrokenPipeError) else failure

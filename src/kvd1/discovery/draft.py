@@ -1,13 +1,19 @@
 """A draft spec as commented TOML."""
 
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import tomlkit
 from tomlkit.items import Item
 
+from kvd1.engine.fit import FitCheck
+from kvd1.engine.pairs import Pair
+from kvd1.entry import Entry
+from kvd1.errors import UsageError
+from kvd1.mapping.compiled import Mapping
 from kvd1.reports.text import plain
+from kvd1.spec.load import parse_spec
 from kvd1.spec.model import StoreSpec
 
 
@@ -19,8 +25,32 @@ class Section:
     keys: dict[str, Any] = field(default_factory=dict)
     columns: dict[str, Any] = field(default_factory=dict)
     children: list["Section"] = field(default_factory=list)
+    lookups: list["Section"] = field(default_factory=list)
     comments: list[str] = field(default_factory=list)
     remarks: dict[str, str] = field(default_factory=dict)  # on single columns
+
+    def set_column(self, name: str, options: Any, remark: str = "") -> None:
+        self.columns.pop(name, None)
+        self.columns[name] = options
+        self.remarks |= {name: remark} if remark else {}
+
+    def with_keys(self, **keys: Any) -> "Section":
+        return replace(self, keys=self.keys | keys)
+
+    def descendants(self) -> list["Section"]:
+        return [found for child in self.children for found in (child, *child.descendants())]
+
+
+def rejected_by(section: Section, entries: list[Entry]) -> list[Entry]:
+    """Those that would not fit this draft of their family. All, if it is no valid spec."""
+    store = StoreSpec(file="none")
+    try:
+        mapping = Mapping(parse_spec(render("draft", "d1", store, store, [section], [])))
+    except UsageError:
+        return entries
+    pairs = [Pair(entry.key, *mapping.route(entry.key), kv=entry) for entry in entries]
+    reasons = FitCheck(mapping).of_kv_entries(list(enumerate(pairs)))
+    return [entry for number, entry in enumerate(entries) if number in reasons]
 
 
 def render(
@@ -28,7 +58,9 @@ def render(
 ) -> str:
     stores = {"kv": kv.model_dump(exclude_none=True), "d1": d1.model_dump(exclude_none=True)}
     if to == "cache":
-        stores["cache"] = {"on_miss": "d1", "write_through": True}
+        stores["cache"] = {"on_miss": "d1"}
+        if not all(family.keys.get("readonly") for family in families):
+            stores["cache"]["write_through"] = True
     blocks = [_comments(notes) + tomlkit.dumps({"name": name, "to": to, **stores})]
     for family in families:
         blocks += _blocks(["families"], family)
@@ -41,6 +73,8 @@ def _blocks(parent: list[str], section: Section) -> list[str]:
     blocks = [_comments(section.comments) + _table(place, section.keys, {})]
     if section.columns:
         blocks.append(_table([*place, "columns"], section.columns, section.remarks))
+    for lookup in section.lookups:
+        blocks += _blocks([*place, "lookups"], lookup)
     for child in section.children:
         blocks += _blocks([*place, "children"], child)
     return blocks
@@ -50,7 +84,7 @@ def _table(place: list[str], values: dict[str, Any], remarks: dict[str, str]) ->
     table = tomlkit.table(is_super_table=False)
     for name, value in values.items():
         item = _on_one_line(value)
-        table.add(name, item.comment(remarks[name]) if name in remarks else item)
+        table.add(name, item.comment(plain(remarks[name])) if name in remarks else item)
     nested: Any = table
     for name in reversed(place):
         nested = {name: nested}
@@ -61,7 +95,7 @@ def _on_one_line(value: Any) -> Item:
     if not isinstance(value, dict):
         return tomlkit.item(value)  # type: ignore[no-any-return]
     table = tomlkit.inline_table()
-    table.update(value)
+    table.update({name: _on_one_line(item) for name, item in value.items()})
     return table
 
 

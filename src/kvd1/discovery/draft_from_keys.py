@@ -3,19 +3,16 @@
 import re
 from typing import Any
 
+from kvd1 import limits
 from kvd1.discovery import names
-from kvd1.discovery.draft import Section, render
+from kvd1.discovery.draft import Section, rejected_by
 from kvd1.discovery.namespace import Found, literal_template
 from kvd1.discovery.values import Observed, parse
 from kvd1.discovery.verdicts import Verdict
-from kvd1.engine.fit import FitCheck, is_too_large
-from kvd1.engine.pairs import Pair
+from kvd1.engine.fit import is_too_large
 from kvd1.entry import Entry
 from kvd1.mapping import sql
-from kvd1.mapping.compiled import Mapping
-from kvd1.mapping.secrets import LIKELY_SECRET
-from kvd1.spec.load import parse_spec
-from kvd1.spec.model import StoreSpec
+from kvd1.mapping.secrets import LIKELY_SECRET, has_a_token
 from kvd1.spec.paths import Steps, show_path
 from kvd1.words import counted
 
@@ -23,29 +20,37 @@ _STABLE_SHARE = 0.25
 _MOST_COLUMNS = 30
 _MOST_NESTED = 8  # an object with more names than this is probably a map
 _MOST_EXCEPTIONS = 3
+_MOST_INDEXES = 2
 _FIELD_NAME = re.compile(r"[A-Za-z_$][A-Za-z0-9_ -]{0,47}")
 _SCALARS = ("text", "integer", "real", "boolean", "timestamp")
 
 
 class Drafter:
-    def __init__(self, families: list[Found], complete: bool, notes: list[str]) -> None:
+    def __init__(
+        self, families: list[Found], complete: bool, notes: list[str], tables: list[str]
+    ) -> None:
+        """`tables` exist, and none of them suits these families."""
         self.complete, self.notes = complete, notes
-        self.taken = [family.name for family in families]  # names of families and of tables
+        self._existing = [name.lower() for name in tables]
+        self.taken = [family.name for family in families] + self._existing  # of families and tables
 
     def sections(self, family: Found, verdict: Verdict) -> list[Section]:
-        typed = self._typed(family)
-        odd = _rejects(typed, family) if typed else []
+        typed = None if family.why_exact else self._typed(family)
+        odd = rejected_by(typed, family.entries) if typed else []
         few = len(odd) <= min(_MOST_EXCEPTIONS, len(family.entries) // 5)
-        named = not family.secret_key and not any("\0" in entry.key for entry in odd)
+        named = not family.secret_key and not any("\0" in e.key or has_a_token(e.key) for e in odd)
         if typed is None or (
             odd and not (few and named and len(family.entries) == len(family.keys))
         ):
             typed = self._whole(family)
-            odd = [] if family.secret_key else _rejects(typed, family)[:_MOST_EXCEPTIONS]
-        self.taken += [child.name for child in typed.children]
+            odd = [] if family.secret_key else rejected_by(typed, family.entries)
+            odd = [entry for entry in odd if not has_a_token(entry.key)][:_MOST_EXCEPTIONS]
+        self.taken += [child.name for child in typed.descendants()]
         typed.comments.insert(
             0, f"{counted(len(family.keys), 'key')}. {verdict.advice} ({verdict.evidence})."
         )
+        if verdict.pattern != "fine":
+            _suggest_indexes(typed, family)
         if verdict.pattern == "fine":
             typed.comments.append("To leave it there, replace all but `key` with: keep = true")
         elif verdict.pattern == "index":
@@ -92,6 +97,8 @@ class Drafter:
 
     def _frame(self, family: Found) -> tuple[Section, list[str]]:
         section, taken = Section(family.name, {"key": family.key.text}), family.key.names or ["key"]
+        if family.name in self._existing:
+            section.keys["table"] = names.unused(family.name, self.taken, "kv")
         section.keys |= {"secret_key": True} if family.secret_key else {}
         for key, column in (("metadata", "kv_metadata"), ("expiration", "expires_at")):
             if not self.complete or any(getattr(listed, key) for listed in family.keys):
@@ -104,14 +111,10 @@ class Drafter:
         if node.types.total() * 2 <= len(family.entries):
             return None
         section, taken = self._frame(family)
-        if node.type == "array":
-            if not _holds_rows(node):
+        if node.type == "array" or node.map_values:
+            if family.index or not _elements(node, of_scalars=True):
                 return None
-            wanted = (
-                "messages"
-                if node.elements and "role" in node.elements.fields
-                else f"{names.singular(family.name)}_items"
-            )
+            wanted = f"{names.singular(family.name)}_items"
             section.children.append(self._child(family, section, wanted, (), node))
             return section
         repeated: dict[str, str | None] = {}
@@ -129,13 +132,17 @@ class Drafter:
                 # A field that only mostly equals the key stays in `rest`.
                 if column := repeated[steps[0]]:
                     section.columns[column] = _column(column, "$", steps, seen.type)
-            elif _holds_rows(seen):
+            elif _elements(seen):
                 section.children.append(
                     self._child(family, section, names.snake("_".join(steps)), steps, seen)
                 )
             else:
                 _add(section, taken, "$", steps, seen, names.singular(family.name))
-        rare = [name for name in node.fields if 0.02 <= node.share(name) < _STABLE_SHARE]
+        rare = [
+            name
+            for name in node.fields
+            if 0.02 <= node.share(name) < _STABLE_SHARE and not has_a_token(name)
+        ]
         if 0 < len(rare) <= _MOST_NESTED:
             section.comments.append(
                 f"Rare fields stay in `rest`: {', '.join(rare)}. If one is an older name, give its "
@@ -144,37 +151,21 @@ class Drafter:
         return section if section.columns or section.children else None
 
     def _child(
-        self, family: Found, parent: Section, wanted: str, steps: Steps, array: Observed
+        self, family: Found, root: Section, wanted: str, steps: Steps, seen: Observed
     ) -> Section:
-        assert array.elements
         owner = names.singular(family.name)
-        child = Section(
-            names.unused(wanted, [*self.taken, *(c.name for c in parent.children)], owner)
-        )
-        child.keys["from"] = show_path(steps)
         link = {f"{owner}_{p}" if p in ("id", "name") else p: p for p in family.key.names}
-        if len(link) == len(family.key.names) and list(link) != family.key.names:
-            child.keys["parent_key"] = link
-        taken = [*child.keys.get("parent_key", family.key.names or ["key"])]
-        for key, column in (("position", "position"), ("rest", "extra")):
-            taken.append(names.unused(column, taken))
-            child.keys[key] = taken[-1]
-        for path, seen in _stable_fields(array.elements):
-            _add(child, taken, "$", path, seen, names.singular(child.name))
-        return child
+        is_renamed = len(link) == len(family.key.names) and list(link) != family.key.names
+        taken = list(link) if is_renamed else family.key.names or ["key"]
+        tables = [*self.taken, *(child.name for child in root.descendants())]
+        child = _collection(
+            names.unused(wanted, tables, owner), steps, seen, taken, tables, depth=1
+        )
+        return child.with_keys(parent_key=link) if is_renamed else child
 
     def _whole(self, family: Found) -> Section:
         section, taken = self._frame(family)
-        kinds = set(family.kinds)
-        all_json = "text" not in kinds and len(family.entries) == len(family.keys)
-        kind = "json" if kinds & {"object", "array"} and all_json else "text"
-        kind = (
-            "blob"
-            if "binary" in kinds or not kinds
-            else "integer"
-            if kinds == {"integer"}
-            else kind
-        )
+        kind = family.whole_type
         taken.append(names.unused("value", taken))
         section.keys["value"] = {"column": taken[-1], "type": kind}
         if LIKELY_SECRET.search(family.key.text) and kind == "text":
@@ -194,15 +185,18 @@ class Drafter:
                     text = f"iif(json_valid(value), value ->> {sql.path(steps)}, NULL)"
                     section.columns[taken[-1]] = {"sql": text, "type": seen.type}
             if section.columns:
+                why = family.why_exact or "The values are irregular"
                 section.comments.append(
-                    "The values are irregular, so they are kept whole; `sql` columns are copies to "
-                    "query."
+                    f"{why}, so they are kept whole; `sql` columns are copies to query."
                 )
         if set(family.metadata.types) == {"object"}:
             plain_columns = dict(section.columns)
             for steps, seen in _stable_fields(family.metadata):
                 _add(section, taken, "metadata", steps, seen, "meta")
-            if any(not is_too_large(entry, kind == "blob") for entry in _rejects(section, family)):
+            if any(
+                not is_too_large(entry, kind == "blob")
+                for entry in rejected_by(section, family.entries)
+            ):
                 section.columns = plain_columns
         return section
 
@@ -212,14 +206,74 @@ def _too_large(name: str, entry: Entry) -> Section:
     return Section(name, {"key": literal_template(entry.key), "keep": True}, comments=[comment])
 
 
-def _holds_rows(node: Observed) -> bool:
-    elements = node.elements
-    return (
-        node.type == "array"
-        and elements is not None
-        and set(elements.types) == {"object"}
-        and bool(_stable_fields(elements))
-    )
+def _elements(node: Observed, of_scalars: bool = False) -> Observed | None:
+    """What an array or a map holds, if that is worth a table. A short list of scalars is not."""
+    held = node.map_values or (node.elements if node.type == "array" else None)
+    if held is None or "null" in held.types:
+        return None
+    if held.type in ("array", "object"):
+        return held if _elements(held, bool(node.map_values)) or _stable_fields(held) else None
+    return held if held.type in _SCALARS and (of_scalars or node.map_values) else None
+
+
+def _collection(
+    name: str, steps: Steps, seen: Observed, taken: list[str], tables: list[str], depth: int
+) -> Section:
+    """`taken` has the columns that point at its parent; `tables`, the names that are in use."""
+    child, held = Section(name, {"from": show_path(steps)}), seen.map_values or seen.elements
+    assert held
+    taken = [*taken]
+    tables.append(name)
+
+    def add(key: str, wanted: str) -> str:
+        taken.append(names.unused(wanted, taken, names.singular(name)))
+        child.keys[key] = taken[-1]
+        return taken[-1]
+
+    def add_child(wanted: str, path: Steps, found: Observed) -> None:
+        table = names.unused(wanted, tables, names.singular(name))
+        child.children.append(_collection(table, path, found, [], tables, depth + 1))
+
+    add("map", "name") if seen.map_values else add("position", "position")
+    can_nest = depth < limits.TREE_DEPTH - 1
+    if held.type != "object" or held.map_values:
+        if can_nest and _elements(held, of_scalars=True):
+            add_child(f"{names.singular(name)}_items", (), held)
+        else:
+            kind = held.type if held.type in _SCALARS else "json"
+            child.keys["value"] = {
+                "column": add("value", "value"),
+                "type": kind.replace("timestamp", "text"),
+            }
+        return child
+    add("rest", "extra")
+    for path, found in _stable_fields(held):
+        if can_nest and _elements(found):
+            add_child(names.snake("_".join(path)), path, found)
+        else:
+            _add(child, taken, "$", path, found, names.singular(name))
+    return child
+
+
+def _suggest_indexes(section: Section, family: Found) -> None:
+    """For the columns that name another thing, or sort the entries into a few kinds."""
+    if not family.key.parts or family.documents.type != "object":
+        return
+    columns = [name for name in section.columns if name not in family.key.names]
+    seen = {
+        names.snake("_".join(steps)): found for steps, found in _stable_fields(family.documents)
+    }
+    references = [name for name in [*columns, *family.key.names[1:-1]] if name.endswith("_id")]
+    kinds = [
+        name
+        for name in columns
+        if name in seen
+        and seen[name].type == "text"
+        and 1 < len(set(seen[name].examples)) <= min(8, len(seen[name].examples) / 4)
+    ]
+    if wanted := list(dict.fromkeys([*references, *kinds]))[:_MOST_INDEXES]:
+        section.keys["indexes"] = [[name] for name in wanted]
+        section.comments.append("Each index costs a written row. Keep those that your queries use.")
 
 
 def _stable_fields(node: Observed, steps: Steps = ()) -> list[tuple[Steps, Observed]]:
@@ -227,11 +281,13 @@ def _stable_fields(node: Observed, steps: Steps = ()) -> list[tuple[Steps, Obser
     found = []
     for name, field in node.fields.items():
         stable = node.share(name) >= _STABLE_SHARE and _FIELD_NAME.fullmatch(name)
-        if not stable or field.type == "null" or re.search(r"\d{3}", name):
+        if not stable or field.type == "null" or re.search(r"\d{3}", name) or has_a_token(name):
             continue
         inner = (
             _stable_fields(field, (*steps, name))
-            if field.types["object"] > 2 and field.type == "object" and not steps
+            if field.types["object"] > 2
+            and field.type == "object"
+            and not (steps or field.map_values)
             else []
         )
         opens = len(field.fields) <= _MOST_NESTED and all(
@@ -264,14 +320,8 @@ def _column(name: str, root: str, steps: Steps, kind: str) -> Any:
     return options | {"type": kind} | secret if options or secret else kind
 
 
-def _rejects(section: Section, family: Found) -> list[Entry]:
-    """The sampled entries that this draft of the family would reject."""
-    store = StoreSpec(file="none")
-    mapping = Mapping(parse_spec(render("draft", "d1", store, store, [section], [])))
-    pairs = [Pair(entry.key, *mapping.route(entry.key), kv=entry) for entry in family.entries]
-    reasons = FitCheck(mapping).of_kv_entries(list(enumerate(pairs)))
-    return [entry for number, entry in enumerate(family.entries) if number in reasons]
-
-
-def kept(family: Found) -> Section:
-    return Section(family.name, {"key": family.key.text, "keep": True})
+def kept(family: Found, why: str = "") -> Section:
+    keys = {"key": family.key.text, "keep": True} | (
+        {"secret_key": True} if family.secret_key else {}
+    )
+    return Section(family.name, keys, comments=[why] if why else [])

@@ -3,14 +3,16 @@
 import re
 from typing import Any
 
-from kvd1.discovery import names
+from kvd1.discovery import cache_advice, names, time_units
 from kvd1.discovery.draft import Section
+from kvd1.discovery.likeness import words
 from kvd1.discovery.namespace import literal_template
 from kvd1.discovery.tables import JSON, SEPARATORS, TableProfile
 from kvd1.discovery.verdicts import judge_table
+from kvd1.errors import UsageError
 from kvd1.mapping.secrets import LIKELY_SECRET
 from kvd1.schema.catalog import ForeignKey
-from kvd1.words import counted
+from kvd1.words import counted, suggest
 
 _BOOLEAN_NAME = re.compile(
     r"(is|has|can)_.*|.*(enabled|active|verified|deleted|disabled|archived)", re.I
@@ -18,52 +20,118 @@ _BOOLEAN_NAME = re.compile(
 _BY_AFFINITY = {"INTEGER": "integer", "REAL": "real", "BLOB": "blob"}
 
 
-def draft_tables(profiles: list[TableProfile], notes: list[str]) -> list[Section]:
-    """What cannot be drafted is explained in `notes`."""
-    parents = {profile.table.name.lower(): profile for profile in profiles}
-    children = {p.table.name: tie for p in profiles if (tie := _tie(p, parents))}
+def draft_tables(
+    profiles: list[TableProfile], notes: list[str], keys: dict[str, str], for_a_cache: bool
+) -> list[Section]:
+    """`keys` has the key's column for some tables. What is left out is explained in `notes`."""
+    by_name = {profile.table.name.lower(): profile for profile in profiles}
+    chosen = {table.lower(): _chosen_key(by_name, table, column) for table, column in keys.items()}
+    ties = {n: tie for n, p in by_name.items() if n not in chosen and (tie := _tie(p, by_name))}
     sections: list[Section] = []
-    for profile in profiles:
-        if profile.table.name in children:
+    for name, profile in by_name.items():
+        if name in ties:
             continue
-        if not profile.key or not all(re.fullmatch(r"[A-Za-z_]\w*", c, re.A) for c in profile.key):
+        key = (
+            chosen.get(name)
+            or (for_a_cache and cache_advice.lookup_key(profile, by_name))
+            or profile.key
+        )
+        if not key or not all(re.fullmatch(r"[A-Za-z_]\w*", column, re.A) for column in key):
             notes.append(
                 f"{profile.table.name} is left out: it has no primary key with plain names to "
                 "make keys from."
             )
-            continue
-        folded = [
-            (p, children[p.table.name])
-            for p in profiles
-            if p.table.name in children
-            and children[p.table.name].parent == profile.table.name.lower()
-        ]
-        sections.append(_family(profile, folded, [s.keys["key"].split(":")[0] for s in sections]))
+        elif for_a_cache and name not in chosen and cache_advice.holds_credentials(profile, key):
+            notes.append(f"{profile.table.name} is left out: it seems to hold credentials.")
+        else:
+            folded = [(by_name[child], tie) for child, tie in ties.items() if tie.parent == name]
+            prefixes = [section.keys["key"].split(":")[0] for section in sections]
+            sections.append(_family(profile, key, folded, prefixes))
+            if for_a_cache:
+                _suit_a_cache(sections[-1], profile, key, by_name)
     return sections
 
 
-def _tie(profile: TableProfile, parents: dict[str, TableProfile]) -> ForeignKey | None:
+def _chosen_key(by_name: dict[str, TableProfile], table: str, given: str) -> list[str]:
+    if (profile := by_name.get(table.lower())) is None:
+        known = [profile.table.name for profile in by_name.values()]
+        raise UsageError(
+            f'--key names the table "{table}", which was not found.', suggest(table, known)
+        )
+    columns = {name.lower(): name for name in profile.types}
+    wanted = [name.strip() for name in given.split(",")]
+    for name in (name for name in wanted if name.lower() not in columns):
+        raise UsageError(f'--key: {table} has no column "{name}".', suggest(name, columns.values()))
+    if not profile.table.is_unique(set(map(str.lower, wanted))):
+        raise UsageError(
+            f"--key: nothing makes {given} unique in {table}, so a key could have several rows.",
+            "Choose a UNIQUE column, or write a `query` family.",
+        )
+    return [columns[name.lower()] for name in wanted]
+
+
+def _tie(profile: TableProfile, by_name: dict[str, TableProfile]) -> ForeignKey | None:
     """The foreign key by which these rows are parts of another table's, and so fold into it."""
     table = profile.table
-    referred_to = any(
-        key.parent == table.name.lower() for p in parents.values() for key in p.table.foreign_keys
-    )
-    if referred_to:
+    keys = (key for other in by_name.values() for key in other.table.foreign_keys)
+    if any(key.parent == table.name.lower() for key in keys):
         return None
     for key in table.foreign_keys:
-        parent = parents.get(key.parent)
-        leads = [c.lower() for c in profile.key[: len(key.columns)]] == [
-            c.lower() for c in key.columns
-        ]
+        parent, columns = by_name.get(key.parent), [name.lower() for name in key.columns]
         if (
-            parent
-            and leads
-            and len(profile.key) > len(key.columns)
-            and not parent.body
-            and [c.lower() for c in key.parent_columns] == [c.lower() for c in parent.key]
+            not parent
+            or parent.body
+            or not parent.table.is_unique(set(map(str.lower, key.parent_columns)))
         ):
+            continue
+        leads = [name.lower() for name in profile.key[: len(columns)]] == columns
+        if leads and len(profile.key) > len(columns):
+            return key
+        # With an id of its own, it is a part if it is named as one, or has no life of its own.
+        is_found_otherwise = sum(index.unique for index in set(table.indexes)) > 1
+        is_named_so = words(table.name)[:-1] == words(parent.table.name)
+        has_times = any(time_units.is_a_time(profile, name) for name in profile.types)
+        is_required = all(table.columns[name].not_null for name in columns)
+        is_a_part = is_named_so or (
+            not has_times and (key.cascades or len(table.foreign_keys) == 1)
+        )
+        if profile.key and is_required and is_a_part and not (leads or is_found_otherwise):
             return key
     return None
+
+
+def _suit_a_cache(
+    family: Section, profile: TableProfile, key: list[str], by_name: dict[str, TableProfile]
+) -> None:
+    """It need not hold the whole row, so it leaves credentials out."""
+    family.comments = [f"{counted(profile.rows, 'row')}, by {', '.join(key)}."]
+    for section in (family, *family.children):
+        if secret := [c for c in section.columns if LIKELY_SECRET.search(c) and c not in key]:
+            section.comments.append(
+                f"Left out, since they seem to be credentials: {', '.join(secret)}"
+            )
+            section.columns = {c: held for c, held in section.columns.items() if c not in secret}
+    if "expiration" not in family.keys and (expiry := cache_advice.expiry(profile)):
+        name, unit = expiry
+        family.keys["expiration"] = name if unit == "seconds" else {"column": name, "store": unit}
+        if name in family.columns:
+            family.columns[name] = "text" if unit == "iso" else "integer"
+    # What is found by a token is a pass, and is read together with whose it is.
+    for reference in profile.table.foreign_keys if family.keys.get("secret_key") else ():
+        other = by_name.get(reference.parent)
+        if other and other is not profile and "value" not in family.keys:
+            name = names.unused(
+                names.singular(names.snake(other.table.name)),
+                [*family.columns, *(k.name for k in family.lookups)],
+            )
+            keys = {
+                "table": other.table.name,
+                "on": dict(zip(reference.parent_columns, reference.columns, strict=True)),
+            }
+            shown = [column for column in other.types if not LIKELY_SECRET.search(column)]
+            family.lookups.append(Section(name, keys, _columns(other, shown)))
+    if judge_table(profile).pattern != "lookup":  # the application writes such a table by SQL
+        family.keys["readonly"] = True
 
 
 def _type(profile: TableProfile, column: str) -> str:
@@ -104,31 +172,34 @@ def _options(profile: TableProfile, column: str) -> dict[str, Any]:
     return {"type": kind, "store": "blob"} if in_blob else {"type": kind}
 
 
-def _key(profile: TableProfile, prefix: str) -> str:
-    used = "".join(profile.separators[column] for column in profile.key[:-1])
+def _key(profile: TableProfile, key: list[str], prefix: str) -> str:
+    used = "".join(profile.separators[column] for column in key[:-1])
     separator = next((mark for mark in SEPARATORS if mark not in used), ":")
     parts = (
         f"{{{c}:integer}}" if _type(profile, c) in ("integer", "boolean") else f"{{{c}}}"
-        for c in profile.key
+        for c in key
     )
     return f"{literal_template(prefix)}:{separator.join(parts)}"
 
 
 def _family(
-    profile: TableProfile, folded: list[tuple[TableProfile, ForeignKey]], prefixes: list[str]
+    profile: TableProfile,
+    key: list[str],
+    folded: list[tuple[TableProfile, ForeignKey]],
+    prefixes: list[str],
 ) -> Section:
     name, verdict = profile.table.name, judge_table(profile)
     prefix = names.singular(names.snake(name)) or "row"
     prefix = names.unused(prefix, prefixes) if prefix in prefixes else prefix
     family = Section(
         name,
-        {"key": _key(profile, prefix)},
+        {"key": _key(profile, key, prefix)},
         comments=[f"{counted(profile.rows, 'row')}. {verdict.advice}."],
     )
     family.keys |= (
-        {"secret_key": True} if any(LIKELY_SECRET.search(column) for column in profile.key) else {}
+        {"secret_key": True} if any(LIKELY_SECRET.search(column) for column in key) else {}
     )
-    others = [column for column in profile.types if column not in profile.key]
+    others = [column for column in profile.types if column not in key]
     if "kv_metadata" in others:  # the tables came from KV
         family.keys["metadata"] = others.pop(others.index("kv_metadata"))
         if "expires_at" in others:
@@ -141,7 +212,7 @@ def _family(
     ):
         family.keys["value"] = {"column": profile.body, **_options(profile, profile.body)}
         return family
-    plain_key = [column for column in profile.key if _type(profile, column) in ("text", "integer")]
+    plain_key = [column for column in key if _type(profile, column) in ("text", "integer")]
     family.columns = _columns(profile, [*plain_key, *others])
     for child, tie in folded:
         own = [
@@ -153,7 +224,8 @@ def _family(
             else f"{child.table.name}_rows"
         )
         keys = {"table": child.table.name} if field != child.table.name else {}
-        link = dict(zip(tie.columns, profile.key, strict=True))
-        ordered = {"parent_key": link, "order": child.key[len(tie.columns) :], "empty": "array"}
+        link = dict(zip(tie.columns, tie.parent_columns, strict=True))
+        order = [column for column in child.key if column in own]
+        ordered = {"parent_key": link, "order": order, "empty": "array"}
         family.children.append(Section(field, keys | ordered, _columns(child, own)))
     return family

@@ -8,6 +8,7 @@ from kvd1.discovery.namespace import Found
 from kvd1.discovery.tables import TableProfile
 from kvd1.discovery.values import Observed
 from kvd1.discovery.verdicts import Verdict, judge_table
+from kvd1.mapping.secrets import LIKELY_SECRET, has_a_token
 from kvd1.reports.results import Block
 from kvd1.reports.text import duration, size
 from kvd1.spec.paths import show_path
@@ -40,14 +41,14 @@ def _fields(node: Observed, path: str, within: float = 1) -> Iterator[dict[str, 
     if node.elements and node.elements.fields:
         yield from _fields(node.elements, f"{path}[]")
     for name, field in node.fields.items():
-        if node.share(name) >= _RARE:
+        if node.share(name) >= _RARE and not (node.map_values or has_a_token(name)):
             place = show_path((name,), path)
             yield {
                 "path": place,
                 "types": dict(field.types),
                 "presence": round(within * node.share(name), 3),
             }
-            if len(field.fields) <= _SHOWN_FIELDS:
+            if len(field.fields) <= _SHOWN_FIELDS and not LIKELY_SECRET.search(name):
                 yield from _fields(
                     field, place, within * field.types["object"] / node.types["object"] or 1
                 )

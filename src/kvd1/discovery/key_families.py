@@ -88,7 +88,7 @@ class _Finder:
 
     def _prefix(self, key: str, weak: Counter[str], many: int) -> str:
         token, separator = _split(key, _STRONG)
-        if _is_word(token) and separator:
+        if (_is_word(token) or re.fullmatch("[a-z]", token)) and separator:
             return token + separator
         first = _FIRST_WORD.match(token)
         if not first or re.fullmatch(_UNIT, token):
@@ -113,9 +113,9 @@ class _Finder:
             elif others := ids or [
                 r for other in words.values() if other is not group for r in other
             ]:
-                stands_out = len(group) > 1 or (
-                    bool(ids) and len(words) == 1 and None not in pieces
-                )
+                is_alone = bool(ids) and len(words) == 1 and None not in pieces
+                is_a_list = self._shape(group)[0] == {"array"} and not ids
+                stands_out = len(group) > 1 or is_alone or is_a_list
                 among_ids = more and len(group) > 1 and bool(ids)
                 literal = among_ids or (stands_out and not self._alike(group, others))
             else:
@@ -153,12 +153,15 @@ class _Finder:
         kinds, names = set(), set()
         for kind, data in [self.values[rest.key] for rest in rests if rest.key in self.values][:50]:
             kinds.add(kind if kind in ("object", "array") else "plain")
-            names |= set(data) if kind == "object" else set()
+            for record in data[:20] if kind == "array" else [data]:
+                names |= set(record) if isinstance(record, dict) else set()
         return kinds, names
 
     def _alike(self, a: list[_Rest], b: list[_Rest]) -> bool:
         (a_kinds, a_names), (b_kinds, b_names) = self._shape(a), self._shape(b)
         shared = len(a_names & b_names) * 2 >= min(len(a_names), len(b_names))
+        if a_kinds == b_kinds == {"array"} and a_names and b_names:  # an id alone is no likeness
+            shared = len(a_names & b_names) * 2 > max(len(a_names), len(b_names))
         return not a_kinds or not b_kinds or (bool(a_kinds & b_kinds) and shared)
 
     def _all_alike(self, groups: list[list[_Rest]]) -> bool:

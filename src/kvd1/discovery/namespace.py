@@ -3,21 +3,24 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from kvd1.discovery import names
+from kvd1.discovery import names, regrouping
 from kvd1.discovery.key_families import Pieces, Values, find_templates
 from kvd1.discovery.sampling import Sample
-from kvd1.discovery.values import Observed, parse
+from kvd1.discovery.values import Observed, is_as_stringify_writes, parse
 from kvd1.entry import Entry
+from kvd1.mapping.secrets import LIKELY_SECRET
 from kvd1.spec.keys import Template, parse_template
 from kvd1.stores.base import Listed
 
 _SECRET_KEY = re.compile(
     r"token|secret|verif|reset|magic|otp|api_?key|invite|nonce|bearer|csrf", re.I
 )
+_SIGNATURE = re.compile("signature|hmac|(?<![a-z])(sig|etag)(?![a-z])", re.I)
 _LOOKS = {
     "day": r"\d{4}-\d\d-\d\d",
     "email": r"[^@\s]+@[^@\s]+\.\w+",
@@ -40,6 +43,7 @@ class Found:
 
     name: str
     key: Template
+    pieces: Pieces
     keys: list[Listed] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
     values: list[tuple[str, Any]] = field(default_factory=list)  # kind and data of each entry
@@ -70,11 +74,48 @@ class Found:
         ]
 
     @property
+    def common_fields(self) -> frozenset[str]:
+        nodes = {"$": self.documents, "metadata": self.metadata}
+        return frozenset(
+            f"{root}.{name}"
+            for root, node in nodes.items()
+            for name in node.fields
+            if node.share(name) > 0.5 and not node.map_values
+        )
+
+    @property
+    def whole_type(self) -> str:
+        """For its values, if they are kept whole."""
+        kinds = set(self.kinds)
+        if "binary" in kinds or not kinds:
+            return "blob"
+        is_all_json = "text" not in kinds and len(self.entries) == len(self.keys)
+        if kinds & {"object", "array"} and is_all_json:
+            return "json"
+        return "integer" if kinds == {"integer"} else "text"
+
+    @cached_property
+    def why_exact(self) -> str:
+        """Why its documents' bytes may matter, if they may."""
+        fields = [*self.documents.fields, *self.metadata.fields]
+        if any(map(_SIGNATURE.search, [*fields, self.key.prefix])):
+            return "The values look signed"
+        texts = [
+            e.value
+            for e, (kind, _) in zip(self.entries, self.values, strict=True)
+            if kind in ("object", "array")
+        ]
+        odd = sum(not is_as_stringify_writes(text.decode()) for text in texts[:500])
+        return "JSON.stringify did not write these values" if odd * 5 > len(texts[:500]) else ""
+
+    @cached_property
     def secret_key(self) -> bool:
         literals = self.key.prefix + "".join(part.after for part in self.key.parts)
         expiring = all(listed.expiration for listed in self.keys)
         login = len(self.key.parts) == 1 and expiring and re.search("sess|sid|auth", literals, re.I)
-        return bool(self.key.parts and (login or _SECRET_KEY.search(literals)))
+        repeated = (self.repeats(index) for index in range(len(self.key.parts)))
+        repeats_a_secret = any(repeat and LIKELY_SECRET.search(repeat[0]) for repeat in repeated)
+        return bool(self.key.parts and (login or repeats_a_secret or _SECRET_KEY.search(literals)))
 
     def repeats(self, part: int) -> tuple[str, float] | None:
         """The field that most often equals a part of the key, and how often."""
@@ -87,17 +128,17 @@ class Found:
         return (best[0][0], best[0][1] / self.kinds["object"]) if best and best[0][1] else None
 
 
-def families_of(sample: Sample) -> list[Found]:
-    values: Values = {key: parse(entry.value) for key, entry in sample.entries.items()}
-    # A template cannot hold NUL; the catch-all takes such keys.
-    candidates = [
-        p for p in find_templates(sample.keys, values) if "\0" not in "".join(filter(None, p))
-    ]
+def are_integers(values: Sequence[str]) -> bool:
+    return all(re.fullmatch("0|-?[1-9][0-9]{0,17}", value) for value in values)
+
+
+def _sorted_into(candidates: Sequence[Pieces], sample: Sample, values: Values) -> list[Found]:
     found: list[Found] = []
-    for pieces in [*candidates, (None,)]:
+    # A template cannot hold NUL; the catch-all takes such keys.
+    for pieces in [*(p for p in candidates if "\0" not in "".join(filter(None, p))), (None,)]:
         key = _template(pieces, [f"p{n}" for n in range(pieces.count(None))])
         if not any(earlier.key.covers(key) for earlier in found):
-            found.append(Found(_name(pieces), key))
+            found.append(Found(_name(pieces), key, pieces))
     for listed in sample.keys:
         family = next(
             f
@@ -108,7 +149,55 @@ def families_of(sample: Sample) -> list[Found]:
         if listed.key in values:
             family.entries.append(sample.entries[listed.key])
             family.values.append(values[listed.key])
-    found = [family for family in found if family.keys]
+    return [family for family in found if family.keys]
+
+
+def _around_repeated_fields(family: Found) -> list[Pieces]:
+    """Its own template, unless fields show where the key's parts really are."""
+    repeats = [family.repeats(index) for index in range(len(family.key.parts))]
+    if not repeats or any(repeat and repeat[1] == 1 for repeat in repeats[-1:]):
+        return [family.pieces]
+    records = [
+        (entry.key, data) for entry, (_, data) in zip(family.entries, family.values, strict=True)
+    ]
+    better = regrouping.by_repeats(records)
+    templates = [_template(p, [f"p{n}" for n in range(p.count(None))]) for p in better]
+    covers = all(any(t.match(listed.key) is not None for t in templates) for listed in family.keys)
+    return better if covers else [family.pieces]
+
+
+def _with_alike_merged(
+    found: list[Found], sample: Sample, values: Values, tables: Collection[str]
+) -> list[Found]:
+    """A merged template is wider, so it goes last, and only if it takes no other family's keys."""
+    groups = [regrouping.Group(f.pieces, f.name, f.common_fields) for f in found]
+    for cluster, pieces in regrouping.merged(groups, tables):
+        gone = [group.pieces for group in cluster]
+        size = sum(len(family.keys) for family in found if family.pieces in gone)
+        others = [family.pieces for family in found if family.pieces not in gone]
+        for at in range(len(others), -1, -1):
+            tried = _sorted_into([*others[:at], pieces, *others[at:]], sample, values)
+            before = [len(f.keys) for f in found if f.pieces not in gone]
+            if [len(f.keys) for f in tried] == [*before[:at], size, *before[at:]]:
+                found = tried
+                found[at].name = found[at].name if pieces[0] else _shared_name(cluster)
+                break
+            if at < len(others) - 2:
+                break
+    return found
+
+
+def _shared_name(cluster: list[regrouping.Group]) -> str:
+    named = [group.name for group in cluster if group.pieces[0]]
+    return "_and_".join(named) if len(named) == len(cluster) == 2 else "records"
+
+
+def families_of(sample: Sample, tables: Collection[str] = ()) -> list[Found]:
+    """`tables` has the names of those that exist."""
+    values: Values = {key: parse(entry.value) for key, entry in sample.entries.items()}
+    found = _sorted_into(find_templates(sample.keys, values), sample, values)
+    found = _sorted_into([p for f in found for p in _around_repeated_fields(f)], sample, values)
+    found = _with_alike_merged(found, sample, values, tables)
     keys = [_named_parts(family, found, sample.complete) for family in found]
     for family, key in zip(found, keys, strict=True):
         family.key, family.index = key, _index(family, found)
@@ -172,11 +261,7 @@ def _named_parts(family: Found, families: list[Found], complete: bool) -> Templa
     labels = []
     for index, (part, values) in enumerate(zip(family.key.parts, family.parts, strict=True)):
         taken.append(names.unused(_part_name(family, index, families), taken))
-        numeric = (
-            complete
-            and len(values) > 1
-            and all(re.fullmatch("0|-?[1-9][0-9]{0,17}", v) for v in values)
-        )
+        numeric = complete and len(values) > 1 and are_integers(values)
         labels.append(f"{taken[-1]}:integer" if numeric and family.key.prefix else taken[-1])
         pieces += [None, part.after]
     return _template(tuple(pieces), labels)

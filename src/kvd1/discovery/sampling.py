@@ -6,6 +6,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 
+from kvd1 import limits
 from kvd1.clock import Observer
 from kvd1.entry import INTERNAL_PREFIX, Entry
 from kvd1.stores.base import KV, Listed, Usage
@@ -70,7 +71,7 @@ def sample_kv(kv: KV, usage: Usage, budget: int, observer: Observer) -> Sample:
         before = spent()
         for entry in filter(None, kv.get(batch, lambda _: exact)):
             sample.entries[entry.key] = entry
-            held += len(entry.value)
+            held += _weight(entry.value)
             if held >= _MOST_BYTES:
                 break
         singly = spent() - before > 1 + len(batch) // 10  # binary values cost a request each
@@ -82,6 +83,12 @@ def sample_kv(kv: KV, usage: Usage, budget: int, observer: Observer) -> Sample:
         observer.progress("Sampling", len(sample.entries), None)
     sample.requests = spent()
     return sample
+
+
+def _weight(value: bytes) -> int:
+    """Roughly its bytes in memory, once it is parsed."""
+    is_parsed = len(value) <= limits.ENTRY_BYTES
+    return len(value) + 30 * is_parsed * (value.count(b"[") + value.count(b"{"))
 
 
 def _beyond(key: str, shortest: int) -> list[str]:

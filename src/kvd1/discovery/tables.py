@@ -12,6 +12,8 @@ from kvd1.stores.retry import Database
 
 SAMPLED_ROWS = 2000
 SEPARATORS = ":/|~"
+# Prisma's join tables, such as _PostToTag, begin with an underscore too, and are the user's.
+_OTHER_TOOLS = re.compile(r"(?i:migration)|^__|^_[a-z]")
 JSON = frozenset(["object", "array", "json blob"])
 _BOOKKEEPING = re.compile(
     r"(created|updated|modified|expires?)_?(at|on)?|ttl|expiration|kv_metadata", re.I
@@ -24,6 +26,7 @@ class TableProfile:
     rows: int
     types: dict[str, Counter[str]]  # what each column holds; see `_survey`
     separators: dict[str, str]  # column to those of SEPARATORS that occur in it
+    greatest: dict[str, object]  # column to its greatest number, or the start of its last text
 
     def holds(self, column: str) -> set[str]:
         return set(self.types[column]) - {"null"}
@@ -48,7 +51,7 @@ def profile_tables(database: Database) -> list[TableProfile]:
     tables = [
         table
         for table in Catalog.read(database).tables.values()
-        if table.name != "d1_migrations" and not table.sql.upper().startswith("CREATE VIRTUAL")
+        if not (_OTHER_TOOLS.search(table.name) or table.is_virtual)
     ]
     return [_profile(database, table) for table in tables]
 
@@ -63,7 +66,7 @@ def _profile(database: Database, table: Table) -> TableProfile:
         ]
     )
     types = {
-        c: Counter({kind: n for kind, n, _ in rows})
+        c: Counter({kind: n for kind, n, *_ in rows})
         for c, rows in zip(columns, results, strict=True)
     }
     separators = {
@@ -75,7 +78,12 @@ def _profile(database: Database, table: Table) -> TableProfile:
         )
         for column, rows in zip(columns, results, strict=True)
     }
-    return TableProfile(table, count[0][0], types, separators)
+    greatest = {
+        column: max(rows, key=lambda row: (row[2] is not None, row[1]))[2]
+        for column, rows in zip(columns, results, strict=True)
+        if rows
+    }
+    return TableProfile(table, count[0][0], types, separators, greatest)
 
 
 def _survey(table: Table, column: str) -> str:
@@ -92,8 +100,9 @@ def _survey(table: Table, column: str) -> str:
         " THEN 'json blob'"
         " WHEN typeof(c) = 'integer' AND c IN (0, 1) THEN 'flag' ELSE typeof(c) END"
     )
+    greatest = "max(iif(typeof(c) = 'integer', c, iif(typeof(c) = 'text', substr(c, 1, 20), NULL)))"
     marks = ", ".join(f"max(instr(c, '{mark}'))" for mark in SEPARATORS)
     return (
-        f"SELECT {kind} AS kind, count(*), json_array({marks}) FROM "
+        f"SELECT {kind} AS kind, count(*), {greatest}, json_array({marks}) FROM "
         f"({' UNION ALL '.join(ends)}) GROUP BY kind"
     )

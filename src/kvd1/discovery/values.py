@@ -5,8 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+from kvd1 import limits
 from kvd1.entry import BOM, not_json, to_text
 
 _ISO = re.compile(
@@ -14,12 +16,17 @@ _ISO = re.compile(
 )
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _MOST_FIELDS = 500
-_DEEPEST = 3
+_DEEPEST = 8
+_MOST_EXAMPLES = 500
+_LOOKS_LIKE_DATA = re.compile(r"\d.*\d|^\d|[-:/@. ].*\d|[:/@]|^[a-z]\d+$")
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"', re.S)
 
 
 def parse(value: bytes) -> tuple[str, Any]:
     """A value's kind (object, array, integer, json, text or binary), and its JSON or its text."""
     text = to_text(value)
+    if len(value) > limits.ENTRY_BYTES:  # no row can hold it, and parsing it takes much memory
+        return "binary" if text is None else "text", ""
     if text is None or value.startswith(BOM) or "\0" in text:
         return "binary", None
     if _INTEGER.fullmatch(text):
@@ -31,6 +38,15 @@ def parse(value: bytes) -> tuple[str, Any]:
     if isinstance(data, dict):
         return "object", data
     return "array" if isinstance(data, list) else "json", data
+
+
+def is_as_stringify_writes(text: str) -> bool:
+    """Whether JavaScript would give this JSON's text back, after parsing it."""
+    if re.search(
+        r"\\/|\\u(?!00[01]|d[89a-f])|\\ud[89ab]..\\ud[c-f]", text.replace("\\\\", ""), re.I
+    ):
+        return False
+    return not re.search(r"\s|\.\d*0(?!\d)|\dE|(?<![.\d])\d{17}", _STRING.sub("", text))
 
 
 def type_of(data: Any) -> str:
@@ -56,6 +72,7 @@ class Observed:
     fields: dict[str, "Observed"] = field(default_factory=dict)
     elements: "Observed | None" = None
     largest: float = 0
+    examples: list[Any] = field(default_factory=list)
 
     @classmethod
     def of(cls, documents: Iterable[Any]) -> "Observed":
@@ -67,6 +84,8 @@ class Observed:
     def add(self, data: Any, depth: int) -> None:
         kind = type_of(data)
         self.types[kind] += 1
+        if len(self.examples) < _MOST_EXAMPLES:
+            self.examples.append(data)
         if kind == "integer":
             self.largest = max(self.largest, abs(data))
         elif kind == "object" and depth < _DEEPEST:
@@ -87,6 +106,21 @@ class Observed:
         if kinds == {"integer", "real"} and self.largest <= 2**53:
             return "real"
         return kinds.pop() if len(kinds) == 1 else "json" if kinds else "null"
+
+    @cached_property
+    def map_values(self) -> "Observed | None":
+        """If these objects are maps, whose names are data: what they hold."""
+        if self.type != "object" or not self.fields:
+            return None
+        named = len(self.fields)
+        are_data = sum(map(bool, map(_LOOKS_LIKE_DATA.search, self.fields))) >= 0.8 * named
+        are_rare = named >= 8 and sum(map(self.share, self.fields)) < 0.25 * named
+        if not (are_data or are_rare or named > 100):
+            return None
+        held = Observed.of(
+            v for data in self.examples if isinstance(data, dict) for v in data.values()
+        )
+        return held if held.type not in ("json", "null") else None
 
     def share(self, name: str) -> float:
         """The share of this node's objects that have the field."""

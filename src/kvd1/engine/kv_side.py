@@ -15,7 +15,7 @@ from kvd1.mapping.families import Family, KeptFamily, TableFamily, whole_type
 from kvd1.state.checkpoint import Position
 from kvd1.stores.base import KV, Listed
 from kvd1.stores.listing import pages
-from kvd1.stores.sqlite_d1 import scratch
+from kvd1.stores.sqlite_d1 import scratch, transaction
 
 _FEW_KEYS = 300  # reading this many singly is quick, and well inside the rate limit
 
@@ -128,7 +128,7 @@ class KVSide:
             elif whole and len(keys) <= _FEW_KEYS:
                 self._exact = True
             if remember and whole:
-                with self._index:
+                with transaction(self._index):
                     self._index.executemany("REPLACE INTO listed VALUES (?, ?, ?, ?, 0)", keys)
             yield cursor, keys
         self._complete |= remember and whole

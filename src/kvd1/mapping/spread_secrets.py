@@ -1,4 +1,4 @@
-"""Marks as secret what the spec itself shows to repeat a secret: a key part, or a query's answer."""
+"""Marks as secret what the spec shows to repeat a secret: a key part, or a query's answer."""
 
 import re
 from collections.abc import Sequence

@@ -95,8 +95,8 @@ def verified(found: Verified) -> Report:
         stale = counted(found.stale_for_good, "computed key")
         report.failed, report.summary = True, f"Not verified: {stale} stale, with no backlog."
         report.next = (
-            "If a relay has only just run, wait a minute and repeat this. Otherwise `kvd1 rollback` "
-            "and `kvd1 cutover` fill the cache again."
+            "If a relay has only just run, wait a minute and repeat this. Otherwise "
+            "`kvd1 rollback` and `kvd1 cutover` fill the cache again."
         )
     elif found.live:
         report.next = _FIND_THE_CAUSE if found.conflicts else SEE_STATUS

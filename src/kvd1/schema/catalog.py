@@ -38,6 +38,8 @@ class TableColumn(NamedTuple):
     declared: str
     generated: bool
     collation: str
+    not_null: bool = False
+    default: str | None = None  # as SQL
 
     @property
     def affinity(self) -> str:
@@ -86,6 +88,25 @@ class Table:
     @property
     def replaces(self) -> bool:
         return bool(re.search(r"ON\s+CONFLICT\s+REPLACE", self.sql, re.I))
+
+    @property
+    def column_names(self) -> list[str]:
+        return [column.name for column in self.columns.values()]
+
+    @property
+    def required_columns(self) -> list[str]:
+        """Those that an insert must be given."""
+        return [
+            column.name
+            for column in self.columns.values()
+            if (column.not_null or column.name in self.primary_key)
+            and not (column.default or column.generated or self.numbers(column.name))
+        ]
+
+    def numbers(self, name: str) -> bool:
+        """Whether SQLite gives this column the next number by itself."""
+        declared = self.columns[name.lower()].declared.upper()
+        return self.has_rowid and self.primary_key == (name,) and declared == "INTEGER"
 
     def is_unique(self, columns: Set[str]) -> bool:
         """Whether no two rows can agree in these, which are lowercase."""
@@ -205,9 +226,14 @@ def _describe(local: apsw.Connection, item: SchemaObject, without_rowid: int, st
     info = list(local.execute(f"PRAGMA table_xinfo({sql.name(item.name)})"))
     columns = {
         name.lower(): TableColumn(
-            name, declared, hidden > 0, local.column_metadata(None, item.name, name)[1].upper()
+            name,
+            declared,
+            hidden > 0,
+            local.column_metadata(None, item.name, name)[1].upper(),
+            bool(not_null),
+            default,
         )
-        for _, name, declared, *_, hidden in info
+        for _, name, declared, not_null, default, _, hidden in info
     }
     primary_key = _primary_key(local, item.name)
     indexes = [Index(tuple(map(str.lower, primary_key)), True)] if primary_key else []

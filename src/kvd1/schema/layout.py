@@ -90,9 +90,8 @@ class Layout:
         found = {column for name, column in read if name == table.lower()} & columns.keys()
         if any(columns[name].generated for name in found):
             return None
-        key = [name.lower() for name in self.table(table).primary_key]
-        is_the_rowid = len(key) == 1 and columns[key[0]].declared.upper() == "INTEGER"
-        reads_the_rowid = (table.lower(), "rowid") in read or (is_the_rowid and key[0] in found)
+        is_the_rowid = (self.table(table).numbers(columns[name].name) for name in found)
+        reads_the_rowid = (table.lower(), "rowid") in read or any(is_the_rowid)
         return found | {"rowid", "oid", "_rowid_"} if reads_the_rowid else found
 
     def outliving_queries(self) -> Iterator[tuple[QueryFamily, TableFamily]]:

@@ -25,7 +25,8 @@ def _select(name: str, lane: Lane) -> str:
 def _parse(row: Row) -> Finding:
     key, outcome, detail = row
     # The first release stored no kind. Revision 0002 adds it wherever it is not the default.
-    family, field, cause, differences, kind, secret_key = [*json.loads(detail), None, None][:6]
+    family, field, cause, differences, *later = json.loads(detail)
+    kind, secret_key = [*later, None, None][:2]
     found = [Difference(*difference) for difference in differences]
     known = ReasonKind(kind or ReasonKind.ENTRY)
     return Finding(key, Outcome(outcome), family, field, cause, found, known, bool(secret_key))

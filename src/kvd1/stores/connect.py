@@ -94,7 +94,7 @@ class Connector:
     def _sql_export(self, path: Path, is_written: bool) -> D1:
         if is_written:
             raise UsageError(
-                f"{path} is SQL text, which can be a source or be planned against, but not written.",
+                f"{path} is SQL text, which can be a source or planned against, but not written.",
                 "Name a .sqlite file or a binding under [d1].",
             )
         connection = scratch()
@@ -151,7 +151,7 @@ class Connector:
         if self.config is None:
             raise UsageError(
                 f"There is no wrangler.toml, .json or .jsonc in or above {self.folder.resolve()}.",
-                "Pass --config FILE, keep the spec in the Worker's project, or give each store's `id`.",
+                "Pass --config FILE, or give each store's `id` in the spec.",
             )
         return self.config
 
@@ -273,7 +273,7 @@ class Connector:
             )
         except (AccessError, RefusedError):
             return None
-        bound = next(
+        bound: dict[str, str] = next(
             (b for b in settings["result"].get("bindings", []) if b.get("name") == name), {}
         )
         return bound.get("namespace_id") or bound.get("database_id") or bound.get("id")

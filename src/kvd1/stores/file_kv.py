@@ -18,7 +18,7 @@ from kvd1.errors import StoreError, UsageError
 from kvd1.files import private
 from kvd1.stores.base import Listed, Page, Usage
 from kvd1.stores.dump import Dump, from_record, to_record, write_dump
-from kvd1.stores.sqlite_d1 import scratch
+from kvd1.stores.sqlite_d1 import scratch, transaction
 
 
 class FileKV:
@@ -39,7 +39,7 @@ class FileKV:
             index.execute(
                 "CREATE TABLE kv (key TEXT PRIMARY KEY, metadata, expiration, from_ttl, value)"
             )
-            with index:
+            with transaction(index):
                 self._load(index)
                 self._replay(index)
             self._loaded = index
@@ -114,7 +114,7 @@ class FileKV:
             raise StoreError(
                 f"Cannot write beside {self.path}: {error.strerror}.", "Check the folder and disk."
             ) from error
-        with index:
+        with transaction(index):
             _apply(index, puts, deletes)
         self.writable = True
         return []

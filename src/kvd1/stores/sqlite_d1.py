@@ -1,7 +1,8 @@
 """A SQLite database that behaves as D1 does: atomic batches, with foreign keys on."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import apsw
@@ -34,7 +35,7 @@ class SqliteD1:
 
     def batch(self, statements: Sequence[Statement]) -> list[list[Row]]:
         try:
-            with self.connection:
+            with transaction(self.connection):
                 results = [list(self.connection.execute(*statement)) for statement in statements]
         except (apsw.BusyError, apsw.LockedError) as error:
             raise TransientError(f"{self.label} is locked by another program.") from error
@@ -55,6 +56,18 @@ class SqliteD1:
 
     def close(self) -> None:
         self.connection.close()
+
+
+@contextmanager
+def transaction(connection: apsw.Connection) -> Iterator[None]:
+    """On a full disk SQLite rolls back by itself, and apsw's own would then hide the cause."""
+    connection.execute("BEGIN")
+    try:
+        yield
+        connection.execute("COMMIT")
+    finally:
+        if connection.in_transaction:
+            connection.execute("ROLLBACK")
 
 
 def scratch() -> apsw.Connection:
