@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from kvd1.clock import Clock, Observer
 from kvd1.commands.plan import Planned, plan
 from kvd1.discovery import inspection, names
+from kvd1.discovery.column_matches import GUESS
 from kvd1.discovery.draft import Section, render
 from kvd1.discovery.draft_from_keys import Drafter, kept
 from kvd1.discovery.draft_from_tables import draft_tables
@@ -19,6 +20,7 @@ from kvd1.discovery.draft_onto_tables import draft_onto_tables
 from kvd1.discovery.namespace import families_of
 from kvd1.discovery.sampling import Sample, sample_kv
 from kvd1.discovery.tables import SAMPLED_ROWS, TableProfile, profile_tables
+from kvd1.discovery.time_units import with_usual_units
 from kvd1.discovery.verdicts import UNKNOWABLE, judge_family
 from kvd1.errors import Kvd1Error, StoreError, UsageError
 from kvd1.files import write_text
@@ -132,16 +134,16 @@ class Survey:
         write_text(self.path, text)
         families = {section.name: section.keys["key"] for section in sections}
         result = Result("init", f"Wrote {self.path}, with {counted(len(sections), 'family')}.")
-        result.next, result.notes = (
-            "Read it, then run `kvd1 plan`.",
-            [*notes[1:], *self._usage.caveats],
-        )
-        result.details = {"file": str(self.path), "families": families}
+        result.next = "Read it, then run `kvd1 plan`."
+        result.notes = [*notes[1:], *self._usage.caveats]
+        guesses = [line for section in sections for line in section.remarked(GUESS)]
+        result.details = {"file": str(self.path), "families": families, "guesses": guesses}
         result.blocks = [
             Block(
                 grid=(["family", "key"], [list(pair) for pair in families.items()]), text_columns=2
             )
         ]
+        result.blocks += [Block("Check these guesses", guesses)] if guesses else []
         return with_rehearsal(result, rehearsed) if rehearsed else result
 
     def _rehearse(self, spec: Spec, sample: Sample) -> Planned | None:
@@ -247,7 +249,7 @@ class Survey:
         connector = self._connector()
         with closing(connector.d1(spec, source=source, writable=False)) as d1:
             self.observer.note(f"Reading D1: {d1.label}")
-            return profile_tables(Database(d1, connector.retry))
+            return with_usual_units(profile_tables(Database(d1, connector.retry)))
 
     def _store(self, store: str) -> StoreSpec | None:
         if name := self._given[store]:

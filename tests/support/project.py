@@ -40,6 +40,13 @@ def record(key, value, **more):
     return {"key": key, "value": value if isinstance(value, str) else json.dumps(value), **more}
 
 
+def stringified(key, value, **more):
+    """The same, with the JSON as JavaScript writes it."""
+    if not isinstance(value, str | bytes):
+        value = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    return record(key, value, **more)
+
+
 def sessions(count):
     return [
         record(

@@ -4,7 +4,7 @@ import random
 import time
 import uuid
 
-from tests.support.project import record
+from tests.support.project import stringified as record
 
 FAR = 2_120_000_000
 

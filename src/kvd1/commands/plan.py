@@ -43,6 +43,7 @@ class Planned:
     options: PlanOptions
     summary: Summary
     ddl: tuple[str, ...]
+    ddl_on_existing: tuple[str, ...]  # the columns and indexes for tables that are already there
     tables_exist: bool  # so the application may already be writing them by SQL
     cost: Cost
     cache_cost: CacheCost | None
@@ -109,6 +110,7 @@ def plan(
         options=options,
         summary=replace(summary, findings=[causes.given_to(found) for found in summary.findings]),
         ddl=layout.ddl,
+        ddl_on_existing=layout.ddl_on_existing,
         tables_exist=any(tables.catalog().has(table) for table in mapped),
         cost=meter.estimate(summary, coverage.stride, empty),
         cache_cost=cache_cost(spec.cache, mapping, summary, coverage.stride)

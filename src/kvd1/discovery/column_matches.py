@@ -16,6 +16,7 @@ from kvd1.schema.catalog import TableColumn
 from kvd1.spec.model import TimeUnit
 from kvd1.spec.paths import Steps, show_path
 
+GUESS = "a guess, since the names do not agree"
 _LEAST = 0.5
 _BY_AFFINITY = {"INTEGER": "integer", "REAL": "real"}
 
@@ -32,6 +33,10 @@ class Source(NamedTuple):
     def path(self) -> str:
         return show_path(self.steps, self.root)
 
+    @property
+    def is_always_there(self) -> bool:
+        return self.share == 1 and not self.seen.types["null"]
+
     def overlaps(self, other: "Source") -> bool:
         shared = min(len(self.steps), len(other.steps))
         return self.root == other.root and self.steps[:shared] == other.steps[:shared]
@@ -45,6 +50,12 @@ class Match(NamedTuple):
     @property
     def sources(self) -> tuple[Source, ...]:
         return self.source, *self.older
+
+    @property
+    def doubt(self) -> str:
+        if self.likeness >= SURE:
+            return ""
+        return "check this match" if self.likeness else GUESS
 
 
 Matches = dict[str, Match]  # by column
@@ -72,7 +83,7 @@ def match_columns(profile: TableProfile, sources: list[Source], taken: Collectio
         if name not in taken
         for source in sources
         if (score := _likeness(source, name, implied)) >= _LEAST
-        and _holding(profile, name, source, score)
+        and holding(profile, name, source, score)
     ]
     pairs.sort(key=lambda pair: (-pair[0], pair[1].root != "$", -pair[1].share))
     matches: Matches = {}
@@ -100,28 +111,6 @@ def _is_an_older_name(source: Source, match: Match) -> bool:
     return never_together and source.root == match.source.root
 
 
-def by_elimination(
-    profile: TableProfile, sources: list[Source], matches: Matches, taken: Collection[str]
-) -> Matches:
-    """For a column that must be filled, the only field left that it could hold."""
-    found = dict(matches)
-    for name in unfilled(profile, [*found, *taken]):
-        used = [source for match in found.values() for source in match.sources]
-        is_time = time_units.is_a_time(profile, name)
-        left = [
-            source
-            for source in sources
-            if source.share == 1
-            and source.seen.type not in ("object", "array", "null")
-            and bool(time_units.formats_of(source.seen)) == is_time
-            and not any(map(source.overlaps, used))
-            and _holding(profile, name, source, 0)
-        ]
-        if len(left) == 1 and name not in profile.table.primary_key:
-            found[name] = Match(left[0], 0)
-    return found
-
-
 def unfilled(profile: TableProfile, filled: Collection[str]) -> list[str]:
     return [name for name in profile.table.required_columns if name not in filled]
 
@@ -132,9 +121,9 @@ def leftovers(sources: list[Source], used: Collection[Source]) -> list[Source]:
     return [s for s in left if not any(o.overlaps(s) and len(o.steps) < len(s.steps) for o in left)]
 
 
-def _holding(profile: TableProfile, name: str, source: Source, score: float) -> dict[str, Any]:
+def holding(profile: TableProfile, name: str, source: Source, score: float) -> dict[str, Any]:
     """The options with which the column can hold the field. Empty if it cannot."""
-    column, seen = profile.table.columns[name.lower()], source.seen
+    column, seen = profile.column(name), source.seen
     kind, affinity, kinds = seen.type, column.affinity, set(seen.types) - {"null"}
     formats = time_units.formats_of(seen)
     if formats and (time_units.is_a_time(profile, name) or formats == ["iso"]):
@@ -185,20 +174,20 @@ def stored_unit(
     """Where nothing tells, a number stays as it is, and an ISO time loses nothing."""
     has_fractions = seen and any(re.search(r"\.(?!000)\d", str(value)) for value in seen.examples)
     guess: TimeUnit = given if given != "iso" else "milliseconds" if has_fractions else "seconds"
-    return time_units.known_unit(profile, name) or time_units.usual_unit(profile) or guess
+    return time_units.known_unit(profile, name) or profile.usual_unit or guess
 
 
 def column_options(
     profile: TableProfile, name: str, match: Match, has_rest: bool
 ) -> tuple[Any, str]:
     """The column's entry in the spec, and a remark on what is doubtful or changed."""
-    column, source = profile.table.columns[name.lower()], match.source
+    column, source = profile.column(name), match.source
     paths = [found.path for found in match.sources]
     options: dict[str, Any] = (
         {} if paths == [show_path((name,))] else {"from": paths if match.older else paths[0]}
     )
-    options |= _holding(profile, name, source, max(match.likeness, SURE))
-    remarks = [] if match.likeness >= SURE else ["check this match"]
+    options |= holding(profile, name, source, max(match.likeness, SURE))
+    remarks = [match.doubt] if match.doubt else []
     if (
         options.keys() & {"convert", "truncate"}
         or match.older
@@ -227,8 +216,8 @@ def column_options(
 
 def copy_options(profile: TableProfile, name: str, match: Match) -> dict[str, Any]:
     """For a column beside a value that is kept whole."""
-    column, source = profile.table.columns[name.lower()], match.source
-    options = _holding(profile, name, source, max(match.likeness, SURE))
+    column, source = profile.column(name), match.source
+    options = holding(profile, name, source, max(match.likeness, SURE))
     value = f"{'value' if source.root == '$' else source.root} ->> {sql.path(source.steps)}"
     if options["type"] == "timestamp":
         given = time_units.formats_of(source.seen)[0]

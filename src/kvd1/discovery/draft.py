@@ -40,6 +40,16 @@ class Section:
     def descendants(self) -> list["Section"]:
         return [found for child in self.children for found in (child, *child.descendants())]
 
+    def remarked(self, remark: str) -> list[str]:
+        """The columns, at any depth, that have this remark, each with its field."""
+        table = self.keys.get("table", self.name)
+        own = [
+            f"{table}.{name} from {options.get('from') or options['sql']}"
+            for name, options in self.columns.items()
+            if remark in self.remarks.get(name, "")
+        ]
+        return own + [line for s in self.children + self.lookups for line in s.remarked(remark)]
+
 
 def rejected_by(section: Section, entries: list[Entry]) -> list[Entry]:
     """Those that would not fit this draft of their family. All, if it is no valid spec."""

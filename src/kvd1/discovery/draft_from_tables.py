@@ -135,7 +135,7 @@ def _suit_a_cache(
 
 
 def _type(profile: TableProfile, column: str) -> str:
-    holds, declared = profile.holds(column), profile.table.columns[column.lower()]
+    holds, declared = profile.holds(column), profile.column(column)
     if holds <= {"flag"} and (
         "BOOL" in declared.declared.upper() or (holds and _BOOLEAN_NAME.fullmatch(column))
     ):

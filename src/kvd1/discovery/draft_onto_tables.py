@@ -4,18 +4,26 @@ from typing import NamedTuple
 
 from kvd1 import limits
 from kvd1.discovery import names, time_units
-from kvd1.discovery.column_matches import Source, leftovers, match_columns, sources_in, stored_unit
+from kvd1.discovery.column_matches import (
+    Source,
+    leftovers,
+    match_columns,
+    sources_in,
+    stored_unit,
+    unfilled,
+)
 from kvd1.discovery.draft import Section, rejected_by
-from kvd1.discovery.filling import Filler, Hanging, column_for_anything, coverage
+from kvd1.discovery.filling import Filler, Hanging, coverage, with_guesses
+from kvd1.discovery.guesses import column_for_anything
 from kvd1.discovery.key_matches import match_key, template_for
 from kvd1.discovery.likeness import likeness, words
 from kvd1.discovery.namespace import Found
 from kvd1.discovery.tables import TableProfile
 from kvd1.discovery.values import Observed
-from kvd1.mapping import sql
 from kvd1.words import counted
 
 _ENOUGH = 1.2  # of a score: a like name and some fields, or most of the fields
+_ENOUGH_FOR_A_LIST = 0.8
 _SURE = 1.6
 
 
@@ -40,7 +48,8 @@ def draft_onto_tables(families: list[Found], profiles: list[TableProfile]) -> di
     sections = {name: _draft(filler, home) for name, home in chosen.items()}
     for family in (family for family in families if family.name not in chosen):
         target = chosen.get(family.index.target.name) if family.index else None
-        section = _as_a_query(family, target) if target else _as_a_list(filler, family)
+        section = _as_a_query(family, target) if target else None
+        section = section if family.index else _as_a_list(filler, family)
         sections |= {family.name: section} if section else {}
     return sections
 
@@ -63,10 +72,14 @@ def _home(family: Found, profile: TableProfile) -> _Home | None:
     key = match_key(family, profile, matches)
     if key is None:
         return None
-    share = coverage(sources, matches) if len(matches) > 1 else 0
+    guessed = with_guesses(profile, sources, matches, key)
+    share = coverage(sources, guessed) if len(matches) > 1 else coverage(sources, guessed) / 2
     if column_for_anything(profile, [*key, *matches]) or not any(s.root == "$" for s in sources):
         share = max(share, 0.7)
     score = likeness(family.name, profile.table.name) + share * (1 + min(len(matches), 4) / 8)
+    required = profile.table.required_columns
+    if len(matches) > 1 and len(required) > 2 and not unfilled(profile, [*key, *guessed]):
+        score += 0.3  # so many needs are not met by chance
     return _Home(score, family, profile, key) if score >= _ENOUGH else None
 
 
@@ -182,8 +195,8 @@ def _place_the_expiration(section: Section, home: _Home, taken: list[str]) -> No
             del section.columns[name]
         elif name in taken and options is None:
             continue
-        given = family.documents.fields.get(name) or Observed()
-        formats = time_units.formats_of(given) or ["seconds"]
+        match = match_columns(profile, _sources(family), ()).get(name)
+        formats = time_units.formats_of(match.source.seen if match else Observed()) or ["seconds"]
         has_its_own = isinstance(options, dict) and options["type"] == "timestamp"
         unit = stored_unit(profile, name, formats[0])
         rejects = len(rejected_by(section.with_keys(drop=["expiration"]), family.entries))
@@ -222,10 +235,12 @@ def _as_a_list(filler: Filler, family: Found) -> Section | None:
         hanging = [Hanging(p, link) for p in tables if (link := _link(family, p)) is not None]
         scored = [(filler.child_score(name, elements, None, found), found) for found in hanging]
         score, found = max(scored, key=lambda pair: pair[0], default=(0, None))
-        if elements and found and score >= 0.9:
+        if elements and found and score >= _ENOUGH_FOR_A_LIST:
             section.children.append(filler.child(source, elements, found, depth=1))
     if not section.children:
         return None
+    if lists == [whole] and _takes_the_parents_table(filler, section, family):
+        return section
     section.keys |= {"rest": "extra"} if lists != [whole] else {}
     section.keys |= {"metadata": "kv_metadata"} if any(k.metadata for k in family.keys) else {}
     section.keys |= {"expiration": "expires_at"} if any(k.expiration for k in family.keys) else {}
@@ -234,6 +249,28 @@ def _as_a_list(filler: Filler, family: Found) -> Section | None:
         "row for each key, since a list may be empty."
     )
     return section
+
+
+def _takes_the_parents_table(filler: Filler, section: Section, family: Found) -> bool:
+    """If the elements' table refers to one that no family has, then that has a row for each key."""
+    [child] = section.children
+    if any(listed.metadata or listed.expiration for listed in family.keys):
+        return False
+    for key in filler.profiles[child.name.lower()].table.foreign_keys:
+        parent, columns = filler.profiles.get(key.parent), list(key.parent_columns)
+        is_the_link = list(key.columns) == list(child.keys["parent_key"])
+        if parent and is_the_link and key.parent not in filler.owned:
+            if unfilled(parent, columns):
+                return False
+            filler.owned.add(key.parent)
+            section.keys = {
+                "key": template_for(family, parent, columns),
+                "table": parent.table.name,
+            }
+            child.keys["parent_key"] = dict(zip(key.columns, columns, strict=True))
+            section.comments.append(f"{counted(len(family.keys), 'key')}, into {child.name}.")
+            return True
+    return False
 
 
 def _link(family: Found, profile: TableProfile) -> dict[str, str] | None:
@@ -269,16 +306,16 @@ def _as_a_query(family: Found, target: _Home) -> Section | None:
     )
     held = dict(zip(target.key[:-1], target.family.parts, strict=False))
     held |= {name: list(map(str, match.source.seen.examples)) for name, match in matches.items()}
-    options = {sql.name(name): set(values) for name, values in held.items()}
+    options = {names.in_sql(name): set(values) for name, values in held.items()}
     options |= {
         f"lower({name})": {value.lower() for value in values} for name, values in options.items()
     }
     by = max(options, key=lambda name: len(options[name] & wanted), default=None)
     if by is None or len(options[by] & wanted) * 2 < min(len(wanted), len(options[by])):
         return None
-    own, is_a_list = sql.name(target.key[-1]), bool(family.kinds["array"])
+    own, is_a_list = names.in_sql(target.key[-1]), bool(family.kinds["array"])
     value = f"json_group_array({own})" if is_a_list else f"min({own})"
-    table = sql.name(target.profile.table.name)
+    table = names.in_sql(target.profile.table.name)
     query = f"SELECT {by} AS {family.key.names[0]}, {value} AS value FROM {table} GROUP BY 1"
     keys = {"key": family.key.text, "query": query} | ({"unordered": True} if is_a_list else {})
     comment = "An index that is kept by hand. `kvd1 plan` shows where the query disagrees with it."

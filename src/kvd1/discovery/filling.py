@@ -9,7 +9,6 @@ from kvd1.discovery.column_matches import (
     Match,
     Matches,
     Source,
-    by_elimination,
     column_options,
     copy_options,
     leftovers,
@@ -19,6 +18,7 @@ from kvd1.discovery.column_matches import (
     unfilled,
 )
 from kvd1.discovery.draft import Section
+from kvd1.discovery.guesses import column_for_anything, guess
 from kvd1.discovery.likeness import SURE, likeness, words
 from kvd1.discovery.tables import TableProfile
 from kvd1.discovery.values import Observed
@@ -26,9 +26,6 @@ from kvd1.mapping import sql, times
 from kvd1.schema.catalog import ForeignKey
 from kvd1.spec.paths import show_path
 
-_FOR_ANYTHING = frozenset(
-    ["data", "value", "body", "json", "payload", "doc", "document", "raw", "blob", "extra", "rest"]
-)
 _FOR_A_PLACE = frozenset(
     ["position", "pos", "index", "idx", "seq", "sequence", "order", "sort", "rank", "ordinal"]
 )
@@ -51,20 +48,24 @@ class Hanging(NamedTuple):
 
 
 def coverage(sources: list[Source], matches: Matches) -> float:
-    """The share of a document's plain fields that have a column."""
-    used = [source for match in matches.values() for source in match.sources]
+    """The share of a document's plain fields that have a column. A guess counts for half."""
     plain = [s for s in sources if len(s.steps) == 1 and s.seen.type not in ("array", "null")]
     total = sum(source.share for source in plain)
-    return sum(s.share for s in plain if any(map(s.overlaps, used))) / total if total else 0
-
-
-def column_for_anything(profile: TableProfile, taken: Collection[str]) -> str | None:
-    """One that is named as if it took a whole document, or what is left of one."""
-    free = (name for name in profile.types if name not in taken)
-    fitting = (
-        n for n in free if profile.table.columns[n.lower()].affinity not in ("INTEGER", "REAL")
+    covered = sum(
+        source.share * max((1 if m.likeness else 0.5 for m in found), default=0)
+        for source in plain
+        for found in [[m for m in matches.values() if any(map(source.overlaps, m.sources))]]
     )
-    return next((name for name in fitting if set(words(name)) <= _FOR_ANYTHING), None)
+    return covered / total if total else 0
+
+
+def with_guesses(
+    profile: TableProfile, sources: list[Source], matches: Matches, taken: Collection[str]
+) -> Matches:
+    """For judging a table, before it is known which arrays have tables of their own."""
+    used = [source for match in matches.values() for source in match.sources]
+    left = [source for source in leftovers(sources, used) if source.seen.type != "array"]
+    return matches | guess(profile, left, [*taken, *matches])
 
 
 @dataclass
@@ -86,10 +87,10 @@ class Filler:
         )
         taken += matches
         whole = column_for_anything(profile, taken)
-        if whole and (whole in profile.table.required_columns or coverage(sources, matches) < 0.5):
+        used = [source for match in matches.values() for source in match.sources]
+        if whole and _takes_it_all(profile, whole, sources, matches, taken):
             self.keep_whole(section, profile, whole, "json", matches, taken)
             return
-        used = [source for match in matches.values() for source in match.sources]
         in_value = [source for source in sources if source.root == "$"]
         for source in in_value:
             if not any(
@@ -98,7 +99,11 @@ class Filler:
                 used += self._look_up(section, profile, source, used, taken)
             if depth < _DEEPEST and not any(map(source.overlaps, used)):
                 used += self._add_child(section, profile, source, depth + 1)
-        matches = by_elimination(profile, leftovers(in_value, used), matches, taken)
+        left = leftovers(sources, used)
+        # A column for anything is better used for all that is left than for one field of it.
+        spared = [whole] if whole and len(leftovers(in_value, used)) > 1 else []
+        required = profile.table.required_columns
+        matches |= guess(profile, left, [*taken, *(n for n in spared if n not in required)])
         taken += matches
         used += [match.source for match in matches.values()]
         if left := leftovers(in_value, used):
@@ -139,8 +144,7 @@ class Filler:
             elif match.source.root == "metadata":
                 section.set_column(name, *column_options(profile, name, match, has_rest=False))
             else:
-                remark = "" if match.likeness >= SURE else "check this match"
-                section.set_column(name, copy_options(profile, name, match), remark)
+                section.set_column(name, copy_options(profile, name, match), match.doubt)
         _fill_what_is_required(section, profile, matches, taken, is_root="key" in section.keys)
 
     def _look_up(
@@ -221,7 +225,8 @@ class Filler:
             tables = [other.table.name for other in others if other and other is not parent]
             return 2 * max(score, *(likeness(name, table) for table in tables), 0)
         sources = list(sources_in(elements))
-        return score + coverage(sources, match_columns(found.profile, sources, found.link))
+        matches = match_columns(found.profile, sources, found.link)
+        return score + coverage(sources, with_guesses(found.profile, sources, matches, found.link))
 
     def child(self, source: Source, elements: Observed, found: Hanging, depth: int) -> Section:
         profile, taken = found.profile, list(found.link)
@@ -302,6 +307,16 @@ class Filler:
                 yield Hanging(profile, links[0])
 
 
+def _takes_it_all(
+    profile: TableProfile, column: str, sources: list[Source], matches: Matches, taken: list[str]
+) -> bool:
+    """Whether a column such as `data` is for the whole document, and not for one field."""
+    guessed = with_guesses(profile, sources, matches, taken)
+    share = coverage(sources, guessed)
+    is_for_one_field = column in guessed and words(column) in (("body",), ("value",))
+    return share < 0.5 or (column in profile.table.required_columns and not is_for_one_field)
+
+
 def _label(profile: TableProfile) -> str | None:
     """The text by which people name one of its rows."""
     table = profile.table
@@ -315,7 +330,7 @@ def _fill_what_is_required(
 ) -> None:
     """A NOT NULL column with no default would reject every entry."""
     for name in unfilled(profile, taken):
-        column = profile.table.columns[name.lower()]
+        column = profile.column(name)
         kind = "integer" if column.affinity == "INTEGER" else "text"
         alike = [m for c, m in matches.items() if likeness(c, name) > 0 and m.source.root == "$"]
         if time_units.is_a_time(profile, name):

@@ -106,6 +106,7 @@ class _Finder:
             words.setdefault(token + separator if _is_word(token) else "", []).append(rest)
         ids = words.pop("", [])
         varying = list(ids)
+        ids_go_on = all(_split(rest.text, separators)[1] for rest in ids)
         for word, group in sorted(words.items()):
             more = word[-1] in separators
             if len(words) > _MOST_LITERAL_KEYS:
@@ -116,7 +117,7 @@ class _Finder:
                 is_alone = bool(ids) and len(words) == 1 and None not in pieces
                 is_a_list = self._shape(group)[0] == {"array"} and not ids
                 stands_out = len(group) > 1 or is_alone or is_a_list
-                among_ids = more and len(group) > 1 and bool(ids)
+                among_ids = more and len(group) > 1 and bool(ids) and not ids_go_on
                 literal = among_ids or (stands_out and not self._alike(group, others))
             else:
                 literal = more or None in pieces or word in _USUAL_LITERALS

@@ -6,6 +6,8 @@ from collections.abc import Collection
 import apsw
 import inflection
 
+from kvd1.mapping import sql
+
 # People do not count these, so "config" stays as it is, and "data" does not become "datum".
 _UNCOUNTED = ("data", "config", "cache", "state", "traffic", "info", "meta", "media", "sess")
 
@@ -22,6 +24,12 @@ def plural(word: str) -> str:
 
 def singular(word: str) -> str:
     return word if word.endswith(_UNCOUNTED) else inflection.singularize(word)
+
+
+def in_sql(name: str) -> str:
+    """Quoted only if it must be."""
+    is_plain = re.fullmatch(r"[A-Za-z_]\w*", name, re.A) and name.upper() not in apsw.keywords
+    return name if is_plain else sql.name(name)
 
 
 def unused(name: str, taken: Collection[str], qualifier: str = "") -> str:

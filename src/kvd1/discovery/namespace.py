@@ -152,11 +152,13 @@ def _sorted_into(candidates: Sequence[Pieces], sample: Sample, values: Values) -
     return [family for family in found if family.keys]
 
 
-def _around_repeated_fields(family: Found) -> list[Pieces]:
+def _around_repeated_fields(family: Found, tables: Collection[str]) -> list[Pieces]:
     """Its own template, unless fields show where the key's parts really are."""
     repeats = [family.repeats(index) for index in range(len(family.key.parts))]
     if not repeats or any(repeat and repeat[1] == 1 for repeat in repeats[-1:]):
         return [family.pieces]
+    if family.key.prefix.endswith((":", "/")) and regrouping.has_a_table(family.name, tables):
+        return [family.pieces]  # a title in a slug would be taken for a part
     records = [
         (entry.key, data) for entry, (_, data) in zip(family.entries, family.values, strict=True)
     ]
@@ -196,7 +198,8 @@ def families_of(sample: Sample, tables: Collection[str] = ()) -> list[Found]:
     """`tables` has the names of those that exist."""
     values: Values = {key: parse(entry.value) for key, entry in sample.entries.items()}
     found = _sorted_into(find_templates(sample.keys, values), sample, values)
-    found = _sorted_into([p for f in found for p in _around_repeated_fields(f)], sample, values)
+    corrected = [pieces for f in found for pieces in _around_repeated_fields(f, tables)]
+    found = _sorted_into(corrected, sample, values)
     found = _with_alike_merged(found, sample, values, tables)
     keys = [_named_parts(family, found, sample.complete) for family in found]
     for family, key in zip(found, keys, strict=True):

@@ -26,14 +26,17 @@ def merged(groups: Sequence[Group], tables: Collection[str]) -> list[tuple[list[
     """
     clusters: list[list[Group]] = []
     for group in groups:
-        has_a_table = any(likeness(group.name, table) == 1 for table in tables)
-        if has_a_table or len(group.fields) < 2 or None not in group.pieces:
+        if has_a_table(group.name, tables) or len(group.fields) < 2 or None not in group.pieces:
             continue
         cluster = next((c for c in clusters if _are_alike(c[0].fields, group.fields)), None)
         clusters.append([group]) if cluster is None else cluster.append(group)
     return [
         (cluster, _covering([g.pieces for g in cluster])) for cluster in clusters if cluster[1:]
     ]
+
+
+def has_a_table(family: str, tables: Collection[str]) -> bool:
+    return any(likeness(family, table) == 1 for table in tables)
 
 
 def _are_alike(a: frozenset[str], b: frozenset[str]) -> bool:

@@ -6,7 +6,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from kvd1.mapping import sql
-from kvd1.schema.catalog import Catalog, Table
+from kvd1.schema.catalog import Catalog, Table, TableColumn
+from kvd1.spec.model import TimeUnit
 from kvd1.stores.base import Statement
 from kvd1.stores.retry import Database
 
@@ -27,6 +28,10 @@ class TableProfile:
     types: dict[str, Counter[str]]  # what each column holds; see `_survey`
     separators: dict[str, str]  # column to those of SEPARATORS that occur in it
     greatest: dict[str, object]  # column to its greatest number, or the start of its last text
+    usual_unit: TimeUnit | None = None  # of the numeric times in this table, or else in the others
+
+    def column(self, name: str) -> TableColumn:
+        return self.table.columns[name.lower()]
 
     def holds(self, column: str) -> set[str]:
         return set(self.types[column]) - {"null"}

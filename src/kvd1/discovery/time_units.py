@@ -1,6 +1,7 @@
 """In which unit a field or a column holds a time."""
 
 import re
+from dataclasses import replace
 
 from kvd1.discovery.likeness import likeness, words
 from kvd1.discovery.tables import TableProfile
@@ -32,7 +33,7 @@ def formats_of(seen: Observed) -> list[TimeUnit]:
 
 def known_unit(profile: TableProfile, name: str) -> TimeUnit | None:
     """From the column's rows, or else from how it was declared."""
-    column = profile.table.columns[name.lower()]
+    column = profile.column(name)
     if unit := unit_of(profile.greatest.get(column.name)):
         return unit
     default = column.default or ""
@@ -45,15 +46,22 @@ def known_unit(profile: TableProfile, name: str) -> TimeUnit | None:
     return "iso" if re.search("DATE|TIME", column.declared, re.I) else None
 
 
-def usual_unit(profile: TableProfile) -> TimeUnit | None:
-    """That of the table's other numeric times."""
+def with_usual_units(profiles: list[TableProfile]) -> list[TableProfile]:
+    own = [_usual_unit(profile) for profile in profiles]
+    anywhere = next(filter(None, own), None)
+    return [replace(p, usual_unit=unit or anywhere) for p, unit in zip(profiles, own, strict=True)]
+
+
+def _usual_unit(profile: TableProfile) -> TimeUnit | None:
     units = (known_unit(profile, name) for name in profile.types if is_a_time(profile, name))
     return next((unit for unit in units if unit not in (None, "iso")), None)
 
 
 def is_a_time(profile: TableProfile, name: str) -> bool:
-    column = profile.table.columns[name.lower()]
-    is_named_so = bool({"at", "time", "timestamp", "date", "ts"} & set(words(name)))
+    column = profile.column(name)
+    is_named_so = bool(
+        {"at", "time", "timestamp", "date", "ts", "created", "updated"} & set(words(name))
+    )
     is_declared_so = re.search("DATE|TIME|unixepoch", f"{column.declared} {column.default}", re.I)
     return is_named_so or bool(is_declared_so) or is_an_expiry(name)
 

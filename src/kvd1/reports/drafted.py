@@ -15,7 +15,6 @@ def with_rehearsal(result: Result, found: Planned) -> Result:
         report.counts[Outcome.REJECTED],
         report.counts.total() - report.counts[Outcome.KEPT],
     )
-    added = [ddl for ddl in found.ddl if ddl.startswith("ALTER")]
     result.details |= {
         "rehearsed": tried,
         "rejected": rejected,
@@ -25,8 +24,8 @@ def with_rehearsal(result: Result, found: Planned) -> Result:
     result.summary += (
         f" Rehearsed on {counted(tried, 'entry')}: {rejected or 'none'} would be rejected."
     )
-    if added:
-        result.blocks.append(Block("It would add to your tables", added))
+    if found.ddl_on_existing:
+        result.blocks.append(Block("It would add to your tables", list(found.ddl_on_existing)))
     if rejected:
         causes = [
             f"{group.family}: {group.field} {group.cause} ({counted(len(group.keys), 'key')})"

@@ -34,6 +34,7 @@ class AddColumn:
 
 @dataclass(frozen=True)
 class AddIndex:
+    table: str
     ddl: str
 
 
@@ -56,7 +57,9 @@ def missing(catalog: Catalog, families: tuple[TableFamily, ...]) -> tuple[Change
                 ddl = f"ALTER TABLE {sql.name(table)} {added}"
                 columns.append(AddColumn(str(table), str(column.name), ddl))
             case ("add_index", index):
-                indexes.append(AddIndex(_render(CreateIndex(index, if_not_exists=True))))
+                indexes.append(
+                    AddIndex(str(index.table.name), _render(CreateIndex(index, if_not_exists=True)))
+                )
     return (*tables, *columns, *sorted(indexes, key=lambda index: index.ddl))
 
 

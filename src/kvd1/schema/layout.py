@@ -38,6 +38,7 @@ class Layout:
         if self.lacking and direction is Direction.TO_KV:
             refusals.refuse_to_extend_a_source(existing, mapping.table_families, self.lacking[0])
         self.ddl = tuple(change.ddl for change in changes)
+        self.ddl_on_existing = tuple(c.ddl for c in changes if existing.has(c.table))
         local = existing.local_copy()
         try:
             for statement in self.ddl:
