@@ -105,7 +105,7 @@ def test_an_index_that_the_tables_lack_is_announced(project):
         "CREATE TABLE carts (id TEXT PRIMARY KEY)",
         "CREATE TABLE cart_items (cart_id TEXT REFERENCES carts, sku TEXT)",
     )
-    said = project.run("init", "--kv", "kv.json", "--d1", "d1.sqlite", "--force").stdout
+    said = project.run("init", "--kv", "kv.json", "--d1", "d1.sqlite", "--force").out
     assert "It would add to your tables" in said
     assert 'ON "cart_items" ("cart_id")' in " ".join(said.split())
 
