@@ -41,10 +41,11 @@ def test_a_kv_export_is_read_and_never_written(project, form):
     [
         ([{"key": "user:1", "value": {"name": "Ada"}}], "tojson"),
         ({"user:1": {"name": "Ada"}}, "tojson"),
+        ({"user:1": {"value": "{}"}, "user:2": {}}, "only some of its members"),
         ([{"name": "user:1", "value": "{}"}], "map(.key = .name)"),
         ([record("user:1", {}) | {"ttl": 60}], '"ttl" is not a field'),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_form_that_may_have_lost_something_is_named_with_a_way_forward(project, content, said):
     assert said in project.dump(content).spec(FAMILIES).run("copy", expect=2).err

@@ -59,3 +59,7 @@ def test_the_compliance_region_chooses_the_host(tmp_path, monkeypatch):
     monkeypatch.setenv("CLOUDFLARE_COMPLIANCE_REGION", "public")
     with pytest.raises(UsageError, match="fedramp_high and public"):
         _ = connector(tmp_path, config).api
+
+
+def test_an_escaped_pair_is_one_character(tmp_path):
+    assert connector(tmp_path, bound("😀")).name("kv", STATE) == "😀"

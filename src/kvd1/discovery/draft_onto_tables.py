@@ -36,7 +36,8 @@ class _Home(NamedTuple):
 
 def draft_onto_tables(families: list[Found], profiles: list[TableProfile]) -> dict[str, Section]:
     """By family, for those that have a table."""
-    homes = [home for f in families if not f.index for p in profiles if (home := _home(f, p))]
+    tried = (_home(f, p, profiles) for f in families if not f.index for p in profiles)
+    homes = [home for home in tried if home]
     chosen: dict[str, _Home] = {}
     for home in sorted(homes, key=lambda home: -home.score):
         is_shared = not home.key  # each key with no parts is one row of a table of settings
@@ -61,7 +62,7 @@ def _sources(family: Found) -> list[Source]:
     return [*in_value, *sources_in(family.metadata, "metadata", (), min(share, 1))]
 
 
-def _home(family: Found, profile: TableProfile) -> _Home | None:
+def _home(family: Found, profile: TableProfile, profiles: list[TableProfile]) -> _Home | None:
     sources = _sources(family)
     matches = match_columns(profile, sources, ())
     elements = family.documents.elements
@@ -80,7 +81,18 @@ def _home(family: Found, profile: TableProfile) -> _Home | None:
     required = profile.table.required_columns
     if len(matches) > 1 and len(required) > 2 and not unfilled(profile, [*key, *guessed]):
         score += 0.3  # so many needs are not met by chance
+    if any(_has_a_child_for(source, profile, profiles) for source in sources):
+        score += 0.3
     return _Home(score, family, profile, key) if score >= _ENOUGH else None
+
+
+def _has_a_child_for(source: Source, parent: TableProfile, profiles: list[TableProfile]) -> bool:
+    """Whether it is an array or a map that is named like a table which refers to the parent."""
+    if not (source.steps and (source.seen.elements or source.seen.map_values)):
+        return False
+    name = parent.table.name
+    children = (p.table for p in profiles if name.lower() in (k.parent for k in p.table.foreign_keys))
+    return any(likeness(source.steps[-1], child.name, words(name)) >= 0.7 for child in children)
 
 
 def _holds_settings(profile: TableProfile) -> bool:

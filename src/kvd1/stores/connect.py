@@ -114,7 +114,7 @@ class Connector:
         config, name = self.required_config(), spec.binding or ""
         binding = config.binding(store, name)
         given = (binding.get(key) for key in ("id", "database_id", "database_name"))
-        return str(next(filter(None, given), config.provisioned_name(name)))
+        return str(next(filter(None, given), None) or config.provisioned_name(name))
 
     def migration_files(self, spec: StoreSpec) -> MigrationFiles:
         config = self.config

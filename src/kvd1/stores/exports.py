@@ -49,8 +49,13 @@ def is_keyed_by_name(first: Any) -> bool:
 def records_of(entries: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """From `{key: value}`, or the output of `wrangler kv bulk get`, in which null is no entry."""
     described = [held for held in entries.values() if isinstance(held, dict)]
-    are_records = all("value" in held and held.keys() <= set(FIELDS[1:]) for held in described)
-    if described and (not are_records or any(isinstance(held, str) for held in entries.values())):
+    odd = [held for held in described if "value" not in held or held.keys() - set(FIELDS[1:])]
+    if odd and len(odd) < len(described):
+        raise ValueError(
+            'only some of its members are as `wrangler kv bulk get` gives them, with a "value" '
+            "and no unknown field. Export it again"
+        )
+    if odd or (described and any(isinstance(held, str) for held in entries.values())):
         raise ValueError(_PARSED)
     for key, held in entries.items():
         record = held if isinstance(held, dict) else {"value": held}

@@ -1,6 +1,7 @@
 """Finds bindings in the Wrangler config, and settings in the environment, as Wrangler does."""
 
 import io
+import json
 import os
 import re
 from dataclasses import dataclass, replace
@@ -79,6 +80,11 @@ class WranglerConfig:
 
     @property
     def worker(self) -> str:
+        if not self.setting("name"):
+            raise UsageError(
+                f"{self.path} has a binding with no id, and no `name` to find its Worker by.",
+                "Add either one.",
+            )
         suffix = f"-{self.env}" if self.env and not self.section.get("name") else ""
         return f"{self.setting('name')}{suffix}"
 
@@ -151,10 +157,11 @@ class MigrationFiles(NamedTuple):
 
 def _parse(path: Path) -> dict[str, Any]:
     text = read_config(path)
-    if path.suffix == ".toml":
+    if path.suffix.lower() == ".toml":
         return parse_toml(text, str(path))
     try:
-        data = json5.loads(text)
+        # json5 leaves an escaped surrogate pair in two halves, and json joins them.
+        data = json.loads(json.dumps(json5.loads(text)))
     except (ValueError, RecursionError) as error:
         line = re.search(r":(\d+) ", str(error))
         where = f" at line {line[1]}" if line else ""
