@@ -1,6 +1,7 @@
 """One HTTP client for Cloudflare's REST API, `wrangler dev` and the gateway."""
 
 import json
+import re
 import socket
 import ssl
 import threading
@@ -14,7 +15,7 @@ import httpx
 
 from kvd1 import limits
 from kvd1.entry import to_json
-from kvd1.errors import StoreError, TransientError, UsageError
+from kvd1.errors import OverloadedError, QuotaError, StoreError, TransientError, UsageError
 from kvd1.stores.base import Usage
 from kvd1.stores.failures import AccessError, RefusedError, TooLargeError, UnreachableError, failure
 from kvd1.stores.rate import RateLimit
@@ -22,6 +23,10 @@ from kvd1.stores.rate import RateLimit
 Headers = dict[str, str]
 _TIMEOUT = httpx.Timeout(60, connect=10)  # D1 ends a batch after 30 s
 _RATE_HEADERS = ("Ratelimit", "Ratelimit-Policy")
+# Cloudflare's edge answers with these in place of a Worker.
+_EDGE_CODE = re.compile(rb"error code: (\d{4})\b")
+_WORKER_OVER_LIMITS, _WORKER_OVER_QUOTA = b"1102", b"1027"
+_IN_THE_WAY = "Check the address, and that no login page or proxy stands before it."
 
 
 def is_loopback(url: str) -> bool:
@@ -118,6 +123,8 @@ class Api:
             raise kind(f"{store} could not be reached ({cause}).") from None
         if self._rate:
             self._rate.heed(*(response.headers.get(name, "") for name in _RATE_HEADERS))
+        if intercepted := _interception(store, response, content):
+            raise intercepted
         if response.is_success:
             return content
         failed = _failure(store, response.status_code, _without(headers, content))
@@ -185,6 +192,33 @@ def _without(credentials: Headers, content: bytes) -> bytes:
     return content
 
 
+def _interception(store: str, response: httpx.Response, content: bytes) -> StoreError | None:
+    """For a reply that came from something before the store. It is never quoted, since a page or
+    a redirect can hold the credentials."""
+    status = response.status_code
+    is_page = response.headers.get("Content-Type", "").lower().startswith("text/html")
+    page = f"{store} answered {status} with a web page."
+    edge = _EDGE_CODE.match(content) if response.is_error else None
+    if edge and edge[1] == _WORKER_OVER_QUOTA:
+        return QuotaError(
+            "The Workers daily quota of requests on the free plan is spent.",
+            "After 00:00 UTC, or on the paid plan, run `kvd1 resume` or repeat the command.",
+        )
+    if response.is_redirect:
+        return StoreError(f"{store} answered {status} with a redirect.", _IN_THE_WAY)
+    if is_page and status == 401:
+        return StoreError(page, _IN_THE_WAY)
+    if edge and edge[1] == _WORKER_OVER_LIMITS:
+        overloaded = OverloadedError("The gateway ran out of CPU or memory.")
+        overloaded.hint = "Repeat the command with a lower --rate, or on the paid plan."
+        return overloaded
+    if is_page and (response.is_success or status == 404):
+        error = TransientError(page) if response.is_success else RefusedError(page, status, ())
+        error.hint = _IN_THE_WAY
+        return error
+    return None
+
+
 def _failure(store: str, status: int, content: bytes) -> StoreError:
     try:
         envelope = json.loads(content)
@@ -192,6 +226,8 @@ def _failure(store: str, status: int, content: bytes) -> StoreError:
         codes = [error.get("code") for error in errors]
         message = "; ".join(str(error.get("message")) for error in errors)
         unsuccessful = (envelope.get("result") or {}).get("unsuccessful_keys")
+        if step := envelope.get("next"):  # only in the gateway's own refusals
+            return StoreError(f"The gateway answered {status}: {message}.", str(step))
     except (ValueError, KeyError, TypeError, AttributeError):
         if status == 403:
             return StoreError(

@@ -1,17 +1,20 @@
 """KV through the gateway Worker, whose bindings have no API rate limit.
 
 D1 needs no class of its own: the gateway serves the REST API's shape for it, and for KV's
-listings and writes. Only reading values differs, to be exact for any bytes in one request.
+listings and writes. Reading values differs, to be exact for any bytes in one request, and the reply
+to a write always counts its keys and gives the cause of a failure.
 """
 
 import json
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 from kvd1.entry import Entry
 from kvd1.errors import TransientError
 from kvd1.stores.base import Listed
+from kvd1.stores.failures import TooLargeError
 from kvd1.stores.rest_kv import RestKV, in_order
 
 GATEWAY_OPERATIONS = 500  # per invocation; the free plan allows 1,000
@@ -20,6 +23,7 @@ _READ_KEYS = 250
 
 class GatewayKV(RestKV):
     write_keys = GATEWAY_OPERATIONS
+    _noted_cause: str | None = None
 
     def get(self, keys: Sequence[Listed], exact: Callable[[str], bool]) -> Iterator[Entry | None]:
         self.api.usage.counts["kv_reads"] += len(keys)
@@ -52,6 +56,27 @@ class GatewayKV(RestKV):
                 raise TransientError("The gateway's reply was cut short.") from error
 
         return self.retry(attempt)
+
+    def _write(self, method: str, path: str, body: Sequence[Any]) -> Sequence[str]:
+        try:
+            result = self.api.call("KV", method, f"{self.path}/{path}", body)["result"]
+        except TooLargeError:
+            # The caller splits it, because each request needs an ownership check of its own.
+            self.write_keys = max(1, len(body) // 2)
+            raise
+        match result:
+            case {"successful_key_count": int(written), "unsuccessful_keys": list(failed)}:
+                if written + len(failed) == len(body):
+                    if not written:
+                        self._note(result.get("cause"))
+                    return failed
+        raise TransientError("The gateway did not account for every key of a write.")
+
+    def _note(self, cause: str | None) -> None:
+        """Not raised, since a key that always fails would then hold up the requests after it."""
+        if cause and cause != self._noted_cause:
+            self._noted_cause = cause
+            self.retry.observer.note(f"The gateway could not write: {cause.rstrip('.')}.")
 
 
 def _unpack(keys: Sequence[Listed], reply: bytes) -> list[Entry | None]:

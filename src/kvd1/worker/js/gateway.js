@@ -13,6 +13,11 @@
 const SETTINGS = JSON.parse("SETTINGS");
 const CONNECTIONS = 6; // a Worker runs no more at once
 const REPLY_BYTES = 4_000_000;
+const REGENERATE = "Run `kvd1 gateway` and deploy it again. Then repeat the command.";
+const CHECK_ADDRESS = "Check --gateway and --env, or run `kvd1 gateway` and deploy it again.";
+const MATCH_SECRETS =
+  "Set KVD1_GATEWAY_SECRET to the value in the gateway's .dev.vars, and deploy the gateway with " +
+  "`--secrets-file .dev.vars`. Then repeat the command.";
 
 export default {
   /**
@@ -22,14 +27,18 @@ export default {
   async fetch(request, env) {
     const url = new URL(request.url);
     const loopback = ["127.0.0.1", "localhost", "[::1]"].includes(url.hostname);
-    if (url.protocol !== "https:" && !loopback) return refuse(403, "only HTTPS is served");
-    if (!(await isAuthorized(request, env))) return refuse(401, "the secret is wrong or not set");
-    if (Date.now() >= SETTINGS.expires) return refuse(410, "it has expired; generate a new one");
+    if (url.protocol !== "https:" && !loopback) {
+      return refuse(403, "only HTTPS is served", "Give --gateway its https:// address.");
+    }
+    if (!(await isAuthorized(request, env))) {
+      return refuse(401, "the secret is wrong or not set", MATCH_SECRETS);
+    }
+    if (Date.now() >= SETTINGS.expires) return refuse(410, "it has expired", REGENERATE);
     const [, store, name, ...rest] = url.pathname.split("/");
     const handler = HANDLERS.get(`${request.method} ${store}/${rest.join("/")}`);
-    if (!handler) return refuse(404, "there is no such call");
+    if (!handler) return refuse(404, "there is no such call", CHECK_ADDRESS);
     if (name !== encodeURIComponent(store === "kv" ? SETTINGS.kv : SETTINGS.d1)) {
-      return refuse(409, `it was generated for another ${store} store`);
+      return refuse(409, `it was generated for another ${store} store`, CHECK_ADDRESS);
     }
     try {
       const body =
@@ -39,8 +48,9 @@ export default {
         ? result
         : Response.json({ success: true, errors: [], ...result });
     } catch (error) {
-      const status = /KV \w+ failed: (4\d\d)/.exec(String(error))?.[1];
-      return refuse(Number(status ?? 500), error instanceof Error ? error.message : String(error));
+      // A binding's 401 or 403 is a fault of Cloudflare's, and says nothing of kvd1's credentials.
+      const status = /KV \w+ failed: (?!40[13])(4\d\d)/.exec(String(error))?.[1];
+      return refuse(Number(status ?? 500), messageOf(error));
     }
   },
 };
@@ -48,9 +58,15 @@ export default {
 /**
  * @param {number} status
  * @param {string} message
+ * @param {string} [next] What the user must do, if the gateway itself refuses, and not a store.
  */
-function refuse(status, message) {
-  return Response.json({ success: false, errors: [{ code: 0, message }] }, { status });
+function refuse(status, message, next) {
+  return Response.json({ success: false, errors: [{ code: 0, message }], next }, { status });
+}
+
+/** @param {unknown} error */
+function messageOf(error) {
+  return error instanceof Error ? error.message : String(error);
 }
 
 /**
@@ -115,6 +131,7 @@ async function inParallel(items, work) {
  * The values of the first keys: a length, a JSON list of [size or null, exact], then the bytes.
  * Invocations can share an isolate's 128 MB, so each stops at REPLY_BYTES. Only a `large` call,
  * of which kvd1 sends one at a time, takes its first value whatever the size.
+ * A single read that fails also ends the reply, or else a rare fault would fail most requests.
  * @param {Env} env
  * @param {{ keys: [string, boolean][], large: boolean }} body
  */
@@ -138,7 +155,9 @@ async function readValues(env, { keys, large }) {
       }
     }
   }
-  await inParallel(keys, async ([key], index) => {
+  /** @type {unknown[]} */
+  const errors = [];
+  const readOne = async (/** @type {string} */ key, /** @type {number} */ index) => {
     const unbounded = large && index === 0;
     if (values[index] || (held >= REPLY_BYTES && !unbounded)) return;
     const stream = await env.KV.get(key, "stream");
@@ -149,8 +168,12 @@ async function readValues(env, { keys, large }) {
       if (held >= REPLY_BYTES && !unbounded) return;
     }
     values[index] = { pieces: stream && pieces, exact: true };
+  };
+  await inParallel(keys, async ([key], index) => {
+    if (errors.length === 0) await readOne(key, index).catch((error) => errors.push(error));
   });
   const unread = values.indexOf(undefined);
+  if (unread === 0 && errors.length > 0) throw errors[0];
   const read = values.slice(0, unread < 0 ? undefined : unread).flatMap((value) => value ?? []);
   const sizes = read.map(({ pieces, exact }) => [
     pieces?.reduce((n, piece) => n + piece.length, 0) ?? null,
@@ -186,6 +209,7 @@ async function writeEach(items, keyOf, write) {
   /** @type {string[]} */
   const failed = [];
   let quota;
+  let cause;
   const last = Date.now() + SETTINGS.writeWithinMs;
   await inParallel(items, async (item) => {
     try {
@@ -193,12 +217,17 @@ async function writeEach(items, keyOf, write) {
       else await write(item);
     } catch (error) {
       failed.push(keyOf(item));
+      cause = messageOf(error);
       if (new RegExp(SETTINGS.quota, "i").test(String(error))) quota = error;
     }
   });
   if (quota) throw quota;
   return {
-    result: { successful_key_count: items.length - failed.length, unsuccessful_keys: failed },
+    result: {
+      successful_key_count: items.length - failed.length,
+      unsuccessful_keys: failed,
+      cause,
+    },
   };
 }
 
