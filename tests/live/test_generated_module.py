@@ -23,6 +23,50 @@ export default {
   },
 } satisfies ExportedHandler<Env>;
 """
+FRESH = """
+import { wrap } from "./kvd1.js";
+
+interface Env { STATE: KVNamespace; DB: D1Database }
+type Doc = { n: number };
+type Meta = { v: string };
+type With<Value, Metadata = unknown> = KVNamespaceGetWithMetadataResult<Value, Metadata>;
+// Unlike an assignment, this tells `any` from every other type.
+type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? [] : [0];
+declare function gives<Wanted>(): <Found>(read: Promise<Found>, ..._: Same<Found, Wanted>) => void;
+declare const env: Env;
+
+const kv = wrap(env);
+const fresh = true;
+gives<string | null>()(kv.get("k", { fresh: true }));
+gives<string | null>()(kv.get("k", { type: "text", cacheTtl: 60, fresh }));
+gives<unknown>()(kv.get("k", { type: "json", fresh: true }));
+gives<Doc | null>()(kv.get<Doc>("k", { type: "json", fresh }));
+gives<ArrayBuffer | null>()(kv.get("k", { type: "arrayBuffer", fresh }));
+gives<ReadableStream | null>()(kv.get("k", { type: "stream", fresh }));
+gives<Map<string, string | null>>()(kv.get(["k"], { fresh }));
+gives<Map<string, Doc | null>>()(kv.get<Doc>(["k"], { type: "json", fresh }));
+gives<With<string>>()(kv.getWithMetadata("k", { fresh: true }));
+gives<With<string, Meta>>()(kv.getWithMetadata<Meta>("k", { fresh }));
+gives<With<unknown>>()(kv.getWithMetadata("k", { type: "json", fresh: true }));
+gives<With<Doc>>()(kv.getWithMetadata<Doc>("k", { type: "json", fresh }));
+gives<With<Doc, Meta>>()(kv.getWithMetadata<Doc, Meta>("k", { type: "json", fresh }));
+gives<With<ArrayBuffer, Meta>>()(kv.getWithMetadata<Meta>("k", { type: "arrayBuffer", fresh }));
+gives<With<ReadableStream>>()(kv.getWithMetadata("k", { type: "stream", fresh }));
+gives<Map<string, With<string> | null>>()(kv.getWithMetadata(["k"], { fresh }));
+gives<Map<string, With<Doc, Meta> | null>>()(
+  kv.getWithMetadata<Doc, Meta>(["k"], { type: "json", fresh }),
+);
+gives<Doc | null>()(kv.get<Doc>("k", "json"));
+gives<With<Doc, Meta>>()(kv.getWithMetadata<Doc, Meta>("k", { type: "json" }));
+// @ts-expect-error a bulk read gives only text or JSON
+kv.get(["k"], { type: "stream", fresh });
+// @ts-expect-error without a type it gives text
+kv.get<Doc>("k", { fresh });
+
+export const binding: KVNamespace = kv;
+export const wrapped: Env = { ...env, STATE: kv };
+wrap(wrapped);
+"""
 
 
 def generate(project, spec, out="kvd1.js", expect=0):
@@ -47,9 +91,10 @@ def test_module_loads_without_a_bundler_and_exports_four_functions(project):
 def test_types_fit_a_typescript_worker(project):
     generate(project, "sessions")
     (project.folder / "worker.ts").write_text(CONSUMER)
+    (project.folder / "fresh.ts").write_text(FRESH)
     types = ROOT / "node_modules/@cloudflare/workers-types/index.d.ts"
     options = {"strict": True, "noEmit": True, "lib": ["es2023"], "types": [], "module": "preserve"}
-    config = {"compilerOptions": options, "files": ["worker.ts", str(types)]}
+    config = {"compilerOptions": options, "files": ["worker.ts", "fresh.ts", str(types)]}
     (project.folder / "tsconfig.json").write_text(json.dumps(config))
     run(project, ROOT / "node_modules/.bin/tsc")
 

@@ -36,27 +36,42 @@ _EXPORTS = ("wrap", "purge", "relay", "refresh")
 _TYPES = """\
 {mark}. Regenerate it with `kvd1 worker`.
 type Bindings = {{ {kv}?: KVNamespace; {d1}: D1Database }};
-type Types = {{ text: string; json: any; arrayBuffer: ArrayBuffer; stream: ReadableStream }};
-type Asking<T> = {{ type?: T; cacheTtl?: number; fresh: boolean }};
-type Described<T extends keyof Types> = KVNamespaceGetWithMetadataResult<Types[T], any>;
-type InBulk = "text" | "json";
+type Asking<Type> = {{ type: Type; cacheTtl?: number; fresh: boolean }};
+type AskingText = {{ type?: "text"; cacheTtl?: number; fresh: boolean }};
+type Described<Value, Metadata> = KVNamespaceGetWithMetadataResult<Value, Metadata>;
 
-/** With `fresh`, a read asks the store of record. */
+/** With `fresh`, a read asks the store of record. The type arguments are those of KVNamespace. */
 interface Fresh {{
-  get<T extends keyof Types = "text">(key: string, how: Asking<T>): Promise<Types[T] | null>;
-  get<Value>(key: string, how: Asking<"json"> & {{ type: "json" }}): Promise<Value | null>;
-  get<T extends InBulk = "text">(
-    keys: string[],
-    how: Asking<T>,
-  ): Promise<Map<string, Types[T] | null>>;
-  getWithMetadata<T extends keyof Types = "text">(
+  get(key: string, how: AskingText): Promise<string | null>;
+  get<Value = unknown>(key: string, how: Asking<"json">): Promise<Value | null>;
+  get(key: string, how: Asking<"arrayBuffer">): Promise<ArrayBuffer | null>;
+  get(key: string, how: Asking<"stream">): Promise<ReadableStream | null>;
+  get(keys: string[], how: AskingText): Promise<Map<string, string | null>>;
+  get<Value = unknown>(keys: string[], how: Asking<"json">): Promise<Map<string, Value | null>>;
+  getWithMetadata<Metadata = unknown>(
     key: string,
-    how: Asking<T>,
-  ): Promise<Described<T>>;
-  getWithMetadata<T extends InBulk = "text">(
+    how: AskingText,
+  ): Promise<Described<string, Metadata>>;
+  getWithMetadata<Value = unknown, Metadata = unknown>(
+    key: string,
+    how: Asking<"json">,
+  ): Promise<Described<Value, Metadata>>;
+  getWithMetadata<Metadata = unknown>(
+    key: string,
+    how: Asking<"arrayBuffer">,
+  ): Promise<Described<ArrayBuffer, Metadata>>;
+  getWithMetadata<Metadata = unknown>(
+    key: string,
+    how: Asking<"stream">,
+  ): Promise<Described<ReadableStream, Metadata>>;
+  getWithMetadata<Metadata = unknown>(
     keys: string[],
-    how: Asking<T>,
-  ): Promise<Map<string, Described<T> | null>>;
+    how: AskingText,
+  ): Promise<Map<string, Described<string, Metadata> | null>>;
+  getWithMetadata<Value = unknown, Metadata = unknown>(
+    keys: string[],
+    how: Asking<"json">,
+  ): Promise<Map<string, Described<Value, Metadata> | null>>;
 }}
 
 /** A KVNamespace that follows the migration's mode. Use it wherever the binding was used. */
