@@ -9,14 +9,15 @@ from typing import Literal
 from kvd1 import runs
 from kvd1.clock import Clock
 from kvd1.commands import (
-    cutover,
     doctor,
     document,
     eject,
+    go_ahead,
     plan,
     probe,
     remap,
     schema,
+    shadow,
     status,
     sync,
 )
@@ -25,11 +26,13 @@ from kvd1.direction import Store
 from kvd1.errors import StoreError, UsageError
 from kvd1.opening import Opener
 from kvd1.parts import Parts, waves_of
-from kvd1.reports import checks, generated, moves
 from kvd1.reports import doctor as doctor_report
 from kvd1.reports import document as document_report
+from kvd1.reports import generated, moves
+from kvd1.reports import go_ahead as go_ahead_report
 from kvd1.reports import plan as plan_report
 from kvd1.reports import remap as remap_report
+from kvd1.reports import shadow as shadow_report
 from kvd1.reports import status as status_report
 from kvd1.reports.results import Checklist, Report, Result
 from kvd1.state import history
@@ -102,12 +105,24 @@ class Migration(Opener):
         options = StartOptions(overwrite=overwrite, prune=prune, allow_empty=allow_empty)
         return self._run(partial(runs.run_start, options), writes=True)
 
+    def shadow(self, percent: float) -> Result:
+        """Have the wrappers repeat that share of reads on the other store. 0 stops it."""
+
+        def command(parts: Parts) -> Result:
+            found = shadow.shadow(parts.spec, parts.ledger, parts.engine, percent)
+            return shadow_report.shadowing(found)
+
+        return self._run(command, reads_kv=False)
+
     def cutover_plan(self, *, accept: Collection[str] = ()) -> Checklist:
-        """The checks and steps of a cutover, without acting."""
+        """The checks, the evidence and the steps of a cutover, without acting."""
         accepted = parse_accepted(accept)
 
         def command(parts: Parts) -> Checklist:
-            return checks.preview(cutover.preview(parts.spec, parts.ledger, parts.engine, accepted))
+            found = go_ahead.go_ahead(
+                parts.spec, parts.tables, parts.ledger, parts.engine, accepted
+            )
+            return go_ahead_report.go_ahead(found, parts.labels)
 
         return self._run(command, reads_kv=False)
 
@@ -215,10 +230,11 @@ class Migration(Opener):
 
         def command(whole: Parts) -> Result:
             waves = [
-                document.placement(wave.spec, wave.tables.mapping, wave.ledger, saved)
+                document.placement(wave.spec, wave.tables.mapping, wave.ledger)
                 for wave in waves_of(whole)
             ]
-            section = document_report.section(self.spec, waves)
+            shadowed = document.shadow_figures(self.path, waves, check)
+            section = document_report.section(self.spec, waves, probe.load_figures(saved), shadowed)
             found = document.document(Path(readme), self.spec.name, section, check)
             return document_report.documented(found)
 

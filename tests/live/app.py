@@ -30,6 +30,8 @@ class Worker:
     down: str | None = None
     cold: bool = False  # each request meets a new isolate
     rewrapped: int = 0  # how often the wrapper is put into `env`, and wrapped again
+    together: bool = False  # a request's calls run at once
+    faults: dict | None = None  # for a store's method, what befalls each of its first calls
 
     def through(self, *modules):
         return replace(self, modules=modules)
@@ -41,6 +43,7 @@ class Worker:
         """One request. Gives each call's outcome, the store calls made and the lines logged."""
         job = {"kv": self.kv, "d1": self.d1, "modules": self.modules, "down": self.down}
         job |= {"calls": calls, "cold": self.cold, "rewrapped": self.rewrapped}
+        job |= {"together": self.together, "faults": self.faults}
         reply = self.client.post("/", content=json.dumps(job))
         assert reply.is_success, reply.text
         return reply.json()

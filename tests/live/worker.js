@@ -38,15 +38,25 @@ async function answer(value) {
     : value;
 }
 
+let hanging = 0; // store calls that hang just now
+
 /** The binding, noting each call that reaches the store, or failing it if the store is down. */
-function watched(binding, store, { down }, reached, rows) {
+function watched(binding, store, { down, faults }, reached, rows) {
   const member = (_, name) => {
     if (typeof binding[name] !== "function") return binding[name];
     if (name === "prepare") return (sql) => binding.prepare(sql);
     return async (...args) => {
       reached.push(`${store}.${name}`);
       if (down === store) throw new Error(`${store} is down`);
+      const fault = faults?.[`${store}.${name}`]?.shift();
+      if (fault?.hangs) {
+        hanging++;
+        await scheduler.wait(fault.hangs);
+        hanging--;
+      }
+      if (fault?.before) throw new Error(fault.before);
       const result = await binding[name](...args);
+      if (fault?.after) throw new Error(fault.after);
       for (const { meta } of name === "batch" ? result : []) {
         rows.read += meta.rows_read;
         rows.written += meta.rows_written;
@@ -92,15 +102,18 @@ export default {
       const given = job.rewrapped ? { ...env, STATE: state } : env;
       return modules[job.modules.at(-1)][method](given, ...args);
     };
-    const outcomes = [];
-    for (const [method, ...args] of job.calls) {
+    const outcomeOf = async ([method, ...args]) => {
       try {
-        outcomes.push({ value: await answer(await make(method, args.map(argument))) });
+        return { value: await answer(await make(method, args.map(argument))) };
       } catch (error) {
-        outcomes.push({ error: `${error.name}: ${error.message}` });
+        return { error: `${error.name}: ${error.message}` };
       }
-    }
-    await Promise.all(background);
-    return Response.json({ outcomes, reached, rows, logged: logged.splice(0) });
+    };
+    const outcomes = job.together ? await Promise.all(job.calls.map(outcomeOf)) : [];
+    for (const call of job.together ? [] : job.calls) outcomes.push(await outcomeOf(call));
+    const [inForeground, stillHanging] = [[...reached], hanging];
+    while (background.length > 0) await background.shift();
+    const said = logged.splice(0);
+    return Response.json({ outcomes, reached, inForeground, stillHanging, rows, logged: said });
   },
 };

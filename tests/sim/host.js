@@ -25,6 +25,13 @@ function bindings(call) {
         const values = await ask(call, "get", [key].flat());
         return Array.isArray(key) ? new Map(Object.entries(values)) : values[key];
       },
+      async getWithMetadata(key) {
+        const value = (await ask(call, "get", [key]))[key] ?? null;
+        return {
+          value: value === null ? null : new TextEncoder().encode(value).buffer,
+          metadata: null,
+        };
+      },
       async put(key, bytes, { expiration, expirationTtl } = {}) {
         const expires = expirationTtl ? Math.floor(now / 1000) + expirationTtl : expiration;
         if (expires >= 2 ** 31) throw new TypeError("Value out of range.");
@@ -48,6 +55,7 @@ function globalsOf(isolate) {
   return {
     Date: { now: () => now },
     crypto: { randomUUID: () => `uuid-${++ids}` },
+    Math: Object.create(Math, { random: { value: () => (++ids * 0.618034) % 1 } }),
     console: { error() {} },
     setTimeout(action, delay) {
       waiting.set(++ids, action);

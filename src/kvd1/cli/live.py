@@ -8,6 +8,8 @@ from typer import Option
 
 from kvd1.cli.app import PASS_OPTIONS, STORE_OPTIONS, Common, command
 from kvd1.cli.move import AllowEmpty, Overwrite, Prune
+from kvd1.cli.pages import Html, Markdown, with_pages
+from kvd1.errors import Kvd1Error, UsageError
 
 if TYPE_CHECKING:
     from kvd1.reports.results import Result
@@ -58,22 +60,57 @@ def start(
     return common.migration.start(overwrite=overwrite, prune=prune, allow_empty=allow_empty)
 
 
+@command(*STORE_OPTIONS)
+def shadow(
+    common: Common,
+    percent: Annotated[
+        float, Option(metavar="N", min=0, max=100, help="The share of reads to repeat. 0 stops it.")
+    ],
+) -> "Result":
+    """Have the wrapper repeat some reads on the other store, and compare.
+
+    \b
+      kvd1 shadow --percent 1
+      kvd1 shadow --percent 0
+    """
+    return common.migration.shadow(percent)
+
+
+def _go_ahead(
+    common: Common, accept: list[str], html: Path | None, markdown: Path | None
+) -> "Result":
+    from kvd1.reports.results import Checklist
+
+    migration = common.migration
+    try:
+        return with_pages(common, migration.cutover_plan(accept=accept), html, markdown)
+    except Kvd1Error as error:  # an earlier page must not go on saying "ready"
+        refusal = Checklist("cutover", error.message, error.hint, failed=True)
+        refusal.details["problems"] = []
+        with_pages(common, refusal, html, markdown)
+        raise
+
+
 @command(*PASS_OPTIONS, resumable=True)
 def cutover(
     common: Common,
     accept: Accept = None,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="List the checks and steps, and stop.")
+        bool, Option("--dry-run", help="Show the checks, evidence and steps, and stop.")
     ] = False,
+    html: Html = None,
+    markdown: Markdown = None,
 ) -> "Result":
     """Let the new store serve, and keep the old one current.
 
     \b
-      kvd1 cutover --dry-run
+      kvd1 cutover --dry-run --html go-ahead.html
       kvd1 cutover --accept rejects
     """
     if dry_run:
-        return common.migration.cutover_plan(accept=_words(accept))
+        return _go_ahead(common, _words(accept), html, markdown)
+    if html or markdown:
+        raise UsageError("--html and --markdown describe a dry run.", "Pass --dry-run too.")
     store = common.migration.spec.direction.target
     common.confirm(f"Move the application's reads to {store}? It takes several minutes.")
     return common.migration.cutover(accept=_words(accept))

@@ -6,29 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from kvd1.cli.app import PASS_OPTIONS, STORE_OPTIONS, Common, command
+from kvd1.cli.pages import Html, Markdown, with_pages
 from kvd1.errors import UsageError
 
 if TYPE_CHECKING:
-    from kvd1.reports.results import Report, Result
+    from kvd1.reports.results import Result
 
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace entries that differ in the target.")
 ]
 Prune = Annotated[bool, Option("--prune", help="Delete from the target what the source lacks.")]
 AllowEmpty = Annotated[bool, Option("--allow-empty", help="Accept a source with nothing to move.")]
-Html = Annotated[
-    Path | None, Option(metavar="FILE", help="Also write the report as one HTML page.")
-]
-Markdown = Annotated[Path | None, Option(metavar="FILE", help="Also write the report as Markdown.")]
-
-
-def _written(
-    common: Common, report: "Report", html: Path | None, markdown: Path | None
-) -> "Report":
-    from kvd1.reports.pages import write_pages
-
-    write_pages(report, common.migration.spec.name, common.migration.mapping, html, markdown)
-    return report
 
 
 @command(*PASS_OPTIONS)
@@ -56,7 +44,7 @@ def plan(
     report = common.migration.plan(
         overwrite=overwrite, prune=prune, allow_empty=allow_empty, sample=sample, keep=keep
     )
-    return _written(common, report, html, markdown)
+    return with_pages(common, report, html, markdown)
 
 
 @command(*STORE_OPTIONS)
@@ -109,7 +97,7 @@ def verify(
       kvd1 verify
       kvd1 verify --json
     """
-    return _written(common, common.migration.verify(allow_empty=allow_empty), html, markdown)
+    return with_pages(common, common.migration.verify(allow_empty=allow_empty), html, markdown)
 
 
 @command(*PASS_OPTIONS, resumable=True)

@@ -1,23 +1,19 @@
 """`cutover`: lets the new store serve, and keeps the old one current."""
 
-from dataclasses import dataclass
-
 from kvd1.commands.conflicts import refuse_conflicts
 from kvd1.commands.following import give_a_plan_if_it_has_none
 from kvd1.commands.health import require_sound_tables
 from kvd1.commands.identity import checked_state
 from kvd1.commands.next_step import Standing, standing
 from kvd1.commands.readiness import Readiness, readiness, require_same_mapping
-from kvd1.direction import Direction
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
-from kvd1.outcomes import Outcome
 from kvd1.protocol.install import install
-from kvd1.protocol.ladder import COURSES, Step, mode_of, steps
+from kvd1.protocol.ladder import COURSES, mode_of
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.refit import refit
 from kvd1.protocol.relay import relay_once
-from kvd1.protocol.waits import Waits, lingering_seconds, settle_seconds
+from kvd1.protocol.waits import Waits, lingering_seconds
 from kvd1.protocol.walk import Walk
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
@@ -27,39 +23,12 @@ from kvd1.state.options import Accept, Accepted, CutoverOptions, parse_accepted
 from kvd1.state.run import claim
 
 
-@dataclass(frozen=True)
-class Preview:
-    """The checks and steps of a cutover."""
-
-    readiness: Readiness
-    steps: list[Step]
-    settle_seconds: float
-
-    @property
-    def stale_keys(self) -> int:
-        """The application's own index keys for which the queries would give something else."""
-        counts, direction = self.readiness.verified, self.readiness.direction
-        return counts[Outcome.STALE] if counts and direction is Direction.TO_D1 else 0
-
-
 class NotReadyError(GateError):
     """`reports` adds each requirement that is not met."""
 
     def __init__(self, found: Readiness) -> None:
         super().__init__("Cutover refused.", "`kvd1 cutover --dry-run` lists every check.")
         self.readiness = found
-
-
-def preview(spec: Spec, ledger: Ledger, engine: Engine, accepted: Accepted) -> Preview:
-    state, course, mapping = checked_state(ledger, engine), COURSES[spec.to], engine.mapping
-    if state.live:
-        require_same_mapping(mapping, state.live)
-    mode = mode_of(state, spec.to)
-    return Preview(
-        readiness(spec, mapping, ledger, state, accepted),
-        steps(mode, course.cutover) if mode != course.finish else [],
-        settle_seconds(spec.timing),
-    )
 
 
 def cutover(

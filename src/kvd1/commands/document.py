@@ -2,11 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
-from kvd1.commands.probe import Figures, load_figures
+from pydantic import BaseModel, ValidationError
+
+from kvd1.commands.shadow_results import Latency, shadow_results
+from kvd1.direction import Store
 from kvd1.errors import UsageError
-from kvd1.files import write_text
+from kvd1.files import read_config, write_text
 from kvd1.mapping.compiled import Mapping
 from kvd1.spec.model import Spec
 from kvd1.state.current import State, read_state
@@ -20,7 +24,14 @@ class Placement:
     spec: Spec
     mapping: Mapping
     state: State
-    figures: Figures | None
+    times: dict[str, dict[Store, Latency]]  # from shadow reads, by family
+
+
+class ShadowFigures(BaseModel):
+    """The times of a read by key, for each family and store."""
+
+    date: str
+    families: dict[str, dict[Store, Latency]]
 
 
 @dataclass(frozen=True)
@@ -30,8 +41,30 @@ class Documented:
     written: bool
 
 
-def placement(spec: Spec, mapping: Mapping, ledger: Ledger, figures: Path) -> Placement:
-    return Placement(spec, mapping, read_state(ledger), load_figures(figures))
+def placement(spec: Spec, mapping: Mapping, ledger: Ledger) -> Placement:
+    shadow = shadow_results(mapping, ledger, (state := read_state(ledger)).record)
+    times = {
+        name: {Store.KV: reads.kv, Store.D1: reads.d1}
+        for name, reads in (shadow.families if shadow else {}).items()
+        if reads.kv and reads.d1
+    }
+    return Placement(spec, mapping, state, times)
+
+
+def shadow_figures(spec: Path, waves: list[Placement], check: bool) -> ShadowFigures | None:
+    """They are saved beside the spec, so that traffic does not make a `check` fail."""
+    path = spec.with_suffix(".shadow.json")
+    try:
+        saved = ShadowFigures.model_validate_json(read_config(path)) if path.exists() else None
+    except ValidationError as error:
+        raise UsageError(f"{path} is damaged.", "Delete it, and run `kvd1 document`.") from error
+    earlier = saved.families if saved else {}
+    latest = earlier | {name: times for wave in waves for name, times in wave.times.items()}
+    if check or latest == earlier:
+        return saved
+    figures = ShadowFigures(date=f"{datetime.now(UTC):%Y-%m-%d}", families=latest)
+    write_text(path, figures.model_dump_json(indent=2) + "\n")
+    return figures
 
 
 def document(readme: Path, name: str, section: str, check: bool) -> Documented:

@@ -1,6 +1,5 @@
 """`probe`: times the two paths that decide where state belongs, on the user's own data."""
 
-import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
+from kvd1.commands.percentiles import percentile
 from kvd1.direction import Store
 from kvd1.engine.engine import Engine
 from kvd1.engine.pairs import pack_keys
@@ -32,6 +32,7 @@ from kvd1.words import suggest
 LIST_KEYS = 2000  # the most that KV's list reads
 LIST_ROWS = 100  # the most that D1's list returns
 _LIST_RUNS = 3
+BY_KEY = "read by key"
 
 
 class Vantage(StrEnum):
@@ -130,10 +131,10 @@ def probe(
         call = partial(database.rows, query)
         return _Path(name, Store.D1, inputs, call, lambda it: it.time_reads(inputs, query))
 
-    by_key, by_column = "read by key", f"list by {column}"
+    by_column = f"list by {column}"
     paths = [
-        _Path(by_key, Store.KV, keys, kv_read, lambda gateway: gateway.time_reads(keys, None)),
-        on_d1(by_key, mapping.statements[family.name].read, [pack_keys([(0, p)]) for p in chosen]),
+        _Path(BY_KEY, Store.KV, keys, kv_read, lambda gateway: gateway.time_reads(keys, None)),
+        on_d1(BY_KEY, mapping.statements[family.name].read, [pack_keys([(0, p)]) for p in chosen]),
         _Path(by_column, Store.KV, [""] * _LIST_RUNS, kv_list),
         on_d1(by_column, listing, [value for (value,) in sampled] or ["null"]),
     ]
@@ -162,7 +163,6 @@ def _measure(kv: KV, usage: Usage, path: _Path) -> PathFigures:
     spent = usage.counts - before
     if path.in_gateway and isinstance(kv, GatewayKV):
         times = path.in_gateway(kv)
-    times.sort()
     operations, rows_read = round((spent["kv_reads"] + spent["kv_lists"]) / runs), None
     if path.store is Store.D1:
         operations = 1
@@ -171,16 +171,12 @@ def _measure(kv: KV, usage: Usage, path: _Path) -> PathFigures:
     return PathFigures(
         path=path.name,
         store=path.store,
-        p50_ms=_percentile(times, 50),
-        p95_ms=_percentile(times, 95),
+        p50_ms=percentile(times, 50),
+        p95_ms=percentile(times, 95),
         runs=len(times),
         operations=operations,
         rows_read=rows_read,
     )
-
-
-def _percentile(ordered: list[float], percent: int) -> float:
-    return round(ordered[math.ceil(len(ordered) * percent / 100) - 1], 2)
 
 
 def _keys(kv: KV, mapping: Mapping, family: TableFamily) -> list[Listed]:

@@ -39,6 +39,7 @@ class Kind(StrEnum):
     CONFLICTS = auto()
     RELAY_LAG = auto()
     STUCK_KEYS = auto()
+    SHADOW_MISMATCH = auto()
     MISFITS = auto()
     # Only a refusal of `repair`.
     KEEPS_NOTHING = auto()

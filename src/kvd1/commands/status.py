@@ -7,6 +7,7 @@ from kvd1.commands.health import health
 from kvd1.commands.next_step import NextStep, next_step
 from kvd1.commands.problems import Kind, Problem
 from kvd1.commands.readiness import Wrappers, running_wrappers
+from kvd1.commands.shadow_results import ShadowResults, shadow_results
 from kvd1.engine.engine import Engine
 from kvd1.protocol import relay
 from kvd1.protocol.ladder import mode_of
@@ -35,6 +36,7 @@ class Status:
     mode: Mode
     misfits: int
     traffic: Traffic | None  # in a live migration
+    shadow: ShadowResults | None
     next: NextStep
     problems: list[Problem]
 
@@ -64,6 +66,7 @@ def status(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, max_lag: 
         mode=mode_of(state, spec.to),
         misfits=misfits.count_unexpired(ledger),
         traffic=traffic,
+        shadow=shadow_results(mapping, ledger, state.live),
         next=next_step(spec, mapping, ledger, state),
         problems=problems,
     )

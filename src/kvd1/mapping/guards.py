@@ -73,6 +73,16 @@ def stored_guards(family: TableFamily) -> list[str]:
     return guards
 
 
+def holds_guards(family: TableFamily, fit_query: str) -> list[str]:
+    """Abort unless writing the one entry would leave its rows as they are."""
+    guards = [fit_guard(fit_query), *stored_guards(family)]
+    for child in family.children:
+        counts = f"(SELECT count(*) {stored.of_the_entries(family, child)}) != count(*)"
+        has_more = sql.abort(f"SELECT iif({counts}, '{ALTERED}', NULL) FROM _w")
+        guards.append(f"{wanted_rows(family, child).prelude} {has_more}")
+    return guards
+
+
 def may_outgrow_its_entry(family: TableFamily) -> bool:
     """A default is added to each element, which no check of the entry's own size sees."""
     return any(child.content.declares_change for child in family.children)

@@ -15,13 +15,13 @@ mutant is in `tests/sim/mutants.py` or `tests/model/mutants.py`, and must break 
    The CLI moves one mode at a time and lets each settle. A wrapper fetches the mode again after L,
    from D1 or from its copy in KV, and gives up a call after R.
    code:    `ladder.steps`, `Walk.publish`, `Waits.to_settle`, `waits.settle_seconds`,
-            `waves.js isStillTrusted`, `call.js before`
+            `waves.js isStillTrusted`, `deadlines.js before`
    mutants: "mode 3 is not skipped", "mode 4 is not skipped", "settle", "2R in the settle",
             "mode cache expiry", "KV's copy of the mode"
 
 2. In a strict mode, an acknowledged write is in both stores, and a write that D1 has was in KV.
    KV is written first and both must succeed. Plain SQL, which KV would never see, is refused.
-   code:    `modes.BEHAVIOUR`, `modes.first_mode_for_sql`, `wrap.js write`
+   code:    `modes.BEHAVIOUR`, `modes.first_mode_for_sql`, `writes.js write`
    mutants: "mode 3", "mode 4", "KV is written first", "SQL ban in mode 4"
 
 3. Every write to D1 moves its key's seq in the journal, and an older write cannot replace it.

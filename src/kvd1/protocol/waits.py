@@ -11,8 +11,10 @@ So 2R after any moment, every write that had begun by then has landed or never w
 
 from kvd1 import limits
 from kvd1.clock import Clock, Observer
+from kvd1.protocol.ladder import Gate, Step
 from kvd1.protocol.modes import Mode
 from kvd1.spec.model import Timing
+from kvd1.state.shadow_reads import Windows
 
 
 def landing_seconds(timing: Timing) -> float:
@@ -46,6 +48,29 @@ def early_push_seconds(timing: Timing) -> float:
 def in_flight_seconds(timing: Timing) -> float:
     """For this long after its call began, a write may show in only one store."""
     return landing_seconds(timing) + timing.kv_staleness
+
+
+def shadow_windows(timing: Timing) -> Windows:
+    return Windows(in_flight_seconds(timing), landing_seconds(timing), timing.kv_staleness)
+
+
+def before_comparing_seconds(timing: Timing) -> float:
+    return max(timing.kv_staleness, landing_seconds(timing))
+
+
+def strict_seconds(timing: Timing, steps: list[Step]) -> float:
+    """For about this long some write needs both stores, not counting a gate's comparison.
+
+    A wrapper may stay in the last strict mode until the mode after it has settled.
+    """
+    if not any(step.mode.is_strict for step in steps):
+        return 0
+    waits = {
+        Gate.SWEEP: timing.kv_staleness,
+        Gate.DRAIN: before_comparing_seconds(timing) + in_flight_seconds(timing),
+    }
+    at_gates = sum(waits[step.gate] for step in steps if step.gate)
+    return len(steps) * settle_seconds(timing) + at_gates
 
 
 def stamp_life_seconds(timing: Timing) -> float:
@@ -89,7 +114,7 @@ class Waits:
         overwritten a strict write in KV whose D1 half is still to come. Both stores then hold the
         old value and look equal, until 2R has let that half land.
         """
-        seconds = max(self.timing.kv_staleness, landing_seconds(self.timing))
+        seconds = before_comparing_seconds(self.timing)
         self._wait("Waiting for KV to show every earlier write", seconds)
 
     def for_busy_keys(self, earlier_rounds: int) -> None:

@@ -1,39 +1,11 @@
-"""Words for the checks and the steps of a cutover."""
+"""Words for the checks that `cutover` makes."""
 
-from kvd1.commands.cutover import Preview
 from kvd1.commands.readiness import Readiness, Requirement, Seen, Wrappers
 from kvd1.direction import Direction
 from kvd1.outcomes import DIFFERENCES, in_words
-from kvd1.protocol.ladder import Gate
-from kvd1.reports.results import Check, Checklist
+from kvd1.reports.results import Check
 from kvd1.state.options import Accept
 from kvd1.words import counted
-
-_GATES = {
-    Gate.SWEEP: "compare every key, and copy to D1 what differs",
-    Gate.DRAIN: "compare every key, and push to KV what differs",
-    Gate.FILL: "compare every key, and push to KV what differs",
-}
-
-
-def preview(found: Preview) -> Checklist:
-    checks = [check(found.readiness, requirement) for requirement in Requirement]
-    steps = []
-    for gate, mode in found.steps:
-        if gate:
-            steps.append(f"{gate}: {_GATES[gate]}")
-        steps.append(f"mode {mode.label}, then settle for {found.settle_seconds:g} s")
-    failed = [made for made in checks if not made.passed]
-    summary = "Cutover would refuse." if failed else "Ready for cutover."
-    hint = failed[0].remedy if failed else "`kvd1 cutover`"
-    result = Checklist("cutover", summary, hint, checks=checks, steps=steps)
-    result.details["stale"] = found.stale_keys
-    if found.stale_keys:
-        result.notes.append(
-            f"{counted(found.stale_keys, 'index key')} would answer differently after the cutover, "
-            "because the query does not give what KV holds. `kvd1 verify` shows them as stale."
-        )
-    return result
 
 
 def unmet(readiness: Readiness) -> list[str]:

@@ -1,7 +1,7 @@
 """Words for `probe`, and the README section in which `document` records its figures."""
 
-from kvd1.commands.document import Documented, Placement
-from kvd1.commands.probe import LIST_KEYS, LIST_ROWS, Figures, Probed
+from kvd1.commands.document import Documented, Placement, ShadowFigures
+from kvd1.commands.probe import BY_KEY, LIST_KEYS, LIST_ROWS, Figures, PathFigures, Probed
 from kvd1.direction import Store
 from kvd1.mapping.families import Family, KeptFamily, TableFamily
 from kvd1.protocol.ladder import COURSES, mode_of
@@ -24,7 +24,7 @@ def probed(found: Probed) -> Result:
         f"`kvd1 document` puts these figures, saved in {found.saved}, in your README.",
         notes=[note],
         details=figures.model_dump(mode="json"),
-        blocks=[Block(grid=_figures_grid(figures), text_columns=2)],
+        blocks=[Block(grid=_figures_grid(figures.paths), text_columns=2)],
     )
 
 
@@ -42,8 +42,9 @@ def documented(found: Documented) -> Result:
     return result
 
 
-def section(spec: Spec, waves: list[Placement]) -> str:
-    figures = waves[0].figures
+def section(
+    spec: Spec, waves: list[Placement], figures: Figures | None, shadow: ShadowFigures | None
+) -> str:
     homes = {
         family.name: _home(wave, family)
         for wave in waves
@@ -59,13 +60,27 @@ def section(spec: Spec, waves: list[Placement]) -> str:
         table((["Keys", "Served from", "Why"], rows), escaped=True),
         *(f"**Migration {code(wave.spec.name)}:** {_standing(wave)}" for wave in waves),
     ]
+    if shadow:
+        subject = f"A read by key on {shadow.date}, as the Worker saw it under its own traffic:"
+        parts += [subject, table(_shadow_grid(shadow))]
     if figures:
+        is_timed_better = shadow and figures.family in shadow.families
+        paths = [path for path in figures.paths if not (is_timed_better and path.path == BY_KEY)]
         subject = f"Measured for {code(figures.family)} on {figures.date}"
-        parts += [f"{subject}, from {figures.measured_from}:", table(_figures_grid(figures))]
+        parts += [f"{subject}, from {figures.measured_from}:", table(_figures_grid(paths))]
     return "\n\n".join(parts)
 
 
-def _figures_grid(figures: Figures) -> Grid:
+def _shadow_grid(shadow: ShadowFigures) -> Grid:
+    rows = [
+        [name, store.value, f"{seen.p50_ms:,.0f}", f"{seen.p95_ms:,.0f}", f"{seen.reads:,}"]
+        for name, times in shadow.families.items()
+        for store, seen in times.items()
+    ]
+    return ["family", "store", "p50 ms", "p95 ms", "reads"], rows
+
+
+def _figures_grid(paths: list[PathFigures]) -> Grid:
     rows = [
         [
             measured.path,
@@ -75,7 +90,7 @@ def _figures_grid(figures: Figures) -> Grid:
             f"{measured.operations:,}",
             "" if measured.rows_read is None else f"{measured.rows_read:,}",
         ]
-        for measured in figures.paths
+        for measured in paths
     ]
     return ["path", "store", "p50 ms", "p95 ms", "operations", "rows read"], rows
 

@@ -3,11 +3,17 @@
 import re
 
 from kvd1.reports.results import Grid
-from kvd1.reports.text import plain
+from kvd1.reports.text import around_commands, plain
 
 
 def escape(text: object) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~#!@$]|(?<=\w):(?=//)|(?<=www)\.", r"\\\g<0>", plain(text))
+
+
+def prose(text: str) -> str:
+    """A sentence of kvd1's, whose commands stay code."""
+    pieces = enumerate(around_commands(text))
+    return "".join(code(piece) if n % 2 else escape(piece) for n, piece in pieces)
 
 
 def code(text: object) -> str:

@@ -11,25 +11,30 @@ from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import Family, TableFamily
 from kvd1.mapping.tree import Field, Node
 from kvd1.outcomes import Outcome
-from kvd1.reports import markdown
-from kvd1.reports.results import EXAMPLE_KEYS, Grid, Report
-from kvd1.reports.text import cost_grids, counts_grid, label, plain
+from kvd1.reports import markdown, problems
+from kvd1.reports.results import EXAMPLE_KEYS, Checklist, Grid, Report
+from kvd1.reports.text import around_commands, cost_grids, counts_grid, label, plain
 from kvd1.spec.paths import show_path
 
 _SHOWN_KEYS = 25
 
 
 def write_pages(
-    report: Report, name: str, mapping: Mapping, html: Path | None, md: Path | None
+    result: Report | Checklist, name: str, mapping: Mapping, html: Path | None, md: Path | None
 ) -> None:
-    for path, template in ((html, "report.html"), (md, "report.md")):
-        if path:
-            write_text(
-                path,
-                _environment().get_template(template).render(_view(report, name, mapping)),
-                secret=True,
-            )
-            report.notes.append(f"The report is in {path}.")
+    files = {kind: path for kind, path in (("html", html), ("md", md)) if path}
+    if not files:
+        return
+    view = {"report": result, "name": name, "stores": result.details.get("stores")}
+    if isinstance(result, Report):
+        template, view = "report", view | _view(result, mapping)
+    else:  # the page's header has the problems
+        sections = [block for block in result.blocks if block.title != problems.TITLE]
+        template, view = "checklist", view | {"sections": sections}
+    for kind, path in files.items():
+        page = _environment().get_template(f"{template}.{kind}").render(view)
+        write_text(path, page, secret=True)
+    result.notes += [f"The report is in {path}." for path in files.values()]
 
 
 def _environment() -> jinja2.Environment:
@@ -42,7 +47,9 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {
         "plain": plain,
+        "around_commands": around_commands,
         "md": markdown.escape,
+        "prose": markdown.prose,
         "code": markdown.code,
         "table": markdown.table,
         "block": markdown.block,
@@ -50,16 +57,13 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def _view(report: Report, name: str, mapping: Mapping) -> dict[str, Any]:
+def _view(report: Report, mapping: Mapping) -> dict[str, Any]:
     details = report.details
     listed = (
         outcome for outcome in Outcome if outcome is not Outcome.REJECTED and report.found(outcome)
     )
     sizes = details["sizes"]
     return {
-        "report": report,
-        "name": name,
-        "stores": details["stores"],
         "families": [(family, _mapping_grid(family)) for family in mapping.families],
         "counts": counts_grid(report),
         "examples": details["examples"],

@@ -12,6 +12,7 @@ class Worded(NamedTuple):
     remedy: str
 
 
+TITLE = "Problems"
 _CHECK_THE_STORES = "Check --env, and [kv] and [d1] in the spec."
 _REPAIR = "Run `kvd1 repair`."
 _WORDS = {
@@ -120,6 +121,10 @@ _WORDS = {
         "KV cannot take {found}, and keeps the old values.",
         "`kvd1 verify` says why. Fix those rows, and the relay sends them.",
     ),
+    Kind.SHADOW_MISMATCH: Worded(
+        "Since the last verify, shadow reads have found the stores to differ in {found}.",
+        "`kvd1 verify` shows whether they still do, and how.",
+    ),
     Kind.MISFITS: Worded(
         "SQL cannot see {found} that D1 holds as misfits.",
         "`kvd1 rejects` says why; once the cause has gone, `kvd1 repair` turns them into rows.",
@@ -145,7 +150,7 @@ def add_to(result: Result, problems: list[Problem], labels: dict[Store, str]) ->
     ]
     if not problems:
         return
-    result.blocks.append(Block("Problems", [words.message for words in said]))
+    result.blocks.append(Block(TITLE, [words.message for words in said]))
     # A migration can go on with misfits.
     otherwise = f" Otherwise: {result.next}" if problems[0].kind is Kind.MISFITS else ""
     result.next = said[0].remedy + otherwise

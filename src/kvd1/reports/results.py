@@ -49,6 +49,11 @@ class Result:
         """False if differences, rejects or unmatched keys remain."""
         return not self.failed
 
+    @property
+    def is_green(self) -> bool:
+        """A command can succeed while the health check fails. That must not look good."""
+        return self.ok and not self.details.get("problems")
+
     def to_json(self) -> dict[str, Any]:
         head = {"command": self.command, "ok": self.ok, "summary": self.summary}
         return head | self._body() | self.details | {"notes": self.notes, "next": self.next}
@@ -150,7 +155,7 @@ class Checklist(Result):
 
     @property
     def ok(self) -> bool:
-        return all(check.passed for check in self.checks)
+        return not self.failed and all(check.passed for check in self.checks)
 
     @property
     def refused(self) -> bool:

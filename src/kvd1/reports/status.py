@@ -1,17 +1,16 @@
 """Words for `status` and `log`."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 from kvd1.commands.status import Status
 from kvd1.direction import Store
 from kvd1.outcomes import Outcome, in_words
 from kvd1.protocol.modes import Mode
-from kvd1.reports import checks, problems
+from kvd1.reports import checks, problems, shadow
 from kvd1.reports.hints import SEE_STATUS, hint
 from kvd1.reports.moves import sql_safety
 from kvd1.reports.results import Result, Row
-from kvd1.reports.text import duration
+from kvd1.reports.text import duration, when
 from kvd1.state.current import RunRecord
 from kvd1.state.history import Event
 from kvd1.words import counted
@@ -47,6 +46,7 @@ def status(found: Status, labels: dict[Store, str], check: bool) -> Result:
         result.notes.append(safety.sentence)
     if found.mapping_has_changed:
         result.notes.append("The spec's mapping has changed since the last run.")
+    shadow.add_to(result, found.shadow)
     problems.add_to(result, found.problems, labels)
     if found.problems:
         said = f"The health check found {counted(len(found.problems), 'problem')}."
@@ -61,7 +61,7 @@ def log(events: list[Event]) -> Result:
     result.details["events"] = [event._asdict() for event in events]
     for at, event, detail in events:
         said = (_counts(v) if name == "counts" else f"{name}: {v}" for name, v in detail.items())
-        result.rows.append(Row(f"{_when(at)}  ", f"{event}  {'; '.join(said)}".rstrip()))
+        result.rows.append(Row(f"{when(at)}  ", f"{event}  {'; '.join(said)}".rstrip()))
     return result
 
 
@@ -83,7 +83,7 @@ def _rows(found: Status) -> Iterator[tuple[str, str]]:
     for title, run in (("last run", found.state.move), ("last verify", found.state.verify)):
         if run:
             ending = "ended" if run.finished else "unfinished, last heard of"
-            said = f"{run.options.command} {ending} {_when(run.updated_at)}"
+            said = f"{run.options.command} {ending} {when(run.updated_at)}"
             yield title, f"{said}; {_counts(run.counts)}" if run.counts else said
     if found.traffic:
         wrappers, backlog = found.traffic
@@ -109,10 +109,6 @@ def _run_details(run: RunRecord | None) -> dict[str, object] | None:
         "updated_at": run.updated_at,
         "counts": dict(run.counts),
     }
-
-
-def _when(seconds: int) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _counts(counts: dict[str, int]) -> str:

@@ -93,7 +93,7 @@ def show_result(result: Result, stderr: bool = False, brief: bool = False, flags
             screen.line(row.text, head=row.label, head_style="dim")
     for block in result.blocks:
         if block.title:
-            screen.section(block.title, block.lines)
+            screen.section(block.title, (with_flags(line, flags) for line in block.lines))
         if block.grid:
             screen.grid(block.grid, block.text_columns, indent=2 if block.title else 0)
     screen.line()
@@ -101,7 +101,7 @@ def show_result(result: Result, stderr: bool = False, brief: bool = False, flags
         screen.line(with_flags(note, flags), head="Note: ", head_style="yellow")
     if result.notes:
         screen.line()
-    screen.line(result.summary, "bold green" if result.ok else "bold yellow")
+    screen.line(result.summary, "bold green" if result.is_green else "bold yellow")
     if result.next and not brief:
         screen.line(result.next, head="Next: ")
 

@@ -1,6 +1,7 @@
 """Words and numbers that every kind of report spells the same way."""
 
 import re
+from datetime import UTC, datetime
 from typing import Any
 
 from kvd1 import limits
@@ -35,6 +36,15 @@ def size(count: float) -> str:
             return f"{count:,.0f} {unit}" if unit == "B" or count >= 10 else f"{count:.1f} {unit}"
         count /= 1000
     return f"{count:,.1f} GB"
+
+
+def around_commands(text: str) -> list[str]:
+    """Text and kvd1's commands by turns. Any other backtick may be a user's, so it stays."""
+    return re.split(r"`(kvd1 [^`]+)`", text)
+
+
+def when(seconds: int) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def duration(seconds: float) -> str:

@@ -14,6 +14,7 @@
     _kvd1_objects    objects    what each of the `triggers` is for
     _kvd1_links      row_keys   the keys that a child's or a lookup's row belongs to
     _kvd1_plans      plans      what the wrappers follow, and the families that it was made from
+    _kvd1_shadow     shadow_reads   what they found; with `_kvd1_mismatches` for the keys
     _kvd1_version    revisions  which of `migrations/` have run
 
 The record and each run also store the `scope` that they were made for.

@@ -20,6 +20,7 @@ _ERASED = {
     "_kvd1_findings": "key",
     "_kvd1_answers": "key",
     "_kvd1_links": "key",
+    "_kvd1_mismatches": "key",
 }
 _ROWS_AT_A_TIME = 20_000  # so that no statement nears D1's 30 s
 

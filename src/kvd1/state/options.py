@@ -128,6 +128,14 @@ class RemapOptions(Options):
     back_to_cache: bool = False
 
 
+class ShadowOptions(Options):
+    """For the history alone: the command is one batch, and takes no lane."""
+
+    command = "shadow"
+
+    percent: float
+
+
 class EjectOptions(Options):
     command = "eject"
 

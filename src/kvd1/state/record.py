@@ -22,7 +22,7 @@ _UNPUBLISHED_EPOCHS = 1000
 ALL_RECORDS = (
     "SELECT migration, target, mapping, mode, active, settled, linked & 1, backfill_seq, backfills,"
     " id, epoch, published, conflicts, unguarded, kv, d1, timing, tables, objects, plan_id,"
-    " outline, has_next, unixepoch() - activated_at FROM _kvd1_modes"
+    " outline, has_next, unixepoch() - activated_at, shadow FROM _kvd1_modes"
 )
 # For a wrapper: the record named ?1 as JSON, or NULL. Until the table is upgraded it lacks some of
 # these columns, and their names then mean the outer query's.
@@ -58,6 +58,7 @@ class ModeRecord:
     outline: dict[str, Any] | None
     has_next: bool
     active_for: int  # seconds since `activated_at`
+    shadow_percent: float | None
 
     @property
     def moved_keys(self) -> set[str]:
@@ -69,7 +70,7 @@ class ModeRecord:
     def from_row(cls, row: Row) -> "ModeRecord":
         name, to, fingerprint, mode, active, settled, linked, backfill_seq, backfills = row[:9]
         own_id, epoch, published, conflicts, unguarded, kv, d1, timing, tables, objects = row[9:19]
-        plan_id, outline, has_next, active_for = row[19:]
+        plan_id, outline, has_next, active_for, shadow_percent = row[19:]
         return cls(
             name=name,
             to=to,
@@ -93,6 +94,7 @@ class ModeRecord:
             outline=json.loads(outline) if outline else None,
             has_next=bool(has_next),
             active_for=active_for,
+            shadow_percent=shadow_percent,
         )
 
 
@@ -220,7 +222,7 @@ def catch_up(name: str, copy: KvCopy) -> Statement:
 
 
 def deactivate(name: str) -> Statement:
-    return _update(name, "active = 0, backfill_seq = NULL, conflicts = 0")
+    return _update(name, "active = 0, backfill_seq = NULL, conflicts = 0, shadow = 0 * shadow")
 
 
 def set_linked(has_foreign_keys: bool) -> Statement:

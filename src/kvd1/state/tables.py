@@ -61,6 +61,7 @@ _table(
     _number("has_next"),  # a later wave moves other families
     _number("activated_at"),  # when `start` began the journal, in seconds
     sa.Column("purgeable", sa.TEXT),  # the families whose expired rows hold nothing but the entry
+    sa.Column("shadow", sa.REAL),  # the percentage of reads to repeat; NULL until `shadow` runs
 )
 _table(
     "_kvd1_runs",
@@ -103,3 +104,24 @@ _table("_kvd1_rows", _text("mapping"))
 _table("_kvd1_objects", _key("name"), _text("purpose"))
 _table("_kvd1_plans", _key("what"), _key("part", sa.INTEGER), _text("text"), with_rowid=True)
 _table("_kvd1_links", _key("child"), _key("link"), _key("key"))
+_table(
+    "_kvd1_shadow",
+    _key("family"),
+    _number("since"),
+    _number("compared"),
+    _number("stale"),
+    _number("differed"),
+    _number("failed"),
+    _number("day"),
+    _number("today"),  # the reads on that day
+    _text("times"),
+    with_rowid=True,  # its rows can be large
+)
+_table(
+    "_kvd1_mismatches",
+    _key("key"),
+    _text("family"),
+    _number("reads"),
+    _number("seen_at"),  # in milliseconds
+    _number("decided"),  # no write can explain it any more
+)

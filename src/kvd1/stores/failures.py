@@ -24,7 +24,7 @@ KV_TOO_SOON = re.compile("KV (PUT|DELETE) failed: 429")
 QUOTA = re.compile(r"free tier daily row|free usage limit|limit exceeded for the day", re.I)
 _FULL = re.compile(r"maximum DB size|account storage limit|SQLITE_FULL", re.I)
 _OVERLOADED = re.compile(r"overloaded|exceeded timeout|memory limit|CPU time limit", re.I)
-_PASSING = re.compile(
+PASSING = re.compile(
     r"Network connection lost|object to be reset|code was updated|transient issue"
     r"|client disconnected|SQLITE_BUSY|internal error",
     re.I,
@@ -76,7 +76,7 @@ def failure(store: str, status: int, codes: Collection[int], message: str) -> St
     if _D1_OVERLOADED in codes or _OVERLOADED.search(message):
         return OverloadedError(said)
     # Without an SQLite code, 7500 is a fault of D1's own, and the batch may have committed.
-    if status >= 500 or status in (408, 429) or _D1_FAILED in codes or _PASSING.search(message):
+    if status >= 500 or status in (408, 429) or _D1_FAILED in codes or PASSING.search(message):
         return TransientError(said, _THROTTLED_SECONDS if _THROTTLED in codes else 0)
     if status in (401, 403) or _NO_ACCESS.intersection(codes):
         return AccessError(

@@ -27,6 +27,7 @@ from kvd1.state import (
     purging,
     record,
     revisions,
+    shadow_reads,
     triggers,
 )
 from kvd1.state.journal import Dirty
@@ -56,6 +57,7 @@ def rules() -> dict[str, Any]:
             "record": record.RECORD_SQL,
             "plan": plans.READ_SQL,
             "checkIn": check_ins.CHECK_IN_SQL,
+            "shadowPercent": shadow_reads.PERCENT_SQL,
             "traces": objects.TRACES_SQL,
         },
         "dirty": {"clean": Dirty.CLEAN, "waiting": Dirty.WAITING, "stuck": Dirty.STUCK},
@@ -72,6 +74,8 @@ def rules() -> dict[str, Any]:
             "entryBytes": limits.ENTRY_BYTES,
             "chunkBytes": limits.MISFIT_CHUNK_BYTES,
             "planChars": plans.PART_CHARS,
+            "shadowDelayMs": 1000 * limits.SHADOW_DELAY_SECONDS,
+            "shadowReadsAtOnce": limits.SHADOW_READS_AT_ONCE,
         },
         "errors": {
             "aboutAnEntry": failures.ABOUT_AN_ENTRY.pattern,
@@ -79,6 +83,7 @@ def rules() -> dict[str, Any]:
             "tooBig": failures.TOO_BIG.pattern,
             "kvNeverAccepts": failures.KV_NEVER_ACCEPTS.pattern,
             "kvTooSoon": failures.KV_TOO_SOON.pattern,
+            "passing": failures.PASSING.pattern,
             "noControlTables": record.NO_CONTROL_TABLES,
         },
         "guards": {
@@ -148,6 +153,7 @@ def _control_sql(spec: Spec, mapping: Mapping, own_id: str) -> dict[str, Any]:
         "recordWrite": journal.record_write_sql(name),
         "mappingGuard": plans.mapping_guard_sql(name, mapping.fingerprint),
         "markEarly": early_pushes.mark_sql(name),
+        "recordShadow": shadow_reads.record_sql(name, waits.shadow_windows(timing)),
         "sizeGuard": misfits.size_guard_sql(name),
         "waiting": journal.waiting_sql(name, relay.clearing_seq(name, timing)),
         "markPushed": journal.mark_pushed_sql(name),
@@ -202,6 +208,7 @@ def _rows(spec: Spec, mapping: Mapping, family: Family, becoming: Mapping | None
         "readonly": isinstance(family, TableFamily)
         and bool(family.readonly or family.root.table.lower() in family.views),
         "recomputed": family in mapping.recomputed,
+        "isDocument": not whole_type(family),
         "blob": whole_type(family) == "blob",
         "tables": [table.lower() for table in tables],
         "sql": statements,
@@ -218,6 +225,7 @@ def _table_sql(spec: Spec, mapping: Mapping, family: TableFamily) -> dict[str, A
         "list": read.list_query(family),
         # The Worker cannot see the schema, so it always checks what the tables kept.
         "write": [guards.fit_guard(compiled.fit), *compiled.write, *compiled.guards],
+        "holds": guards.holds_guards(family, compiled.fit) if family.declares_change else [],
         "delete": compiled.delete,
         "evict": misfits.evict_sql(name, mapping, family),
         "misfitTriggers": [

@@ -1,11 +1,13 @@
 import { BUILD } from "./build.js";
 import { PLAN } from "./plan.js";
 import { RULES } from "./rules.js";
+import { sharedBy } from "./shared.js";
 
 /**
  * @typedef {[sql: string, ...params: string[]]} Statement
  * @typedef {{ waitUntil(promise: Promise<unknown>): void }} Context
- * @typedef {{ kv: KVNamespace, d1: D1Database, ctx?: Context }} Stores
+ * @typedef {import("./shared.js").Shared} Shared
+ * @typedef {{ kv: KVNamespace, d1: D1Database, ctx?: Context, shared: Shared }} Stores
  * @typedef {Stores & { plan: import("./plan.js").Plan }} Planned
  */
 
@@ -28,7 +30,7 @@ export const NO_KV = Object.fromEntries(
  */
 export function storesOf(env, ctx, kv = env[BUILD.kv] ?? NO_KV) {
   if (!env[BUILD.d1]) throw noBinding(BUILD.d1);
-  return { kv: withoutThisWrapper(kv), d1: env[BUILD.d1], ctx };
+  return { kv: withoutThisWrapper(kv), d1: env[BUILD.d1], ctx, shared: sharedBy(ctx) };
 }
 
 /**
@@ -83,29 +85,6 @@ export async function guarded({ d1, plan }, statements) {
  */
 export function each(statements, ...params) {
   return statements.map((sql) => [sql, ...params]);
-}
-
-/**
- * Starts `work` only before `deadline`, and stops waiting for it then. The CLI's waits assume
- * that a write which is acknowledged, or even begun, belongs to a call younger than this.
- * @template T
- * @param {number} deadline
- * @param {() => Promise<T>} work
- * @returns {Promise<T>}
- */
-export async function before(deadline, work) {
-  const late = () => new Error("kvd1: the call passed its deadline (timing.call_deadline).");
-  const left = deadline - Date.now();
-  if (left <= 0) throw late();
-  let timer = null;
-  try {
-    const timeout = new Promise((_, reject) => {
-      timer = setTimeout(() => reject(late()), left);
-    });
-    return await Promise.race([work(), timeout]);
-  } finally {
-    clearTimeout(timer);
-  }
 }
 
 /**

@@ -1,4 +1,5 @@
-import { abortedWith, before, each, guarded } from "./call.js";
+import { abortedWith, each, guarded } from "./call.js";
+import { before } from "./deadlines.js";
 import { packKeys, routesIn } from "./entries.js";
 import { RULES } from "./rules.js";
 

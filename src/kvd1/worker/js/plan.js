@@ -23,6 +23,7 @@
  * @property {string} home Its key and its root table.
  * @property {boolean} readonly
  * @property {boolean} recomputed Whether a relay pushes its kept answers.
+ * @property {boolean} isDocument Whether a value comes back as the same JSON, not the same text.
  * @property {boolean} blob Whether values travel as hex.
  * @property {string[]} tables In lowercase, with the root's first.
  * @property {FamilySql} sql
@@ -32,6 +33,7 @@
  * @property {string} read
  * @property {string} list
  * @property {string[]} write Aborts if the entry does not fit.
+ * @property {string[]} holds Aborts unless the rows are the entry's. Only for declared changes.
  * @property {string[]} delete
  * @property {string[]} evict Deletes the rows that a misfit replaces.
  * @property {string[]} misfitTriggers
@@ -54,7 +56,8 @@
  *   | "expiredMisfits" | "acquireLease" | "renewLease" | "releaseLease" | "readAnswers"
  *   | "sampleMisfits" | "misfitsGuard" | "readDependents" | "dependentsGuard"
  *   | "checkCache" | "mappingGuard" | "sizeGuard"} OneStatement
- * @typedef {"recordWrite" | "refreshAnswers" | "stepOutOfCache" | "markEarly"} Statements
+ * @typedef {"recordWrite" | "refreshAnswers" | "stepOutOfCache" | "markEarly"
+ *   | "recordShadow"} Statements
  */
 
 /** @type {Plan} */

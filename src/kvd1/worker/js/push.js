@@ -1,4 +1,5 @@
-import { abortedWith, before, each, isError, report, unwrapped } from "./call.js";
+import { abortedWith, each, isError, report, unwrapped } from "./call.js";
+import { before, sleep } from "./deadlines.js";
 import { route } from "./entries.js";
 import { readEntries } from "./rows.js";
 import { RULES } from "./rules.js";
@@ -90,7 +91,7 @@ async function pushOne({ kv }, key, entry, deadline, { isEarly }) {
     await send().catch(async (error) => {
       // A sign-in and its logout can come within the second that KV wants between two writes.
       if (!isEarly || !isError("kvTooSoon", error)) throw error;
-      await new Promise((resolve) => setTimeout(resolve, RULES.limits.writeIntervalMs));
+      await sleep(RULES.limits.writeIntervalMs);
       await send();
     });
     return "pushed";

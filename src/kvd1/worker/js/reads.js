@@ -1,12 +1,12 @@
-import { isInternal, route } from "./entries.js";
-import { readEntries } from "./rows.js";
+import { isInternal } from "./entries.js";
+import { readFromD1 } from "./gather.js";
+import { offerToShadow } from "./shadow.js";
 import { checkBulk, checkCacheTtl, checkKey, kvError } from "./validate.js";
-import { locate, withPlan } from "./waves.js";
+import { locate } from "./waves.js";
 
 /**
  * @typedef {import("./call.js").Stores} Stores
  * @typedef {import("./waves.js").Place} Place
- * @typedef {import("./entries.js").Entry} Entry
  * @typedef {"get" | "getWithMetadata"} Getter
  */
 
@@ -18,6 +18,20 @@ import { locate, withPlan } from "./waves.js";
  */
 export async function getOne(stores, method, key, how) {
   const places = await locate(stores, [key]);
+  const began = Date.now();
+  const found = await readOne(stores, places, method, key, how);
+  offerToShadow(stores, places, Date.now() - began);
+  return found;
+}
+
+/**
+ * @param {Stores} stores
+ * @param {Place[]} places The key's, if it is moved.
+ * @param {Getter} method
+ * @param {string} key
+ * @param {any} how
+ */
+async function readOne(stores, places, method, key, how) {
   if (places.some((place) => isReadFromD1(place, how))) {
     checkKey("GET", key);
     checkCacheTtl("GET", how?.cacheTtl);
@@ -57,6 +71,7 @@ export async function getMany(stores, method, keys, how) {
     (place) => asksOnMiss(place) && !entries.has(place.key) && isMiss(method, inKv.get(place.key)),
   );
   for (const [key, entry] of await readFromD1(stores, missed)) if (entry) entries.set(key, entry);
+  offerToShadow(stores, places, null);
   if (entries.size === 0) return inKv;
   const values = new Map();
   for (const key of keys) {
@@ -97,34 +112,11 @@ function typeOf(how) {
 }
 
 /**
- * The entry, or null, of each key that is still moved.
- * @param {Stores} stores
- * @param {Place[]} places
- */
-async function readFromD1(stores, places) {
-  /** @type {Map<string, Entry | null>} */
-  const served = new Map();
-  for (const wave of new Set(places.map((place) => place.wave))) {
-    const own = places.filter((place) => place.wave === wave);
-    await withPlan(stores, wave, async (planned) => {
-      const routes = own.flatMap(({ key }) => route(planned.plan, key) ?? []);
-      const { entries } = await readEntries(planned, routes);
-      for (const { key } of routes) {
-        const entry = entries.get(key) ?? null;
-        if (entry instanceof Error) throw entry;
-        served.set(key, entry);
-      }
-    });
-  }
-  return served;
-}
-
-/**
  * @param {Uint8Array} bytes
  * @param {string} type
  */
 function asType(bytes, type) {
-  if (type === "arrayBuffer") return bytes.buffer;
+  if (type === "arrayBuffer") return bytes.slice().buffer; // two calls may share the bytes
   if (type === "stream") return new Response(bytes).body;
   if (type !== "text" && type !== "json") {
     const possible = 'Possible types are "text", "arrayBuffer", "json", and "stream".';

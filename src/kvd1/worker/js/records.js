@@ -1,5 +1,6 @@
 import { BUILD } from "./build.js";
-import { batch, before, each, isError, unwrapped } from "./call.js";
+import { batch, each, isError, unwrapped } from "./call.js";
+import { before } from "./deadlines.js";
 import { PLAN } from "./plan.js";
 import { RULES } from "./rules.js";
 

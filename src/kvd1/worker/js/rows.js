@@ -1,4 +1,5 @@
-import { abortedWith, before, each, guarded, isError, report } from "./call.js";
+import { abortedWith, each, guarded, isError, report } from "./call.js";
+import { before, sleep } from "./deadlines.js";
 import { deleteExpired, deleting } from "./deletes.js";
 import {
   decode,
@@ -18,11 +19,16 @@ import { RULES } from "./rules.js";
  * @typedef {import("./entries.js").Entry} Entry
  * @typedef {import("./call.js").Statement} Statement
  * @typedef {import("./call.js").Planned} Planned
- * @typedef {{ began: number, isFirst: boolean, isOnly: boolean }} Write
- *   Whether D1 is the store of record, and whether KV is not written at all.
+ *
+ * @typedef {object} Write
+ * @property {number} began
+ * @property {boolean} isFirst Whether D1 is the store of record.
+ * @property {boolean} isOnly Whether KV is not written at all.
+ * @property {boolean} hasReturned Whether the call has ended, and left its mirror write running.
  */
 
 const STAMP_TRIES = 40;
+const RETRY_PAUSES_MS = [25, 100, 400];
 
 /**
  * Each key's live entry, or an Error if its rows make none. A misfit comes before rows.
@@ -76,10 +82,14 @@ export async function readEntries(planned, routes, push) {
     const bytes = joinBytes(own.map((chunk) => decode(chunk[1], encoding)));
     entries.set(key, { bytes, metadata, expiration });
   }
+  /** @type {Map<string, number | null>} Those of expired entries too. */
+  const expirations = new Map();
   for (const [key, entry] of entries) {
-    if (!(entry instanceof Error || isAlive(entry.expiration))) entries.delete(key);
+    if (entry instanceof Error) continue;
+    expirations.set(key, entry.expiration);
+    if (!isAlive(entry.expiration)) entries.delete(key);
   }
-  return { entries, first: answers[0] };
+  return { entries, expirations, first: answers[0] };
 }
 
 /**
@@ -201,19 +211,21 @@ function misfit(planned, key, { bytes, metadata, expiration }, reason) {
 /**
  * Runs the statements together with the key's journal row. D1 refuses a stamp older than the
  * row's, so a write that timed out cannot land on a later one; a caller still waiting retries.
+ * So it does after a passing fault, since the statements can be repeated.
  * @param {Planned} planned
  * @param {string} key
  * @param {string[]} tables Those from which the statements may delete.
  * @param {Statement[]} statements
  * @param {Write} write
  */
-async function commit(planned, key, tables, statements, { began, isOnly }) {
-  const dirty = isOnly ? RULES.dirty.waiting : RULES.dirty.clean;
-  let stamp = began;
-  for (let attempt = 1; ; attempt++) {
+async function commit(planned, key, tables, statements, write) {
+  const dirty = write.isOnly ? RULES.dirty.waiting : RULES.dirty.clean;
+  const [deadline, pauses] = [write.began + planned.plan.deadlineMs, [...RETRY_PAUSES_MS]];
+  let stamp = write.began;
+  for (let attempt = 1; attempt <= STAMP_TRIES; attempt++) {
     const stamped = JSON.stringify([key, stamp, dirty]);
     try {
-      await deleting(planned, tables, began + planned.plan.deadlineMs, [
+      await deleting(planned, tables, deadline, [
         [planned.plan.sql.stampGuard, stamped],
         [planned.plan.sql.beginOwnWrites, JSON.stringify([key])],
         ...statements,
@@ -222,9 +234,16 @@ async function commit(planned, key, tables, statements, { began, isOnly }) {
       return;
     } catch (error) {
       const [guard, newer] = abortedWith(error);
-      if (guard !== RULES.guards.olderStamp) throw error;
-      if (attempt === STAMP_TRIES) throw new Error("kvd1: too many writes are racing for one key.");
-      stamp = Math.max(Date.now(), Number(newer));
+      if (guard === RULES.guards.olderStamp) {
+        if (write.hasReturned) return; // the newer write may have begun after this one ended
+        stamp = Math.max(Date.now(), Number(newer));
+        continue;
+      }
+      const pause = isError("passing", error) && !isError("aboutAnEntry", error) && pauses.shift();
+      if (!pause || Date.now() + pause >= deadline) throw error;
+      await sleep(pause);
+      stamp += 1; // if the failed batch arrives after this one, it is refused
     }
   }
+  throw new Error("kvd1: too many writes are racing for one key.");
 }

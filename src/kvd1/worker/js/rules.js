@@ -12,10 +12,11 @@
  *
  * @typedef {"keyBytes" | "valueBytes" | "metadataBytes" | "bulkKeys" | "listKeys" | "shortestTtl"
  *   | "shortestCacheTtl" | "shortestLife" | "entryBytes" | "chunkBytes" | "planChars"
- *   | "writeIntervalMs"} Limit
+ *   | "writeIntervalMs" | "shadowDelayMs" | "shadowReadsAtOnce"} Limit
  * @typedef {"aboutAnEntry" | "taken" | "tooBig" | "kvNeverAccepts" | "kvTooSoon"
- *   | "noControlTables"} ErrorKind
+ *   | "noControlTables" | "passing"} ErrorKind
  * @typedef {"olderStamp" | "unfit" | "disagrees" | "dependents" | "plan" | "mapping" | "large"} Guard
+ * @typedef {"record" | "plan" | "checkIn" | "shadowPercent" | "traces"} AboutAWave
  *
  * @typedef {object} Rules
  * @property {Record<number, Mode>} modes
@@ -28,7 +29,7 @@
  * @property {Record<Limit, number>} limits
  * @property {Record<ErrorKind, string>} errors Patterns for the stores' messages.
  * @property {Record<"pattern" | Guard, string>} guards
- * @property {Record<"record" | "plan" | "checkIn" | "traces", string>} sql ?1 is a wave's name.
+ * @property {Record<AboutAWave, string>} sql ?1 is the wave's name.
  * @property {string} disagrees The reason for a misfit that a lookup refused.
  * @property {string} tooLarge The reason for a misfit that no row could hold.
  */

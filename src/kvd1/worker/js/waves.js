@@ -1,10 +1,12 @@
 import { BUILD } from "./build.js";
-import { abortedWith, batch, before, isError, report } from "./call.js";
+import { abortedWith, batch, isError, report } from "./call.js";
+import { before } from "./deadlines.js";
 import { finishEmptyStores } from "./empty.js";
 import { route } from "./entries.js";
 import { PLAN } from "./plan.js";
 import { createTables, fetchRecord, isOlder, noMode, recordInD1, recordInKv } from "./records.js";
 import { RULES } from "./rules.js";
+import { askOnce } from "./shared.js";
 
 /**
  * @typedef {import("./call.js").Stores} Stores
@@ -18,6 +20,7 @@ import { RULES } from "./rules.js";
  * @property {number} until When its mode must be asked for again; 0 until it first has been.
  * @property {number} routesUntil When to ask again which keys it moves.
  * @property {number} checkedIn
+ * @property {number} shadowPercent As D1 gave it at the last check-in.
  * @property {boolean} lacksTables Whether D1 had no control tables when it was last asked.
  *
  * @typedef {ModeRecord & { key: string, wave: Wave }} Place
@@ -32,7 +35,7 @@ const waves = [];
 export function waveNumbered(number) {
   const name = number === 1 ? PLAN.name : `${PLAN.name}${RULES.waveMark}${number}`;
   const unasked = { record: null, until: 0, routesUntil: 0, checkedIn: 0, lacksTables: false };
-  waves[number - 1] ??= { number, name, ...unasked };
+  waves[number - 1] ??= { number, name, ...unasked, shadowPercent: 0 };
   return waves[number - 1];
 }
 
@@ -70,7 +73,9 @@ export async function locate(stores, keys) {
  * @param {(plan: import("./plan.js").Outline) => boolean} moves
  */
 export async function recordFor(stores, wave, moves) {
-  if (!moves(lastKnown(wave).plan)) await refreshRoutes(stores, wave);
+  const { plan } = lastKnown(wave);
+  if (!moves(plan) && !isStillTrusted(Math.max(wave.until, wave.routesUntil), Date.now()))
+    await askOnce(stores.shared.routes, wave, plan, () => refreshRoutes(stores, wave));
   if (!moves(lastKnown(wave).plan)) return lastKnown(wave);
   const record = await currentRecord(stores, wave);
   if (record.ejected && moves(record.plan))
@@ -121,7 +126,8 @@ export async function withPlan(stores, wave, work) {
  * @param {Wave} wave
  */
 async function currentRecord(stores, wave) {
-  if (!isStillTrusted(wave.until, Date.now())) await poll(stores, wave);
+  if (!isStillTrusted(wave.until, Date.now()))
+    await askOnce(stores.shared.polls, wave, lastKnown(wave).plan, () => poll(stores, wave));
   return lastKnown(wave);
 }
 
@@ -169,7 +175,6 @@ async function withoutARecord(stores, wave, hadRecord) {
  */
 async function refreshRoutes(stores, wave) {
   const asked = Date.now();
-  if (isStillTrusted(Math.max(wave.until, wave.routesUntil), asked)) return;
   try {
     const deadline = asked + lastKnown(wave).plan.deadlineMs / 4;
     const copy = await before(deadline, () => recordInKv(stores, wave));
@@ -194,20 +199,28 @@ function remember(wave, record) {
 }
 
 /**
- * Tells the CLI that a wrapper is running: at once if `cutover` may be waiting for that.
+ * Tells the CLI that a wrapper is running: at once if `cutover` may be waiting for that, as it may
+ * in either mirror mode. So this is also where a wrapper learns how many reads to shadow.
  * @param {Stores} stores
  * @param {Wave} wave
  */
-async function checkIn({ d1, ctx }, wave) {
+async function checkIn({ d1, ctx, shared }, wave) {
   const { record } = wave;
   if (!record || record.ejected) return;
   const { checkInMs, deadlineMs } = record.plan;
   const isAwaited = record.active && record.mode.checksIn;
   if (!isAwaited && Date.now() < wave.checkedIn + checkInMs) return;
   wave.checkedIn = Date.now();
-  const done = before(Date.now() + deadlineMs / 4, () =>
-    batch(d1, [[RULES.sql.checkIn, wave.name, BUILD.checkIn, String(checkInMs)]]),
-  ).catch((error) => report("could not check in", error));
+  const done = before(Date.now() + deadlineMs / 4, async () => {
+    const [, [[percent]]] = await batch(d1, [
+      [RULES.sql.checkIn, wave.name, BUILD.checkIn, String(checkInMs)],
+      [RULES.sql.shadowPercent, wave.name],
+    ]);
+    wave.shadowPercent = percent ?? 0;
+  })
+    .catch((error) => report("could not check in", error))
+    .finally(() => shared.checkIns.delete(wave));
+  shared.checkIns.set(wave, done);
   if (ctx) ctx.waitUntil(done);
   else await done;
 }

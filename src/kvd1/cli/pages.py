@@ -1,0 +1,30 @@
+"""`--html` and `--markdown`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from kvd1.cli.app import Common
+
+if TYPE_CHECKING:
+    from kvd1.reports.results import Checklist, Report, Result
+
+Html = Annotated[
+    Path | None, Option(metavar="FILE", help="Also write the report as one HTML page.")
+]
+Markdown = Annotated[Path | None, Option(metavar="FILE", help="Also write the report as Markdown.")]
+
+
+def with_pages(
+    common: Common, result: "Report | Checklist", html: Path | None, markdown: Path | None
+) -> "Result":
+    if not (html or markdown):
+        return result
+    from kvd1.reports.pages import write_pages
+
+    migration = common.migration
+    if "problems" not in result.details:  # a page is read by people who will not run `status`
+        result.details["problems"] = migration.status().details["problems"]
+    write_pages(result, migration.spec.name, migration.mapping, html, markdown)
+    return result

@@ -1,0 +1,68 @@
+"""`cutover --dry-run`: all that someone needs to know to give the go-ahead. It only looks."""
+
+from dataclasses import dataclass
+
+from kvd1.commands.health import health
+from kvd1.commands.identity import checked_state
+from kvd1.commands.problems import Kind, Problem
+from kvd1.commands.readiness import Readiness, latest_verify, readiness, require_same_mapping
+from kvd1.commands.rejects import rejects
+from kvd1.commands.shadow_results import ShadowResults, shadow_results
+from kvd1.direction import Direction
+from kvd1.engine.engine import Engine
+from kvd1.engine.summary import Summary, summarize_findings
+from kvd1.outcomes import Outcome
+from kvd1.protocol.ladder import COURSES, Step, mode_of, steps
+from kvd1.protocol.waits import settle_seconds, strict_seconds
+from kvd1.schema.tables import Tables
+from kvd1.spec.model import Spec, Target
+from kvd1.state import check_ins, findings
+from kvd1.state.check_ins import CheckIn
+from kvd1.state.current import RunRecord
+from kvd1.state.ledger import Ledger
+from kvd1.state.options import Accept, Accepted, Lane
+
+
+@dataclass(frozen=True)
+class GoAhead:
+    to: Target
+    readiness: Readiness
+    problems: list[Problem]
+    verify: RunRecord | None  # the last, if it vouches for this backfill
+    shadow: ShadowResults | None
+    rejects: Summary
+    stale: Summary  # the application's index keys for which the queries give something else
+    wrappers: list[CheckIn]
+    steps: list[Step]
+    settle_seconds: float
+    strict_seconds: float  # not counting the gate's comparison
+
+    @property
+    def unaccepted_problems(self) -> list[Problem]:
+        is_accepted = Accept.REJECTS in self.readiness.accepted
+        return [one for one in self.problems if not (is_accepted and one.kind is Kind.MISFITS)]
+
+
+def go_ahead(
+    spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, accepted: Accepted
+) -> GoAhead:
+    state, course, mapping = checked_state(ledger, engine), COURSES[spec.to], engine.mapping
+    if state.live:
+        require_same_mapping(mapping, state.live)
+    mode, is_verified = mode_of(state, spec.to), latest_verify(mapping, state) is not None
+    ahead = steps(mode, course.cutover) if mode != course.finish else []
+    has_index_keys = is_verified and spec.direction is Direction.TO_D1
+    stale = findings.read(ledger, Lane.VERIFY, [Outcome.STALE]) if has_index_keys else []
+    return GoAhead(
+        to=spec.to,
+        readiness=readiness(spec, mapping, ledger, state, accepted),
+        problems=health(tables, ledger, engine).problems,
+        verify=state.verify if is_verified else None,
+        shadow=shadow_results(mapping, ledger, state.live),
+        rejects=rejects(spec, mapping, ledger).summary,
+        stale=summarize_findings(mapping, list(stale)),
+        wrappers=check_ins.read(ledger),
+        steps=ahead,
+        settle_seconds=settle_seconds(spec.timing),
+        strict_seconds=strict_seconds(spec.timing, ahead),
+    )

@@ -1,0 +1,131 @@
+"""Words for `cutover --dry-run`: the checks, the evidence, the steps and the way back."""
+
+from kvd1.commands.go_ahead import GoAhead
+from kvd1.commands.readiness import Requirement
+from kvd1.direction import Store
+from kvd1.outcomes import Outcome
+from kvd1.protocol.ladder import Gate
+from kvd1.reports import checks, problems, shadow
+from kvd1.reports.results import EXAMPLE_KEYS, Block, Checklist, Report
+from kvd1.reports.text import counts_grid, duration, when
+from kvd1.words import counted
+
+_GATES = {
+    Gate.SWEEP: "compare every key, and copy to D1 what differs",
+    Gate.DRAIN: "compare every key, and push to KV what differs",
+    Gate.FILL: "compare every key, and push to KV what differs",
+}
+_WAYS_BACK = {
+    "d1": "`kvd1 rollback` moves the reads back to KV, with every write made since, and no "
+    "deploy. It works until `kvd1 finish`.",
+    "kv": "`kvd1 rollback` moves the reads back to D1, with every write made since, and no "
+    "deploy. It works until `kvd1 finish`.",
+    "cache": "`kvd1 rollback` moves the reads back to D1 at any time, with no deploy.",
+}
+_SHOWN_CAUSES = 5
+
+
+def go_ahead(found: GoAhead, labels: dict[Store, str]) -> Checklist:
+    made = [checks.check(found.readiness, requirement) for requirement in Requirement]
+    result = Checklist("cutover", "Ready for cutover.", checks=made, steps=_steps(found))
+    problems.add_to(result, found.problems, labels)
+    _add_verify(result, found)
+    shadow.add_to(result, found.shadow)
+    if not found.shadow and found.to != "cache":
+        unused = "None. `kvd1 shadow --percent 1` compares the stores under your own traffic."
+        result.blocks.append(Block("Shadow reads", [unused]))
+    _add_rejects(result, found)
+    _add_index_keys(result, found)
+    _add_wrappers(result, found)
+    _add_outlook(result, found)
+    _add_verdict(result, found, labels)
+    return result
+
+
+def _add_verdict(result: Checklist, found: GoAhead, labels: dict[Store, str]) -> None:
+    failed = [check for check in result.checks if not check.passed]
+    result.next = " ".join(["`kvd1 cutover", *(f"--accept {a}" for a in found.readiness.accepted)])
+    result.next += "`"
+    if failed:
+        result.summary, result.next = "Cutover would refuse.", failed[0].remedy
+    elif unaccepted := found.unaccepted_problems:
+        result.summary = f"Not ready: the health check found {counted(len(unaccepted), 'problem')}."
+        result.next, result.failed = problems.worded(unaccepted[0], labels).remedy, True
+    elif found.problems:
+        result.summary = "Ready for cutover, with the misfits that you accept."
+
+
+def _steps(found: GoAhead) -> list[str]:
+    steps = []
+    for gate, mode in found.steps:
+        if gate:
+            steps.append(f"{gate}: {_GATES[gate]}")
+        steps.append(f"mode {mode.label}, then settle for {found.settle_seconds:g} s")
+    return steps
+
+
+def _add_verify(result: Checklist, found: GoAhead) -> None:
+    run = found.verify
+    if not (run and run.checkpoint):
+        result.details["verify"] = None
+        result.blocks.append(Block("The last verify", ["None has finished since the backfill."]))
+        return
+    result.details["verify"] = {"updated_at": run.updated_at, "counts": dict(run.counts)}
+    said = f"It ended {when(run.updated_at)}, after {counted(run.counts.total(), 'entry')}."
+    grid = counts_grid(Report("verify", families=run.checkpoint.counts)) if run.counts else None
+    result.blocks.append(Block("The last verify", [said], grid))
+
+
+def _add_rejects(result: Checklist, found: GoAhead) -> None:
+    report = Report("rejects", families=found.rejects.families, findings=found.rejects.findings)
+    result.details["rejects"] = report.to_json()["rejects"]
+    lines = [
+        f"{group.family}: {group.field} {group.cause} ({counted(len(group.keys), 'key')}), "
+        f"such as {group.keys[0]}"
+        for group in report.reject_groups[:_SHOWN_CAUSES]
+    ]
+    lines.append("`kvd1 rejects` lists them all." if lines else "None.")
+    result.blocks.append(Block("Misfits" if found.to == "d1" else "Rejected", lines))
+
+
+def _add_index_keys(result: Checklist, found: GoAhead) -> None:
+    count, shown = found.stale.counts[Outcome.STALE], found.stale.findings[:EXAMPLE_KEYS]
+    result.details |= {"stale": count, "stale_keys": [finding.key for finding in shown]}
+    if found.to == "d1" and found.verify:
+        lines = [f"{finding.key}: {finding.reason}" for finding in shown]
+        result.blocks.append(Block("Index keys that would change", lines or ["None."]))
+    if count:
+        result.notes.append(
+            f"{counted(count, 'index key')} would answer differently after the cutover, "
+            "because the query does not give what KV holds. `kvd1 verify` shows them as stale."
+        )
+
+
+def _add_wrappers(result: Checklist, found: GoAhead) -> None:
+    result.details["wrappers"] = [
+        {"follows_the_record": not seen.is_released, "seconds_ago": round(seen.age)}
+        for seen in found.wrappers
+    ]
+    lines = [
+        f"One of the first release, for {seen.wrapper}, checked in {duration(seen.age)} ago."
+        if seen.is_released
+        else f"One that follows the record checked in {duration(seen.age)} ago."
+        for seen in found.wrappers
+    ]
+    unseen = "A Worker that has no wrapper, or has had no request, cannot be seen here."
+    result.blocks.append(Block("Wrappers", [*(lines or ["None has checked in."]), unseen]))
+
+
+def _add_outlook(result: Checklist, found: GoAhead) -> None:
+    needed = "A write will need only one store throughout."
+    if found.strict_seconds:
+        needed = (
+            f"For about {duration(found.strict_seconds)}, and one comparison of every key, "
+            "a write will fail unless both stores are up."
+        )
+    result.details |= {
+        "both_stores_seconds": found.strict_seconds,
+        "way_back": _WAYS_BACK[found.to],
+    }
+    result.blocks.append(Block("While both stores are needed", [needed]))
+    result.blocks.append(Block("The way back", [_WAYS_BACK[found.to]]))
