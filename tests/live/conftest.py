@@ -12,9 +12,9 @@ from tests.release import CORPUS
 from tests.support.project import Project
 from tests.support.runtime import serve, wrangler_config
 
-STORES = 240  # of each kind, so that no test shares one
+STORES = 280  # of each kind, so that no test shares one
 # A module remembers the newest record that it has seen, and one isolate serves every test.
-_RESTART = "export function restart() { waves.length = 0; }\n"
+_RESTART = "export function restart() { waves.length = 0; restingUntil.clear(); }\n"
 
 
 @pytest.fixture(scope="session")

@@ -13,12 +13,13 @@ class Spec:
     to: str = "d1"
     name: str = "test"
     mode_cache: float = 0  # so that a call follows each command at once
-
+    # No test sits out a wait, so the deadline can be one that a slow machine never passes.
+    call_deadline: float = 60
     empty_stores: str = "origin"
 
     def write(self, project):
-        # No test sits out a wait, so the deadline can be one that a slow machine never passes.
-        timing = f"[timing]\nkv_staleness = 0\nmode_cache = {self.mode_cache}\ncall_deadline = 60\n"
+        timing = f"[timing]\nkv_staleness = 0\nmode_cache = {self.mode_cache}\n"
+        timing += f"call_deadline = {self.call_deadline}\n"
         project.spec(self.families + timing, self.to, self.name)
         if self.empty_stores != "origin":
             path = project.folder / "kvd1.toml"
@@ -278,6 +279,7 @@ SPECS = {
     "sessions_to_kv": Spec(SESSIONS, "kv"),
     "mixed": Spec(MIXED),
     "warm": Spec(MIXED, mode_cache=3600),
+    "impatient": Spec(MIXED, mode_cache=3600, call_deadline=8),
     **{f"busy_{to}": Spec(NOTES, to, mode_cache=MODE_CACHE) for to in ("d1", "kv", "cache")},
     **{
         f"growing_{to}_{n}": Spec(families, to, mode_cache=MODE_CACHE)

@@ -18,6 +18,8 @@ _COMMANDS = {
     "resume": Migration.resume,
     "verify": Migration.verify,
     "sync": Migration.sync,
+    "status": Migration.status,
+    "shadow": lambda migration: migration.shadow(100),
     "repair": lambda migration: migration.repair(keep=_serving(migration.cli.d1)),
 }
 
