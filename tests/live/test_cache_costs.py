@@ -1,7 +1,11 @@
 """What a running cache costs, in the rows that the runtime counts."""
 
+import re
+
+import httpx
 import pytest
 
+from kvd1.clock import Clock
 from tests.live.specs import LOGIN_TABLES
 from tests.live.test_relay import AN_HOUR_PASSES
 
@@ -47,3 +51,36 @@ def test_plan_prices_the_running_cache(app):
     assert priced["million_changes"]["d1_rows_written"] > 10**6 * (
         reply["rows"]["written"] - idle["written"]
     )
+
+
+def test_an_idle_follower_makes_one_request_a_round_and_writes_nothing(app, monkeypatch):
+    app.d1.sql(*LOGIN_TABLES)
+    app.use("logins")
+    app.cut_over()
+    sent, rounds, send = [], [], httpx.Client.send
+    trigger = app.d1.one("SELECT min(name) FROM sqlite_master WHERE type = 'trigger'")
+    meanwhile = {
+        3: ["UPDATE session SET expires_at = 2100000001 WHERE token = 'a1'", *AN_HOUR_PASSES],
+        7: [f'DROP TRIGGER "{trigger}"'],
+    }
+
+    def noting(client, request, **options):
+        sent.append(send(client, request, **options))
+        return sent[-1]
+
+    def end_of_round(clock, seconds):
+        if seconds == 7:
+            written = sum(
+                map(int, re.findall(r'"rows_written":(\d+)', "".join(r.text for r in sent)))
+            )
+            rounds.append((len(sent), written))
+            assert len(rounds) < 8, "it missed the dropped trigger"
+            if statements := meanwhile.get(len(rounds)):
+                app.d1.sql(*statements)
+            sent.clear()
+
+    monkeypatch.setattr(httpx.Client, "send", noting)
+    monkeypatch.setattr(Clock, "sleep", end_of_round)
+    assert "Pushed 1 key" in app.run("sync", "--follow", "--interval", "7", expect=3).err
+    assert rounds[1:3] == rounds[5:7] == [(1, 0), (1, 0)]
+    assert rounds[3][1] > 0

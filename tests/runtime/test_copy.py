@@ -77,10 +77,51 @@ def test_a_users_table_that_would_alter_an_entry_rejects_it(real, ddl, field):
     assert real.d1.sql("SELECT * FROM users") == [("A", "a", "b")]
 
 
-def test_many_entries_that_break_a_constraint_cost_few_requests(real):
-    real.d1.sql("CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT NOT NULL, boss TEXT)")
-    real.kv.put([record(f"user:{n}", {"email": "e"} if n % 2 else {}) for n in range(200)])
-    ran = real.spec(USERS).json("copy", expect=1)
-    assert ran.counts == {"added": 100, "rejected": 100}
-    assert ran.json["usage"]["requests"] < 25
-    assert real.d1.one("SELECT count(*) FROM users WHERE id % 2") == 100
+_STAMP = "CREATE TRIGGER stamp AFTER INSERT ON users BEGIN SELECT 1; END"
+
+
+@pytest.mark.parametrize(
+    ("column", "setup", "email_of", "rejected", "most_requests"),
+    [
+        ("UNIQUE", [], lambda n: f"e{n - (n % 50 == 7)}", 40, 60),
+        (
+            "UNIQUE COLLATE NOCASE",
+            ["INSERT INTO users VALUES ('x', 'E', '')"],
+            lambda n: "e",
+            2000,
+            100,
+        ),
+        ("CHECK (email LIKE '%@%')", [_STAMP], lambda n: "e@x" if n % 2 else "e", 1000, 60),
+    ],
+)
+def test_entries_that_break_a_constraint_cost_few_requests_as_planned(
+    real, column, setup, email_of, rejected, most_requests
+):
+    real.d1.sql(f"CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT {column}, boss TEXT)", *setup)
+    real.kv.put([record(f"user:{n:04}", {"email": email_of(n)}) for n in range(2000)])
+    planned = real.spec(USERS).json("plan", expect=1).json["cost"]["copy"]["requests"]
+    ran = real.json("copy", expect=1)
+    assert ran.counts["rejected"] == rejected
+    assert real.d1.one("SELECT count(*) FROM users WHERE id != 'x'") == 2000 - rejected
+    assert ran.json["usage"]["requests"] <= most_requests
+    assert planned == pytest.approx(ran.json["usage"]["requests"], rel=0.15)
+
+
+def test_a_duplicate_of_an_entry_that_is_itself_refused_is_kept(real):
+    real.d1.sql("CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT UNIQUE, boss TEXT UNIQUE)")
+    values = ["ax", "ay", "bz", "cz", "cw", "dy"]
+    real.kv.put([record(f"user:{v}", {"email": v[0], "boss": v[1]}) for v in values])
+    real.spec(USERS).json("copy", expect=1)
+    # As if each were inserted by itself, in the order of the keys.
+    assert real.d1.sql("SELECT id FROM users ORDER BY id") == [("ax",), ("bz",), ("cw",), ("dy",)]
+
+
+def test_a_value_that_the_same_batch_frees_can_be_taken(real):
+    real.d1.sql(
+        "CREATE TABLE users (id TEXT PRIMARY KEY, email TEXT UNIQUE, boss TEXT)",
+        "INSERT INTO users VALUES ('1', 'old', NULL), ('4', 'held', NULL)",
+    )
+    emails = {"1": "new", "2": "old", "3": "held", "4": "held"}
+    real.kv.put([record(f"user:{n}", {"email": e, "boss": "b"}) for n, e in emails.items()])
+    ran = real.spec(USERS).json("copy", "--overwrite", expect=1)
+    assert list(ran.found("rejected")) == ["user:3"]

@@ -16,7 +16,7 @@ from kvd1.protocol.relay import relay_all, relay_once
 from kvd1.protocol.waits import Waits
 from kvd1.protocol.walk import Walk
 from kvd1.schema.tables import Tables
-from kvd1.state import journal
+from kvd1.state import cache_health, journal
 from kvd1.state.journal import DirtyKey
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import RollbackOptions
@@ -50,10 +50,16 @@ def sync(waves: Waves) -> Synced:
 def follow(waves: Waves, interval: float) -> NoReturn:
     """Relays until it is interrupted, or until the migration leaves cache mode."""
     too_soon: dict[str, set[DirtyKey]] = defaultdict(set)
+    checked: dict[str, str | None] = {}  # each wave's mark when it last passed the check
     while True:
         for tables, ledger, engine, waits in waves:
             try:
+                mark = cache_health.idle_mark(ledger, bool(engine.mapping.recomputed))
+                if mark and mark == checked.get(ledger.name):
+                    continue
+                tables.read_again()
                 _require_a_sound_cache(tables, ledger, engine, waits)
+                checked[ledger.name] = mark
                 relayed = relay_once(engine, ledger, waits, too_soon[ledger.name])
                 if relayed and relayed.broken_query:
                     ledger.observer.note(BROKEN_QUERY)
@@ -61,7 +67,6 @@ def follow(waves: Waves, interval: float) -> NoReturn:
                     ledger.observer.note(f"Pushed {counted(relayed.pushed, 'key')}.")
             except TransientError as error:
                 ledger.observer.note(f"{error.message} Carrying on.")
-            tables.read_again()
         waits.clock.sleep(interval)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from kvd1 import limits
 from kvd1.engine.pairs import Verdict, in_kv, pack_entries
 from kvd1.engine.restrictions import REFERRED_TO
-from kvd1.engine.row_statements import ORPHAN, Repairs, RowStatements
+from kvd1.engine.row_statements import ORPHAN, Repairs
 from kvd1.entry import Reason, ReasonKind
 from kvd1.errors import SqlError, StoreError
 from kvd1.mapping import guards, sql
@@ -25,8 +25,8 @@ _UNDO = Statement(sql.abort("'undo'"))
 
 
 class Blame:
-    def __init__(self, layout: Layout, statements: RowStatements) -> None:
-        self._layout, self._statements = layout, statements
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
 
     def reasons(self, error: SqlError, repairs: Repairs) -> dict[int, Reason]:
         """By place in the batch. If it is empty, only halving the batch can find the entries."""
@@ -46,7 +46,7 @@ class Blame:
                 f"D1 refused a batch: {error.message}", "Check the tables with `kvd1 plan`."
             ) from error
         if len(repairs) == 1:
-            return {repairs[0][0]: _refusal(error.message)}
+            return {repairs[0][0]: refusal(error.message)}
         if not _ABOUT_ONE_ROW.match(error.message):
             return {}
         tried = {number: self._refused_by_empty_tables(verdict) for number, verdict in repairs}
@@ -62,7 +62,7 @@ class Blame:
         """Trying a new entry in a local copy of the tables costs no request, as halving would."""
         pair, family = verdict.pair, verdict.pair.family
         is_new = verdict.outcome is Outcome.MISSING and pair.d1 is None
-        if not (is_new and isinstance(family, TableFamily)) or self._statements.is_guarded(family):
+        if not (is_new and isinstance(family, TableFamily)) or family.referred:
             return None
         entry = (pack_entries(family, [(0, pair)], in_kv),)
         adds = self._layout.mapping.statements[family.name].add
@@ -70,13 +70,16 @@ class Blame:
             self._empty_tables.batch([*(Statement(text, entry) for text in adds), _UNDO])
         except SqlError as error:
             if _ABOUT_ONE_ROW.match(error.message):
-                return _refusal(error.message)
+                return refusal(error.message)
         return None
 
     @cached_property
     def _empty_tables(self) -> SqliteD1:
         local = SqliteD1(self._layout.catalog.local_copy())
         local.connection.execute("PRAGMA foreign_keys = OFF")
+        for item in self._layout.catalog.objects:  # a trigger may need rows that are not here
+            if item.type == "trigger":
+                local.connection.execute(f"DROP TRIGGER IF EXISTS {sql.name(item.name)}")
         return local
 
 
@@ -91,7 +94,7 @@ def _named(repairs: Repairs, listed: str) -> Sequence[tuple[int, TableFamily]]:
     return [(number, family) for number, family in families if isinstance(family, TableFamily)]
 
 
-def _refusal(message: str) -> Reason:
+def refusal(message: str) -> Reason:
     message = re.sub(r":? SQLITE_[A-Z]+.*", "", message, flags=re.S)
     if found := _CONSTRAINT.match(message):
         constraint, subject = found.groups()

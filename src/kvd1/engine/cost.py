@@ -82,6 +82,8 @@ class Meter:
             comparison = Counter(kv_reads=moving, kv_lists=pages, requests=reads + pages)
             comparison["d1_rows_read"] = _READS_PER_ROW * rows
             copy = comparison + Counter(d1_rows_written=rows, requests=0 if began_empty else pages)
+            copy["requests"] += self._usage.extra_batches * scale
+            live["requests"] += counts[Outcome.REJECTED]  # a misfit's exact bytes are read singly
             per_entry = self._wrapper_indexes / max(len(self._layout.mapping.table_families), 1)
             live["d1_rows_written"] = round(per_entry * written)
             per_put = math.ceil(rows / max(written, 1) + per_entry) + _JOURNAL_ROWS

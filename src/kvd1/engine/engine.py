@@ -127,7 +127,8 @@ class Engine:
     def row_writer(self, job: Job, guard: Guard | None = None) -> RowWriter:
         name, layout = self._ledger.name, self._tables.layout()
         stored = dependents.read_stored(self._ledger) if guard else []
-        return RowWriter(name, layout, job, self._kv, self._retry, self.usage, guard, stored)
+        database = self._tables.database
+        return RowWriter(name, layout, job, self._kv, database, self.usage, guard, stored)
 
     def key_writer(self, confirm: Callable[[], None]) -> KeyWriter:
         """For keys that nothing else is writing. Under traffic, see `protocol.kv_writes`."""

@@ -29,10 +29,6 @@ class RowStatements:
         checked = [] if job.sample else self._families
         self._reference_guards = {f.name: _reference_guards(layout, f) for f in checked}
 
-    def is_guarded(self, family: TableFamily) -> bool:
-        """Whether its tables might keep something other than what is written."""
-        return family.name in self._guarded
-
     def for_batch(self, repairs: Repairs) -> list[Statement]:
         rejects = [(n, v) for n, v in repairs if v.outcome is Outcome.REJECTED]
         others = [(n, v.pair) for n, v in repairs if v.outcome is not Outcome.REJECTED]
@@ -62,7 +58,7 @@ class RowStatements:
                 compiled = self._mapping.statements[family.name]
                 entries = pack_entries(family, members, in_kv)
                 statements += _each(compiled.add if self._began_empty else compiled.write, entries)
-                if self.is_guarded(family):
+                if family.name in self._guarded:
                     statements += _each(compiled.guards, entries)
                 if references := self._reference_guards.get(family.name):
                     guards += _each(references, pack_keys(members))

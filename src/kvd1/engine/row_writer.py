@@ -1,13 +1,15 @@
 """Writes repairs to D1, each batch in one transaction with its checkpoint.
 
-One bad entry never stops its neighbours. A guard that fails names its entries; any other refusal
-is narrowed down by halving the batch.
+One bad entry never stops its neighbours. A guard that fails names its entries, and so does a query
+for `duplicates`. Any other refusal is narrowed down by halving the batch.
 """
 
 from collections.abc import Callable, Sequence
 
 from kvd1 import limits
-from kvd1.engine.blame import Blame, numbers_in
+from kvd1.engine import duplicates
+from kvd1.engine.blame import Blame, numbers_in, refusal
+from kvd1.engine.duplicates import Duplicates
 from kvd1.engine.job import Job
 from kvd1.engine.pairs import UNREADABLE, Verdict
 from kvd1.engine.row_statements import Repairs, RowStatements, tables_deleted_from
@@ -20,10 +22,12 @@ from kvd1.schema.layout import Layout
 from kvd1.state import dependents, journal
 from kvd1.state.run import ShrinkError
 from kvd1.stores.base import KV, Listed, Statement, Usage
-from kvd1.stores.retry import Retry
+from kvd1.stores.failures import TAKEN
+from kvd1.stores.retry import Database
 
 # Given numbered keys, statements that abort as `journal.abort_if_written_since` does.
 Guard = Callable[[Sequence[tuple[int, str]]], Statement | list[Statement]]
+_Revised = dict[int, Verdict]  # by place in the batch
 
 _BUSY_SECONDS = 1.0  # D1 runs one query at a time, so a long batch stalls the application
 _OVERLOADED_SECONDS = 2
@@ -37,17 +41,18 @@ class RowWriter:
         layout: Layout,
         job: Job,
         kv: KV,
-        retry: Retry,
+        database: Database,
         usage: Usage,
         guard: Guard | None,
         for_dependents: list[dependents.Stored],
     ) -> None:
         """A live job needs a `guard`, which names the keys that it must leave alone."""
         self._name, self._mapping, self._live = name, layout.mapping, job.live
-        self._kv, self._retry, self._usage, self._guard = kv, retry, usage, guard
+        self._layout, self._database = layout, database
+        self._kv, self._usage, self._guard = kv, usage, guard
         self._statements = RowStatements(name, layout, job)
         self._for_dependents = for_dependents
-        self._blame = Blame(layout, self._statements)
+        self._blame = Blame(layout)
         self._most = limits.BATCH_ENTRIES
 
     def apply(self, verdicts: Sequence[Verdict], tally: Tally) -> Sequence[Verdict]:
@@ -58,17 +63,24 @@ class RowWriter:
         return self._write(prepared, tally)
 
     def _write(self, verdicts: list[Verdict], tally: Tally) -> list[Verdict]:
+        # Rejects that are right only if every other entry of the batch is then written.
+        provisional: _Revised = {}
         while True:
-            repairs = [(number, v) for number, v in enumerate(verdicts) if v.repair]
+            tried = _with(verdicts, provisional)
             try:
-                if self._commit(verdicts, repairs, tally):
-                    return verdicts
+                if self._commit(tried, _repairs(tried), tally):
+                    return tried
+                break
             except SqlError as error:
-                if revised := self._revise(error, repairs):
-                    verdicts = [revised.get(number, v) for number, v in enumerate(verdicts)]
-                    continue
-            middle = repairs[len(repairs) // 2][0]
-            return self._write(verdicts[:middle], tally) + self._write(verdicts[middle:], tally)
+                self._usage.extra_batches += 1
+                revised, repeated = self._revise(error, _repairs(tried))
+            if not revised and (provisional or not repeated):
+                break
+            verdicts, provisional = _with(verdicts, revised), {} if provisional else repeated
+        repairs = _repairs(verdicts)
+        middle = repairs[len(repairs) // 2][0]
+        self._usage.extra_batches += 1
+        return self._write(verdicts[:middle], tally) + self._write(verdicts[middle:], tally)
 
     def _commit(self, verdicts: list[Verdict], repairs: Repairs, tally: Tally) -> bool:
         """False if the batch must be halved first."""
@@ -81,7 +93,8 @@ class RowWriter:
             tally.commit(verdicts, statements, shrinkable=can_be_halved)
         except ShrinkError:
             self._most = len(repairs) // 2
-            self._retry.pause("D1 is overloaded; sending smaller batches", _OVERLOADED_SECONDS)
+            said = "D1 is overloaded; sending smaller batches"
+            self._database.retry.pause(said, _OVERLOADED_SECONDS)
             return False
         self._adapt_batch_size(len(repairs))
         return True
@@ -105,14 +118,24 @@ class RowWriter:
         elif duration < _BUSY_SECONDS / 4:
             self._most = min(limits.BATCH_ENTRIES, self._most + self._most // 4 + 1)
 
-    def _revise(self, error: SqlError, repairs: Repairs) -> dict[int, Verdict]:
-        """New verdicts for the entries that the error points to."""
+    def _revise(self, error: SqlError, repairs: Repairs) -> tuple[_Revised, _Revised]:
+        """New verdicts for the entries that the error points to, and for `Duplicates.repeated`."""
         verdicts = dict(repairs)
         match sql.aborted(error.message):
             case [journal.WRITTEN_SINCE, listed]:
-                return {number: verdicts[number].in_flight() for number in numbers_in(listed)}
-        reasons = self._blame.reasons(error, repairs)
-        return {number: self._reject(verdicts[number], why) for number, why in reasons.items()}
+                return {number: verdicts[number].in_flight() for number in numbers_in(listed)}, {}
+        if reasons := self._blame.reasons(error, repairs):
+            return {n: self._reject(verdicts[n], why) for n, why in reasons.items()}, {}
+        why = refusal(error.message)
+        asked = duplicates.queries(self._layout, why.field, repairs)
+        if not (TAKEN.search(error.message) and (statements := list(asked))):
+            return {}, {}
+        self._usage.extra_batches += 1
+        taken, repeated = Duplicates.from_results(self._database.batch(statements))
+        return (
+            {number: self._reject(verdicts[number], why) for number in taken},
+            {number: self._reject(verdicts[number], why) for number in repeated},
+        )
 
     def _reject(self, verdict: Verdict, reason: Reason) -> Verdict:
         only_removes_rows = verdict.pair.kv is None or verdict.outcome is Outcome.REJECTED
@@ -137,6 +160,14 @@ class RowWriter:
             return entry
         listed = Listed(entry.key, entry.metadata, entry.expiration)
         return next(self._kv.get([listed], lambda _: True))
+
+
+def _with(verdicts: list[Verdict], revised: _Revised) -> list[Verdict]:
+    return [revised.get(number, verdict) for number, verdict in enumerate(verdicts)]
+
+
+def _repairs(verdicts: list[Verdict]) -> Repairs:
+    return [(number, verdict) for number, verdict in enumerate(verdicts) if verdict.repair]
 
 
 def _fits_one_request(statements: list[Statement]) -> bool:

@@ -49,12 +49,3 @@ def read_query(family: QueryFamily) -> str:
         # The query's column may hold the part as text or as a number.
         conditions.append(f"{sql.name(part.name)} IN ({text}, CAST({text} AS INTEGER))")
     return f"SELECT _k, _v, _m, _x, _problem FROM ({answers(family)}) WHERE {sql.every(conditions)}"
-
-
-def list_query(family: QueryFamily) -> str:
-    """Keys in KV's order. ?1 is `[from, limit, prefix]`, less the family's own prefix."""
-    prefix = sql.literal(family.key.prefix)
-    return (
-        f"SELECT _k, _m, _x FROM ({answers(family)}) WHERE _k >= {prefix} || (?1 ->> 0)"
-        f" AND _k < {prefix} || (?1 ->> 2) || x'ff' ORDER BY _k LIMIT ?1 ->> 1"
-    )

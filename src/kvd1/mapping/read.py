@@ -35,7 +35,7 @@ def every_entry_query(family: TableFamily) -> str:
 
 
 def _entry(family: TableFamily) -> str:
-    return f"{value(family)} AS _v, {_described(family)}, {problem(family.root)} AS _problem"
+    return f"{value(family)} AS _v, {described(family)}, {problem(family.root)} AS _problem"
 
 
 def size_guard(family: TableFamily) -> str:
@@ -48,16 +48,6 @@ def too_large_together(total_bytes: str) -> str:
     """?1 is a list of keys. One alone is never too large."""
     several = "json_array_length(?1) > 1"
     return sql.abort(f"iif({several} AND {total_bytes} > {limits.BATCH_BYTES}, '{LARGE}', NULL)")
-
-
-def list_query(family: TableFamily) -> str:
-    """Keys in KV's order. ?1 is `[from, limit, prefix]`, less the family's own prefix."""
-    table, order = sql.name(family.root.table), key_order(family)
-    bounds = [f"{order} >= ?1 ->> 0", f"{order} < (?1 ->> 2) || x'ff'"]
-    return (
-        f"SELECT {links.key_of(family, table)} AS _k, {_described(family)} FROM {table}"
-        f" WHERE {sql.every([*bounds, *links.is_entry(family)])} ORDER BY {order} LIMIT ?1 ->> 1"
-    )
 
 
 def key_order(family: TableFamily) -> str:
@@ -105,7 +95,7 @@ def expiration(family: TableFamily) -> str:
     )
 
 
-def _described(family: TableFamily) -> str:
+def described(family: TableFamily) -> str:
     return f"{metadata(family)} AS _m, {expiration(family)} AS _x"
 
 

@@ -69,6 +69,7 @@ class ForeignKey(NamedTuple):
 class Index(NamedTuple):
     columns: tuple[str, ...]  # lowercase
     unique: bool
+    collations: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -236,13 +237,16 @@ def _describe(local: apsw.Connection, item: SchemaObject, without_rowid: int, st
         for _, name, declared, not_null, default, _, hidden in info
     }
     primary_key = _primary_key(local, item.name)
-    indexes = [Index(tuple(map(str.lower, primary_key)), True)] if primary_key else []
+    # The rowid has no index. Any other primary key is also listed below, with its own collations.
+    by_key = Index(tuple(map(str.lower, primary_key)), True, ("BINARY",) * len(primary_key))
+    indexes = [by_key] if primary_key else []
     for _, name, unique, _, partial in list(
         local.execute(f"PRAGMA index_list({sql.name(item.name)})")
     ):
-        names = [row[2] for row in local.execute(f"PRAGMA index_info({sql.name(name)})")]
+        terms = "SELECT name, coll FROM pragma_index_xinfo(?) WHERE key"
+        names, collations = zip(*local.execute(terms, (name,)), strict=True)
         if not partial and all(names):
-            indexes.append(Index(tuple(map(str.lower, names)), bool(unique)))
+            indexes.append(Index(tuple(map(str.lower, names)), bool(unique), collations))
     references: dict[tuple[int, str, str], list[tuple[str, str]]] = {}
     for number, _, parent, own, theirs, _, on_delete, _ in list(
         local.execute(f"PRAGMA foreign_key_list({sql.name(item.name)})")

@@ -1,7 +1,8 @@
-"""The health check as the Worker's relay asks it, and its way out of a cache that fails it."""
+"""The health check as a relay asks it, and the Worker's way out of a cache that fails it."""
 
-from kvd1.state import history, objects
-from kvd1.state.ledger import mine
+from kvd1.errors import SqlError
+from kvd1.state import answers, history, journal, objects
+from kvd1.state.ledger import Ledger, mine
 from kvd1.state.options import Lane
 
 _DEAD_SECONDS = 3600  # an unfinished command that has been silent for this long has died
@@ -28,6 +29,21 @@ def check_sql(name: str) -> str:
     )
     released = "SELECT NULL AS id, 0 AS epoch, NULL AS objects, 0 AS conflicts"
     return f"SELECT ({found}) FROM ({released})"
+
+
+def idle_mark(ledger: Ledger, recomputes: bool) -> str | None:
+    """None if a relay has work. Otherwise a text that changes when the check's answer may."""
+    schema = "SELECT json_array(count(*), total(length(sql))) FROM sqlite_master"
+    outdated = answers.are_outdated_sql(ledger.name) if recomputes else "0"
+    query = (
+        f"SELECT json_array(mode, mapping, id, epoch, conflicts, ({schema}))"
+        f" FROM _kvd1_modes WHERE {ledger.mine} AND NOT {outdated}"
+        f" AND NOT EXISTS ({journal.waiting_sql(ledger.name)})"
+    )
+    try:
+        return next((mark for (mark,) in ledger.database.rows(query, "", "1")), None)
+    except SqlError:  # the control tables are missing, or an earlier release's
+        return None
 
 
 def step_out_sql(name: str, cache: int, safe: int, event: dict[str, str]) -> list[str]:

@@ -36,6 +36,7 @@ class Usage:
 
     counts: Counter[str] = field(default_factory=Counter)
     last_duration: float = 0  # seconds that D1 says it spent on the latest batch
+    extra_batches: int = 0  # beyond one for each batch of repairs, to find what D1 refuses
     caveats: list[str] = field(default_factory=list)  # what a store could not tell
 
 

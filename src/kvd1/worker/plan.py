@@ -7,7 +7,7 @@ from typing import Any
 
 from kvd1 import limits
 from kvd1.entry import INTERNAL_PREFIX, TOO_LARGE, Reason
-from kvd1.mapping import guards, queries, read, sql, write
+from kvd1.mapping import guards, listing, queries, read, sql, write
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import Family, QueryFamily, TableFamily, whole_type
 from kvd1.protocol import modes, relay, waits
@@ -197,7 +197,7 @@ def _rows(spec: Spec, mapping: Mapping, family: Family, becoming: Mapping | None
     statements: dict[str, Any] = {}
     tables = []
     if isinstance(family, QueryFamily):
-        statements = {"read": queries.read_query(family), "list": queries.list_query(family)}
+        statements = {"read": queries.read_query(family), "list": listing.of_a_query(family)}
     elif isinstance(family, TableFamily):
         statements, tables = _table_sql(spec, mapping, family), family.tables
         for other in becoming.table_families if becoming else ():
@@ -219,10 +219,12 @@ def _table_sql(spec: Spec, mapping: Mapping, family: TableFamily) -> dict[str, A
     name, compiled, expired = spec.name, mapping.statements[family.name], read.is_expired(family)
     outdated = triggers.released_update_trigger(name, family)
     may_purge = purging.may_purge(name, spec.to, mapping, family)
+    lacks_an_index = COURSES[spec.to].origin is Mode.D1 and not read.in_key_order(family)
     return {
         "read": compiled.read,
         "sizeGuard": read.size_guard(family),
-        "list": read.list_query(family),
+        "list": listing.by_key_order(family),
+        "listBeforeStart": listing.without_that_index(family) if lacks_an_index else None,
         # The Worker cannot see the schema, so it always checks what the tables kept.
         "write": [guards.fit_guard(compiled.fit), *compiled.write, *compiled.guards],
         "holds": guards.holds_guards(family, compiled.fit) if family.declares_change else [],

@@ -20,9 +20,11 @@ import { recordFor, waveNumbered, withPlan } from "./waves.js";
  * @typedef {{ after: string, kv?: string, behind?: boolean }} Place
  *   The last key given, a KV cursor at or before it, and whether that cursor has keys to skip.
  * @typedef {{ keys: Listed[], upTo: string | null }} Stretch Every key up to `upTo`, or to the end.
+ * @typedef {{ prefix: string, from: string, isLive: boolean }} Range
  */
 
 const CURSOR = "kvd1.";
+const FEWEST_ROWS = 3; // the first may be the last key given, and one more shows where they end
 const MOST_ROUNDS = 20; // then a short page is returned, as KV may do too
 
 /**
@@ -43,7 +45,7 @@ export async function list(stores, options, wave = waveNumbered(1)) {
   }
   checkKeyLength("GET", prefix);
   const moves = (/** @type {Outline} */ plan) => movedUnder(plan, prefix).length > 0;
-  const { mode, plan, hasNext } = await recordFor(stores, wave, moves);
+  const { mode, plan, hasNext, active } = await recordFor(stores, wave, moves);
   const fromD1 = moves(plan) && mode.reads === "D1";
   /** @type {Pick<KVNamespace, "list">} A later wave has the keys that this one leaves. */
   const kv = hasNext
@@ -58,11 +60,11 @@ export async function list(stores, options, wave = waveNumbered(1)) {
   const keys = [];
   for (let round = 0; round < MOST_ROUNDS; round++) {
     const wanted = limit - keys.length;
+    const from = compareKeys(place.after, prefix) > 0 ? place.after : prefix;
+    const range = { prefix, from, isLive: active };
     const [page, rows] = await Promise.all([
       skipsKv ? null : kvPage(kv, prefix, place, fromD1 ? plan : null, wanted),
-      fromD1
-        ? withPlan(stores, wave, (planned) => d1Stretches(planned, prefix, place.after, wanted + 2))
-        : [],
+      fromD1 ? withPlan(stores, wave, (planned) => d1Stretches(planned, range, wanted + 2)) : [],
     ]);
     const stretches = page ? [...rows, page] : rows;
     const horizon = stretches.map(({ upTo }) => upTo).reduce(earlier, null);
@@ -174,32 +176,62 @@ async function kvPage(kv, prefix, place, inD1, wanted) {
 }
 
 /**
+ * Asks the families in the order of their keys, more at a time, until they have given enough.
  * @param {import("./call.js").Planned} planned
- * @param {string} prefix
- * @param {string} after
+ * @param {Range} range
  * @param {number} limit
  * @returns {Promise<Stretch[]>}
  */
-async function d1Stretches(planned, prefix, after, limit) {
+async function d1Stretches(planned, range, limit) {
+  const { prefix, from } = range;
+  const ahead = movedUnder(planned.plan, prefix)
+    .filter((family) => from.startsWith(family.prefix) || compareKeys(from, family.prefix) < 0)
+    .sort((a, b) => compareKeys(a.prefix, b.prefix));
+  /** @type {Stretch[]} */
+  const stretches = [];
+  let [asked, left] = [0, limit];
+  while (true) {
+    const families = ahead.slice(asked, asked + Math.max(2, asked));
+    stretches.push(...(await listFamilies(planned, families, range, Math.max(left, FEWEST_ROWS))));
+    asked += families.length;
+    if (asked === ahead.length) return stretches;
+    const isBeforeTheRest = (/** @type {string | null} */ name) =>
+      name !== null && compareKeys(name, ahead[asked].prefix) < 0;
+    if (stretches.some(({ upTo }) => isBeforeTheRest(upTo))) return stretches;
+    const names = stretches.flatMap(({ keys }) => keys.map(({ name }) => name));
+    const known = [...new Set(names)].filter(isBeforeTheRest).sort(compareKeys);
+    left = limit - known.length;
+    if (left <= 0) return [...stretches, { keys: [], upTo: known[known.length - 1] }];
+  }
+}
+
+/**
+ * Each batch has the misfits too, or a key that became one between two batches would be missed.
+ * @param {import("./call.js").Planned} planned
+ * @param {import("./plan.js").Plan["families"]} families
+ * @param {Range} range
+ * @param {number} limit
+ * @returns {Promise<Stretch[]>}
+ */
+async function listFamilies(planned, families, { prefix, from, isLive }, limit) {
   const { plan } = planned;
-  const from = compareKeys(after, prefix) > 0 ? after : prefix;
   const bounds = (/** @type {string} */ own) =>
     JSON.stringify([
       from.startsWith(own) ? from.slice(own.length) : "",
       limit,
       prefix.slice(own.length),
     ]);
-  const ahead = movedUnder(plan, prefix).filter(
-    (f) => from.startsWith(f.prefix) || compareKeys(from, f.prefix) < 0,
-  );
   /** @type {import("./call.js").Statement[]} */
-  const queries = ahead.map((family) => [family.sql.list, bounds(family.prefix)]);
+  const queries = families.map(({ sql, prefix: own }) => [
+    (!isLive && sql.listBeforeStart) || sql.list,
+    bounds(own),
+  ]);
   const results = await guarded(planned, [[plan.sql.listMisfits, bounds("")], ...queries]);
   return results.map((rows, index) => ({
     upTo: rows.length < limit ? null : rows[limit - 1][0],
     keys: rows
       .filter(([name]) =>
-        index === 0 ? route(plan, name) : route(plan, name)?.family === ahead[index - 1],
+        index === 0 ? route(plan, name) : route(plan, name)?.family === families[index - 1],
       )
       .map(([name, metadata, expiration]) => ({
         name,

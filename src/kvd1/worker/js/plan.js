@@ -32,6 +32,7 @@
  * @typedef {object} FamilySql Each statement takes one JSON parameter.
  * @property {string} read
  * @property {string} list
+ * @property {string | null} [listBeforeStart] If `list` needs an index that `kvd1 start` adds.
  * @property {string[]} write Aborts if the entry does not fit.
  * @property {string[]} holds Aborts unless the rows are the entry's. Only for declared changes.
  * @property {string[]} delete
