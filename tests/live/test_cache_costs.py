@@ -66,6 +66,7 @@ def test_an_idle_follower_makes_one_request_a_round_and_writes_nothing(app, monk
 
     def noting(client, request, **options):
         sent.append(send(client, request, **options))
+        sent[-1].read()
         return sent[-1]
 
     def end_of_round(clock, seconds):

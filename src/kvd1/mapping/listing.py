@@ -46,7 +46,7 @@ def _by_first_part(family: Family, rows: str, column: str) -> str:
     if not family.key.parts or family.key.parts[0].integer:  # numbers do not sort as their digits
         return f"SELECT _k, _m, _x FROM ({rows}) WHERE {wanted} {in_order}"
     part = f"{column} COLLATE BINARY"
-    some = f"SELECT _k FROM ({rows}) WHERE {part} >= {_FROM} AND {part} < {_END} AND {wanted}"
+    some = f"SELECT _k FROM _all WHERE {part} >= {_FROM} AND {part} < {_END} AND {wanted}"
     tail = f"substr(max(_k), {len(family.key.prefix) + 1})"
     bound = f"SELECT iif(count(*) < {_LIMIT}, {_END}, {tail}) FROM ({some} LIMIT {_LIMIT})"
     # A column may also hold numbers, which sort before all text, and BLOBs, which sort after it.
@@ -56,4 +56,8 @@ def _by_first_part(family: Family, rows: str, column: str) -> str:
             f"{part} IN (WITH RECURSIVE _n(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM _n"
             f" WHERE n + 1 < length({_FROM})) SELECT substr({_FROM}, 1, n) FROM _n)"
         )
-    return f"SELECT _k, _m, _x FROM ({rows}) WHERE {sql.either(ranges)} AND {wanted} {in_order}"
+    # Joined by OR, they would not use the index.
+    each = (f"SELECT _k, _m, _x FROM _all WHERE {one} AND {wanted}" for one in ranges)
+    return (
+        f"WITH _all AS NOT MATERIALIZED ({rows}) SELECT * FROM ({' UNION '.join(each)}) {in_order}"
+    )

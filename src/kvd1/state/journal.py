@@ -86,6 +86,18 @@ def stamp_guard_sql(name: str) -> str:
     )
 
 
+def fence_sql(name: str) -> str:
+    """Stamps a key even if no migration is live. ?1 is [key, stamp, dirty].
+
+    A write that is tried again needs it: the batch that seemed to fail may be still on its way, and
+    must not land after the call has succeeded.
+    """
+    return (
+        f"INSERT INTO _kvd1_journal VALUES ({sql.literal(name)}, ?1 ->> 0, 0, ?1 ->> 1, 0)"
+        " ON CONFLICT DO UPDATE SET stamp = excluded.stamp"
+    )
+
+
 def record_write_sql(name: str) -> list[str]:
     """Ends a wrapper's batch, and journals its key. ?1 is [key, stamp, dirty]."""
     return [

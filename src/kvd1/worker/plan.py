@@ -150,6 +150,7 @@ def _control_sql(spec: Spec, mapping: Mapping, own_id: str) -> dict[str, Any]:
         "beginOwnWrites": journal.begin_own_writes_sql(name),
         "endOwnWrites": journal.end_own_writes_sql(name),
         "stampGuard": journal.stamp_guard_sql(name),
+        "fence": journal.fence_sql(name),
         "recordWrite": journal.record_write_sql(name),
         "mappingGuard": plans.mapping_guard_sql(name, mapping.fingerprint),
         "markEarly": early_pushes.mark_sql(name),

@@ -52,7 +52,7 @@
  * @typedef {Omit<Outline, "families"> & Details} Plan
  *
  * @typedef {"planGuard" | "markUnmirrored"
- *   | "beginOwnWrites" | "endOwnWrites" | "stampGuard" | "waiting"
+ *   | "beginOwnWrites" | "endOwnWrites" | "stampGuard" | "fence" | "waiting"
  *   | "markPushed" | "pruneJournal" | "readMisfits" | "listMisfits" | "addMisfit" | "deleteMisfits"
  *   | "expiredMisfits" | "acquireLease" | "renewLease" | "releaseLease" | "readAnswers"
  *   | "sampleMisfits" | "misfitsGuard" | "readDependents" | "dependentsGuard"

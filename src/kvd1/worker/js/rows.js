@@ -25,6 +25,7 @@ import { RULES } from "./rules.js";
  * @property {boolean} isFirst Whether D1 is the store of record.
  * @property {boolean} isOnly Whether KV is not written at all.
  * @property {boolean} hasReturned Whether the call has ended, and left its mirror write running.
+ * @property {number} retries After passing faults.
  */
 
 const STAMP_TRIES = 40;
@@ -220,13 +221,14 @@ function misfit(planned, key, { bytes, metadata, expiration }, reason) {
  */
 async function commit(planned, key, tables, statements, write) {
   const dirty = write.isOnly ? RULES.dirty.waiting : RULES.dirty.clean;
-  const [deadline, pauses] = [write.began + planned.plan.deadlineMs, [...RETRY_PAUSES_MS]];
-  let stamp = write.began;
+  const deadline = write.began + planned.plan.deadlineMs;
+  let stamp = write.began + write.retries;
   for (let attempt = 1; attempt <= STAMP_TRIES; attempt++) {
     const stamped = JSON.stringify([key, stamp, dirty]);
     try {
       await deleting(planned, tables, deadline, [
         [planned.plan.sql.stampGuard, stamped],
+        ...each(write.retries > 0 ? [planned.plan.sql.fence] : [], stamped),
         [planned.plan.sql.beginOwnWrites, JSON.stringify([key])],
         ...statements,
         ...each(planned.plan.sql.recordWrite, stamped),
@@ -239,10 +241,12 @@ async function commit(planned, key, tables, statements, write) {
         stamp = Math.max(Date.now(), Number(newer));
         continue;
       }
-      const pause = isError("passing", error) && !isError("aboutAnEntry", error) && pauses.shift();
+      const isPassing = isError("passing", error) && !isError("aboutAnEntry", error);
+      const pause = isPassing && RETRY_PAUSES_MS[write.retries];
       if (!pause || Date.now() + pause >= deadline) throw error;
       await sleep(pause);
-      stamp += 1; // if the failed batch arrives after this one, it is refused
+      write.retries++;
+      stamp++; // if the failed batch arrives after this one, it is refused
     }
   }
   throw new Error("kvd1: too many writes are racing for one key.");

@@ -70,7 +70,7 @@ async function write(stores, place, entry, began, writeKv) {
   const { key, wave, mode, plan } = place;
   const { writes, mirror } = mode;
   const isFirst = writes[0] === "D1";
-  const call = { began, isFirst, isOnly: isFirst && !mirror, hasReturned: false };
+  const call = { began, isFirst, isOnly: isFirst && !mirror, hasReturned: false, retries: 0 };
   /** @type {Record<import("./rules.js").Store, () => Promise<void>>} */
   const writeTo = {
     KV: () => before(began + plan.deadlineMs, writeKv),
