@@ -99,6 +99,7 @@ USERS = """
 key = "user:{id}"
 columns = { email = "text", age = "integer" }
 """
+_THROWING = USERS.replace("key =", 'misfits = "throw"\nkey =')
 ALERTS = """
 [families.alerts]
 key = "alert:{user_id}:{id}"
@@ -119,6 +120,11 @@ EMAILS = """
 [families.emails]
 key = "email:{address}"
 query = "SELECT email AS address, min(id) AS value FROM users GROUP BY email"
+"""
+_OF_AN_OWNER = """
+[families.owned]
+key = "of:{owner}:users"
+query = "SELECT email AS owner, json_group_array(id) AS value FROM users GROUP BY email"
 """
 
 CHAT_TABLES = (
@@ -293,7 +299,8 @@ SPECS = {
     "users": Spec(USERS, name="users"),
     "users_to_kv": Spec(USERS, "kv", name="users"),
     "users_cached": Spec(USERS, "cache", name="users"),
-    "users_throwing": Spec(USERS.replace("key =", 'misfits = "throw"\nkey ='), name="users"),
+    "users_throwing": Spec(_THROWING, name="users"),
+    "users_throwing_warm": Spec(_THROWING, name="users", mode_cache=3600),
     "alerts": Spec(ALERTS, name="alerts"),
     "users_expiring": Spec(EXPIRING_USERS, name="users"),
     "alerts_cached": Spec(ALERTS, "cache", name="alerts"),
@@ -301,6 +308,7 @@ SPECS = {
     "orders_cached": Spec(ORDERS, "cache"),
     "linked": Spec(ALERTS + USERS),
     "indexed": Spec(USERS + EMAILS),
+    "by_owner": Spec(USERS + EMAILS + _OF_AN_OWNER),
     "indexed_cached": Spec(USERS + EMAILS, "cache"),
     "chats": Spec(_CHATS),
     "chats_cached": Spec(_CHATS, "cache"),

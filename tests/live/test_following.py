@@ -120,3 +120,16 @@ def test_a_released_wrapper_blocks_a_remap_and_then_fails_loudly(app):
     current.put("note:a:2", "no JSON")
     assert current.get("note:a:1") == {"n": 1, "lines": []}
     assert list(app.json("rejects", expect=1).found("rejected")) == ["note:a:2"]
+
+
+def test_a_put_that_meets_a_newer_plan_is_not_taken_for_a_misfit(app):
+    worker = app.use("users_throwing_warm")
+    app.run("start", "--allow-empty")
+    app.d1.sql("UPDATE _kvd1_modes SET mode = 5")
+    worker.keys()
+    spec = app.folder / "kvd1.toml"
+    spec.write_text(spec.read_text().replace("age =", 'city = "text", age ='))
+    app.run("remap")
+    reply = worker.send(["put", "user:1", '{"city": "Oslo"}'])
+    assert ("error" in reply["outcomes"][0], reply["logged"]) == (False, [])
+    assert app.d1.one("SELECT city FROM users") == "Oslo"

@@ -91,7 +91,7 @@ def plan(
     job = Job.rehearsal(spec.direction, options, Rows.given(empty=empty), sample)
     apply: Apply = rehearsal.row_writer(job).apply if to_d1 else count_only
     profile = Profile(mapping, spec.direction)
-    meter = Meter(spec.name, layout, local, engine.usage, engine.settings.exact)
+    meter = Meter(real_ledger, layout, local, engine.usage, engine.settings.exact)
     tally = open_tally(run, job)
     causes, odd_values = Causes(mapping, spec.direction), OddValues(mapping, spec.direction)
     text_changes = TextChanges(mapping, rehearsal.d1_side())

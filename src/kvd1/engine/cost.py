@@ -13,9 +13,10 @@ from kvd1.mapping import sql
 from kvd1.outcomes import Outcome, how_many
 from kvd1.schema.layout import Layout
 from kvd1.state import triggers
+from kvd1.state.ledger import Ledger
 from kvd1.stores.base import Usage
 
-_FIXED_REQUESTS = 12  # the schema, the control tables, the claim and the ending
+_FIXED_REQUESTS = 12  # the schema, the record, the claim and the ending
 _FIXED_ROWS = 40
 _LIVE_REQUESTS = 60  # the triggers, the checks and the changes of mode
 _MODES_PUBLISHED = 5
@@ -59,10 +60,11 @@ class Meter:
     """Made before a rehearsal on `local`, and asked after it."""
 
     def __init__(
-        self, name: str, layout: Layout, local: apsw.Connection, usage: Usage, exact: bool
+        self, ledger: Ledger, layout: Layout, local: apsw.Connection, usage: Usage, exact: bool
     ) -> None:
         self._layout, self._local, self._usage, self._exact = layout, local, usage, exact
-        self._wrapper_indexes = len(triggers.wrapper_indexes(name, layout.mapping))
+        self._wrapper_indexes = len(triggers.wrapper_indexes(ledger.name, layout.mapping))
+        self._fixed_requests = _FIXED_REQUESTS + len(ledger.pending_revisions)
         self._requests_before = usage.counts["requests"]
         self._rows_before = self._row_counts()
 
@@ -100,7 +102,7 @@ class Meter:
                 kv_deletes=counts[Outcome.PRUNED],
                 d1_rows_read=comparison["d1_rows_read"],
             )
-        copy += Counter(requests=_FIXED_REQUESTS, d1_rows_written=pages + _FIXED_ROWS)
+        copy += Counter(requests=self._fixed_requests, d1_rows_written=pages + _FIXED_ROWS)
         live += copy + comparison + comparison  # the backfill, the verify and the gate
         return Cost(copy, live, per_put, size)
 

@@ -63,14 +63,16 @@ def stored_guards(family: TableFamily) -> list[str]:
     """After the write. A user's table can keep something else through a column's type, a
     collation, a trigger or ON CONFLICT, and a row that is referred to can disagree.
     """
-    guards = []
-    for node in family.root.walk():
-        wanted = wanted_rows(family, node)
-        checked = _of_elements(family, node, wanted) if isinstance(node, Child) else None
-        guards.append(_naming(family, node, wanted, checked or _of_entries(family, wanted)))
+    guards = [stored_guard(family, node) for node in family.root.walk()]
     if may_outgrow_its_entry(family):  # D1 refuses this, if it would refuse to read the entry
         guards.append(f"SELECT max(octet_length(_v)) FROM ({read.read_query(family)})")
     return guards
+
+
+def stored_guard(family: TableFamily, node: Node) -> str:
+    wanted = wanted_rows(family, node)
+    checked = _of_elements(family, node, wanted) if isinstance(node, Child) else None
+    return _naming(family, node, wanted, checked or _of_entries(family, wanted))
 
 
 def holds_guards(family: TableFamily, fit_query: str) -> list[str]:

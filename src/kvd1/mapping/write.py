@@ -18,7 +18,7 @@ def add_statements(family: TableFamily) -> list[str]:
     for node in family.root.walk():
         wanted = wanted_rows(family, node)
         statements += [*wanted.creates, *guards.pointer_guards(family, node, wanted, sql.TRUE)]
-        statements.append(_insert(wanted, sql.TRUE))
+        statements.append(insert(wanted, sql.TRUE))
     return statements
 
 
@@ -30,13 +30,13 @@ def write_statements(family: TableFamily) -> list[str]:
     for child in root.children:
         statements += _delete_if_its_link_changes(family, child, wanted)
     statements += _update(family, wanted)
-    statements.append(_insert(wanted, f"NOT EXISTS (SELECT 1 FROM {wanted.table} WHERE {found})"))
+    statements.append(insert(wanted, f"NOT EXISTS (SELECT 1 FROM {wanted.table} WHERE {found})"))
     for child in family.children:
         wanted = wanted_rows(family, child)
-        is_missing = f"_w._id NOT IN (SELECT _id FROM {stored.stored_rows(family, child)})"
-        statements += [*wanted.creates, *_delete_outdated(family, child, wanted)]
-        statements += guards.pointer_guards(family, child, wanted, is_missing)
-        statements.append(_insert(wanted, is_missing))
+        missing = is_missing(family, child)
+        statements += [*wanted.creates, *delete_outdated(family, child, wanted)]
+        statements += guards.pointer_guards(family, child, wanted, missing)
+        statements.append(insert(wanted, missing))
     return statements
 
 
@@ -60,12 +60,17 @@ def delete_statements(family: TableFamily, condition: str = "1") -> list[str]:
     ]
 
 
-def _insert(wanted: WantedRows, condition: str) -> str:
+def insert(wanted: WantedRows, condition: str) -> str:
     names, values = ", ".join(map(sql.name, wanted.written)), ", ".join(wanted.written.values())
     return (
         f"{wanted.prelude} INSERT INTO {wanted.table} ({names}) SELECT {values} FROM _w"
         f" WHERE {condition}"
     )
+
+
+def is_missing(family: TableFamily, child: Child) -> str:
+    """For an element, once the outdated rows have gone."""
+    return f"_w._id NOT IN (SELECT _id FROM {stored.stored_rows(family, child)})"
 
 
 def _changing(family: TableFamily, wanted: WantedRows) -> list[str]:
@@ -102,7 +107,7 @@ def _delete_if_its_link_changes(family: TableFamily, child: Child, root: WantedR
     ]
 
 
-def _delete_outdated(family: TableFamily, child: Child, wanted: WantedRows) -> list[str]:
+def delete_outdated(family: TableFamily, child: Child, wanted: WantedRows) -> list[str]:
     existing = stored.stored_rows(family, child, [check.stored for check in wanted.checks])
     same = [check.holds(f"_s._s{number}") for number, check in enumerate(wanted.checks)]
     differs = f"NOT {sql.every(['_w._id IS NOT NULL', '_s._copies = 1', *same])}"

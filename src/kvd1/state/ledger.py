@@ -41,7 +41,7 @@ class Ledger:
         return revisions.applied(self.database, self._read_catalog())
 
     @property
-    def _pending(self) -> set[str]:
+    def pending_revisions(self) -> set[str]:
         return revisions.revisions().keys() - self._applied
 
     @cached_property
@@ -65,8 +65,8 @@ class Ledger:
         return True
 
     def upgrade(self) -> None:
-        revisions.apply(self.database, self._pending)
-        self._applied.update(self._pending)
+        revisions.apply(self.database, self.pending_revisions)
+        self._applied.update(self.pending_revisions)
 
     def rows(self, query: str, *params: str) -> list[Row]:
         return self.database.rows(query, *params) if self.exists else []
@@ -93,13 +93,13 @@ class Ledger:
         statements = [Statement(query) for query in queries]
         if not self.exists:
             return [[] for _ in statements]
-        if not self._pending:
+        if not self.pending_revisions:
             return self.database.batch(statements)
         with closing(SqliteD1(apsw.Connection(":memory:"))) as store:
             local = Database(store, self.database.retry)
             revisions.apply(local, self._applied)
             self._copy_small_tables(store.connection)
-            revisions.apply(local, self._pending)
+            revisions.apply(local, self.pending_revisions)
             return local.batch(statements)
 
     def _copy_small_tables(self, local: apsw.Connection) -> None:

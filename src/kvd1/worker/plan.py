@@ -3,11 +3,12 @@
 `js/plan.js`, `js/build.js` and `js/rules.js` describe the same three objects to TypeScript.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from kvd1 import limits
 from kvd1.entry import INTERNAL_PREFIX, TOO_LARGE, Reason
-from kvd1.mapping import guards, listing, queries, read, sql, write
+from kvd1.mapping import appends, guards, listing, queries, read, sql, write
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import Family, QueryFamily, TableFamily, whole_type
 from kvd1.protocol import modes, relay, waits
@@ -198,12 +199,17 @@ def _rows(spec: Spec, mapping: Mapping, family: Family, becoming: Mapping | None
     statements: dict[str, Any] = {}
     tables = []
     if isinstance(family, QueryFamily):
-        statements = {"read": queries.read_query(family), "list": listing.of_a_query(family)}
+        statements = {
+            "read": queries.read_query(family),
+            "list": listing.of_a_query(family),
+            "listInTwoSteps": listing.in_two_steps(family),
+        }
     elif isinstance(family, TableFamily):
         statements, tables = _table_sql(spec, mapping, family), family.tables
         for other in becoming.table_families if becoming else ():
             if other.key == family.key and other != family:
                 statements["write"].append(guards.reads_the_same_guard(family, other))
+        statements["appends"] = list(_appends(family, statements["write"]))
     return _home(family) | {
         "throws": spec.families[family.name].misfits == "throw" and not becoming,
         "readonly": isinstance(family, TableFamily)
@@ -216,16 +222,25 @@ def _rows(spec: Spec, mapping: Mapping, family: Family, becoming: Mapping | None
     }
 
 
+def _appends(family: TableFamily, ordinary: list[str]) -> Iterator[dict[str, Any]]:
+    for child in family.root.children:
+        if child.position and not child.map and family.writes(child.table, child.position):
+            replacing = appends.replacements(family, child, child.position)
+            instead = {ordinary.index(old): new for old, new in replacing.items()}
+            yield {"steps": child.steps, "instead": instead}
+
+
 def _table_sql(spec: Spec, mapping: Mapping, family: TableFamily) -> dict[str, Any]:
     name, compiled, expired = spec.name, mapping.statements[family.name], read.is_expired(family)
     outdated = triggers.released_update_trigger(name, family)
     may_purge = purging.may_purge(name, spec.to, mapping, family)
+    # Where D1 serves before `start`, which adds the index.
     lacks_an_index = COURSES[spec.to].origin is Mode.D1 and not read.in_key_order(family)
     return {
         "read": compiled.read,
         "sizeGuard": read.size_guard(family),
-        "list": listing.by_key_order(family),
-        "listBeforeStart": listing.without_that_index(family) if lacks_an_index else None,
+        "list": listing.of_a_table(family),
+        "listInTwoSteps": listing.in_two_steps(family) if lacks_an_index else None,
         # The Worker cannot see the schema, so it always checks what the tables kept.
         "write": [guards.fit_guard(compiled.fit), *compiled.write, *compiled.guards],
         "holds": guards.holds_guards(family, compiled.fit) if family.declares_change else [],

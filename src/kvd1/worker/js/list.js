@@ -1,4 +1,4 @@
-import { guarded, NO_KV } from "./call.js";
+import { NO_KV } from "./call.js";
 import {
   compareKeys,
   decode,
@@ -11,6 +11,7 @@ import {
   toText,
 } from "./entries.js";
 import { RULES } from "./rules.js";
+import { d1Stretches, movedUnder, overlaps } from "./stretches.js";
 import { checkKeyLength, kvError } from "./validate.js";
 import { recordFor, waveNumbered, withPlan } from "./waves.js";
 
@@ -19,12 +20,10 @@ import { recordFor, waveNumbered, withPlan } from "./waves.js";
  * @typedef {KVNamespaceListKey<unknown>} Listed
  * @typedef {{ after: string, kv?: string, behind?: boolean }} Place
  *   The last key given, a KV cursor at or before it, and whether that cursor has keys to skip.
- * @typedef {{ keys: Listed[], upTo: string | null }} Stretch Every key up to `upTo`, or to the end.
- * @typedef {{ prefix: string, from: string, isLive: boolean }} Range
+ * @typedef {import("./stretches.js").Stretch} Stretch
  */
 
 const CURSOR = "kvd1.";
-const FEWEST_ROWS = 3; // the first may be the last key given, and one more shows where they end
 const MOST_ROUNDS = 20; // then a short page is returned, as KV may do too
 
 /**
@@ -79,23 +78,6 @@ export async function list(stores, options, wave = waveNumbered(1)) {
   }
   const cursor = CURSOR + toBase64(toBytes(JSON.stringify(place)));
   return { keys, list_complete: false, cursor, cacheStatus: null };
-}
-
-/**
- * @param {string} a
- * @param {string} b
- */
-function overlaps(a, b) {
-  return a.startsWith(b) || b.startsWith(a);
-}
-
-/**
- * @template {import("./plan.js").Keys} F
- * @param {{ families: F[] }} plan
- * @param {string} prefix
- */
-function movedUnder({ families }, prefix) {
-  return families.filter((family) => family.kind !== "keep" && overlaps(family.prefix, prefix));
 }
 
 /**
@@ -173,70 +155,4 @@ async function kvPage(kv, prefix, place, inD1, wanted) {
   const keys = page.keys.filter(({ name }) => !isInternal(name) && !(inD1 && route(inD1, name)));
   if (page.list_complete) return { keys, upTo: null };
   return { keys, upTo: page.keys.at(-1)?.name ?? "", next: page.cursor };
-}
-
-/**
- * Asks the families in the order of their keys, more at a time, until they have given enough.
- * @param {import("./call.js").Planned} planned
- * @param {Range} range
- * @param {number} limit
- * @returns {Promise<Stretch[]>}
- */
-async function d1Stretches(planned, range, limit) {
-  const { prefix, from } = range;
-  const ahead = movedUnder(planned.plan, prefix)
-    .filter((family) => from.startsWith(family.prefix) || compareKeys(from, family.prefix) < 0)
-    .sort((a, b) => compareKeys(a.prefix, b.prefix));
-  /** @type {Stretch[]} */
-  const stretches = [];
-  let [asked, left] = [0, limit];
-  while (true) {
-    const families = ahead.slice(asked, asked + Math.max(2, asked));
-    stretches.push(...(await listFamilies(planned, families, range, Math.max(left, FEWEST_ROWS))));
-    asked += families.length;
-    if (asked === ahead.length) return stretches;
-    const isBeforeTheRest = (/** @type {string | null} */ name) =>
-      name !== null && compareKeys(name, ahead[asked].prefix) < 0;
-    if (stretches.some(({ upTo }) => isBeforeTheRest(upTo))) return stretches;
-    const names = stretches.flatMap(({ keys }) => keys.map(({ name }) => name));
-    const known = [...new Set(names)].filter(isBeforeTheRest).sort(compareKeys);
-    left = limit - known.length;
-    if (left <= 0) return [...stretches, { keys: [], upTo: known[known.length - 1] }];
-  }
-}
-
-/**
- * Each batch has the misfits too, or a key that became one between two batches would be missed.
- * @param {import("./call.js").Planned} planned
- * @param {import("./plan.js").Plan["families"]} families
- * @param {Range} range
- * @param {number} limit
- * @returns {Promise<Stretch[]>}
- */
-async function listFamilies(planned, families, { prefix, from, isLive }, limit) {
-  const { plan } = planned;
-  const bounds = (/** @type {string} */ own) =>
-    JSON.stringify([
-      from.startsWith(own) ? from.slice(own.length) : "",
-      limit,
-      prefix.slice(own.length),
-    ]);
-  /** @type {import("./call.js").Statement[]} */
-  const queries = families.map(({ sql, prefix: own }) => [
-    (!isLive && sql.listBeforeStart) || sql.list,
-    bounds(own),
-  ]);
-  const results = await guarded(planned, [[plan.sql.listMisfits, bounds("")], ...queries]);
-  return results.map((rows, index) => ({
-    upTo: rows.length < limit ? null : rows[limit - 1][0],
-    keys: rows
-      .filter(([name]) =>
-        index === 0 ? route(plan, name) : route(plan, name)?.family === families[index - 1],
-      )
-      .map(([name, metadata, expiration]) => ({
-        name,
-        ...(expiration === null ? {} : { expiration }),
-        ...(metadata === null ? {} : { metadata: JSON.parse(metadata) }),
-      })),
-  }));
 }

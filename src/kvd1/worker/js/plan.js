@@ -32,8 +32,9 @@
  * @typedef {object} FamilySql Each statement takes one JSON parameter.
  * @property {string} read
  * @property {string} list
- * @property {string | null} [listBeforeStart] If `list` needs an index that `kvd1 start` adds.
+ * @property {[bound: string, keys: string] | null} listInTwoSteps See `mapping/listing.py`.
  * @property {string[]} write Aborts if the entry does not fit.
+ * @property {Append[]} appends
  * @property {string[]} holds Aborts unless the rows are the entry's. Only for declared changes.
  * @property {string[]} delete
  * @property {string[]} evict Deletes the rows that a misfit replaces.
@@ -42,6 +43,10 @@
  * @property {string} sizeGuard
  * @property {string | null} expired Those that may be deleted.
  * @property {string[]} purge
+ *
+ * @typedef {object} Append
+ * @property {string[]} steps From the document to an array.
+ * @property {Record<number, string | null>} instead For some of `write`, by index.
  *
  * @typedef {object} Details
  * @property {number} format

@@ -1,3 +1,4 @@
+import { asAnAppend } from "./appends.js";
 import { abortedWith, each, guarded, isError, report } from "./call.js";
 import { before, sleep } from "./deadlines.js";
 import { deleteExpired, deleting } from "./deletes.js";
@@ -119,15 +120,18 @@ export async function writeEntry(planned, found, entry, write) {
     const packed = packEntries([[found, entry]]);
     try {
       if (toBytes(packed).length <= RULES.limits.entryBytes) {
-        return await writeRows(
-          planned,
-          found,
-          [forgetMisfit, ...each(family.sql.write, packed)],
-          write,
-        );
+        const writeBy = (/** @type {string[]} */ statements) =>
+          writeRows(planned, found, [forgetMisfit, ...each(statements, packed)], write);
+        const appending = asAnAppend(family, entry.bytes);
+        if (!appending) return await writeBy(family.sql.write);
+        return await writeBy(appending).catch((error) => {
+          if (!isError("aboutAnEntry", error)) throw error;
+          return writeBy(family.sql.write);
+        });
       }
     } catch (error) {
-      if (!isError("aboutAnEntry", error)) throw error;
+      if (!isError("aboutAnEntry", error) || abortedWith(error)[0] === RULES.guards.plan)
+        throw error;
       reason = reasonFor(String(error));
     }
   }
