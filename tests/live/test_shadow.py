@@ -56,7 +56,7 @@ def test_a_planted_mismatch_is_named_and_changes_no_answer(shadowing, serving):
     assert reads["examples"] == ["user:1"]
     assert all(0 <= reads[store]["p50_ms"] <= reads[store]["p95_ms"] for store in ("kv", "d1"))
     said = app.run("status", "--check", expect=1).out
-    assert "users mismatches in user:1" in said
+    assert "Mismatching keys of users: user:1" in said
     assert "Next: `kvd1 verify" in said
 
 
@@ -148,11 +148,16 @@ def test_the_go_ahead_has_all_the_evidence(app):
             "Steps",
         ]
     )
-    for said in ("email:1@x", "follows the record", "about 9 min", "<code>kvd1 rollback</code>"):
+    for said in (
+        "email:1@x",
+        "up-to-date one checked in",
+        "about 9 min",
+        "<code>kvd1 rollback --local",
+    ):
         assert said in html
     assert "<img" not in html
     assert not is_green(html), "SQL cannot see the misfit"
-    assert "`kvd1 cutover --accept rejects`" in markdown
+    assert "`kvd1 cutover --accept rejects --local-url" in markdown
 
 
 def test_no_page_is_green_while_the_health_check_fails(shadowing):

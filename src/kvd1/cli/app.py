@@ -185,7 +185,8 @@ def _run(name: str, common: Common, work: Callable[[], "Result"], resumable: boo
     import apsw
 
     from kvd1.files import is_disk_full
-    from kvd1.reports.terminal import show_error, show_result, with_flags
+    from kvd1.reports.terminal import show_error, show_result
+    from kvd1.reports.text import with_flags
 
     try:
         with common.observer:

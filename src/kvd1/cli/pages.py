@@ -19,12 +19,13 @@ Markdown = Annotated[Path | None, Option(metavar="FILE", help="Also write the re
 def with_pages(
     common: Common, result: "Report | Checklist", html: Path | None, markdown: Path | None
 ) -> "Result":
-    if not (html or markdown):
+    files = {kind: path for kind, path in (("html", html), ("md", markdown)) if path}
+    if not files:
         return result
     from kvd1.reports.pages import write_pages
 
     migration = common.migration
     if "problems" not in result.details:  # a page is read by people who will not run `status`
         result.details["problems"] = migration.status().details["problems"]
-    write_pages(result, migration.spec.name, migration.mapping, html, markdown)
+    write_pages(result, migration.spec.name, migration.mapping, files, common.again())
     return result

@@ -109,7 +109,7 @@ def _add_wrappers(result: Checklist, found: GoAhead) -> None:
     lines = [
         f"One of the first release, for {seen.wrapper}, checked in {duration(seen.age)} ago."
         if seen.is_released
-        else f"One that follows the record checked in {duration(seen.age)} ago."
+        else f"An up-to-date one checked in {duration(seen.age)} ago."
         for seen in found.wrappers
     ]
     unseen = "A Worker that has no wrapper, or has had no request, cannot be seen here."

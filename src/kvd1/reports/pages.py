@@ -13,18 +13,16 @@ from kvd1.mapping.tree import Field, Node
 from kvd1.outcomes import Outcome
 from kvd1.reports import markdown, problems
 from kvd1.reports.results import EXAMPLE_KEYS, Checklist, Grid, Report
-from kvd1.reports.text import around_commands, cost_grids, counts_grid, label, plain
+from kvd1.reports.text import around_commands, cost_grids, counts_grid, label, plain, with_flags
 from kvd1.spec.paths import show_path
 
 _SHOWN_KEYS = 25
 
 
 def write_pages(
-    result: Report | Checklist, name: str, mapping: Mapping, html: Path | None, md: Path | None
+    result: Report | Checklist, name: str, mapping: Mapping, files: dict[str, Path], flags: str
 ) -> None:
-    files = {kind: path for kind, path in (("html", html), ("md", md)) if path}
-    if not files:
-        return
+    """`files` are by kind: "html" or "md". `flags` are for the commands that a page suggests."""
     view = {"report": result, "name": name, "stores": result.details.get("stores")}
     if isinstance(result, Report):
         template, view = "report", view | _view(result, mapping)
@@ -32,12 +30,12 @@ def write_pages(
         sections = [block for block in result.blocks if block.title != problems.TITLE]
         template, view = "checklist", view | {"sections": sections}
     for kind, path in files.items():
-        page = _environment().get_template(f"{template}.{kind}").render(view)
+        page = _environment(flags).get_template(f"{template}.{kind}").render(view)
         write_text(path, page, secret=True)
     result.notes += [f"The report is in {path}." for path in files.values()]
 
 
-def _environment() -> jinja2.Environment:
+def _environment(flags: str) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("kvd1.reports"),
         autoescape=jinja2.select_autoescape(["html"]),
@@ -47,9 +45,9 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {
         "plain": plain,
-        "around_commands": around_commands,
+        "around_commands": lambda text: around_commands(with_flags(text, flags)),
         "md": markdown.escape,
-        "prose": markdown.prose,
+        "prose": lambda text: markdown.prose(with_flags(text, flags)),
         "code": markdown.code,
         "table": markdown.table,
         "block": markdown.block,

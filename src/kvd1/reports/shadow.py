@@ -46,7 +46,7 @@ def _blocks(found: ShadowResults) -> list[Block]:
         return [Block(_TITLE, [*lines, "None has been made." + (why if found.percent else "")])]
     for name, reads in found.families.items():
         if reads.examples:
-            lines.append(f"{name} mismatches in {', '.join(reads.examples)}")
+            lines.append(f"Mismatching keys of {name}: {', '.join(reads.examples)}")
         if reads.is_spent and found.percent:
             lines.append(f"{name} has had today's {limits.SHADOW_READS_A_DAY:,} shadow reads.")
     families = found.families.items()

@@ -1,6 +1,5 @@
 """Results on the terminal. Users' text is printed as Text, never as markup."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from rich import box
@@ -11,7 +10,7 @@ from rich.text import Text
 
 from kvd1.outcomes import Finding, Outcome
 from kvd1.reports.results import EXAMPLE_KEYS, Checklist, Grid, RejectGroup, Report, Result
-from kvd1.reports.text import cost_grids, counts_grid, label, plain
+from kvd1.reports.text import cost_grids, counts_grid, label, plain, with_flags
 from kvd1.words import counted
 
 _SHOWN_GROUPS = 12
@@ -25,19 +24,6 @@ _LISTED = (
     Outcome.STALE,
     Outcome.UNMATCHED,
 )
-_NEEDS_ONLY_THE_SPEC = ("worker", "gateway")
-
-
-def with_flags(text: str, flags: str) -> str:
-    """Suggested commands get this one's flags, so that pasting them reaches the same stores."""
-
-    def completed(match: re.Match[str]) -> str:
-        needed = "" if match[1] == "demo" else flags
-        if match[1] in _NEEDS_ONLY_THE_SPEC:
-            needed = " ".join(re.findall(r"--spec (?:'[^']*'|\S+)", flags))
-        return f"{match[0][:-1]} {needed}`" if needed else match[0]
-
-    return re.sub(r"`kvd1 (\w+)[^`]*`", completed, text)
 
 
 class Screen:

@@ -17,6 +17,7 @@ _WOULD = {
     Outcome.PRUNED: "would prune",
 }
 _LABELS = {Outcome.CHANGED: "changed by spec", Outcome.IN_FLIGHT: "in flight"}
+_NEEDS_ONLY_THE_SPEC = ("worker", "gateway")
 
 
 def plain(text: object, lines: bool = False) -> str:
@@ -36,6 +37,18 @@ def size(count: float) -> str:
             return f"{count:,.0f} {unit}" if unit == "B" or count >= 10 else f"{count:.1f} {unit}"
         count /= 1000
     return f"{count:,.1f} GB"
+
+
+def with_flags(text: str, flags: str) -> str:
+    """Suggested commands get this one's flags, so that pasting them reaches the same stores."""
+
+    def completed(match: re.Match[str]) -> str:
+        needed = "" if match[1] == "demo" else flags
+        if match[1] in _NEEDS_ONLY_THE_SPEC:
+            needed = " ".join(re.findall(r"--spec (?:'[^']*'|\S+)", flags))
+        return f"{match[0][:-1]} {needed}`" if needed else match[0]
+
+    return re.sub(r"`kvd1 (\w+)[^`]*`", completed, text)
 
 
 def around_commands(text: str) -> list[str]:
