@@ -1,4 +1,4 @@
-"""Every error that kvd1 raises. A message gives the subject and the cause; `hint`, the next step.
+"""The base errors. A message gives the subject and the cause; `hint`, the next step.
 
 Kvd1Error
 ├── UsageError            bad usage, spec, config or input file

@@ -33,10 +33,10 @@ def open_text(path: Path) -> Iterator[TextIO]:
 
 def read_config(path: Path) -> str:
     with open_text(path) as file:
-        text = file.read(limits.CONFIG_BYTES + 1)
-    if len(text) > limits.CONFIG_BYTES:
+        text = file.read(limits.CONFIG_CHARS + 1)
+    if len(text) > limits.CONFIG_CHARS:
         raise UsageError(
-            f"{path} is over {limits.CONFIG_BYTES:,} characters, the limit for a spec or config.",
+            f"{path} is over {limits.CONFIG_CHARS:,} characters, the limit for a spec or config.",
             "Check that this is the right file.",
         )
     return text

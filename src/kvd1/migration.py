@@ -28,6 +28,7 @@ from kvd1.opening import Opener
 from kvd1.parts import Parts, waves_of
 from kvd1.reports import doctor as doctor_report
 from kvd1.reports import document as document_report
+from kvd1.reports import eject as eject_report
 from kvd1.reports import generated, moves
 from kvd1.reports import go_ahead as go_ahead_report
 from kvd1.reports import plan as plan_report
@@ -44,6 +45,7 @@ from kvd1.state.options import (
     parse_accepted,
 )
 from kvd1.state.scope import wave_suffix
+from kvd1.stores.wrangler import MigrationFiles
 from kvd1.worker.gateway import write_gateway
 from kvd1.worker.wrapper import write_wrapper
 
@@ -177,15 +179,14 @@ class Migration(Opener):
             )
         return self._run_on_those_begun(lambda p: runs.run_cleanup(_for_wave(export, p), p))
 
-    def eject(self, *, dry_run: bool = False, wrangler: bool = False) -> Result:
+    def eject(self, *, wrangler: bool = False) -> Result:
         """Remove all that kvd1 added to D1. `wrangler` writes that as a migration file."""
         folder = self._connector(Clock()).migration_files(self.spec.d1) if wrangler else None
+        return self._run_on_the_whole(partial(_eject, False, folder), reads_kv=False)
 
-        def command(whole: Parts) -> Result:
-            waves = [eject.Wave(p.spec, p.tables, p.ledger, p.engine) for p in waves_of(whole)]
-            return remap_report.ejected(self.spec, eject.eject(waves, dry_run, folder))
-
-        return self._run_on_the_whole(command, reads_kv=False)
+    def eject_plan(self) -> Result:
+        """What an eject would run, without acting."""
+        return self._run_on_the_whole(partial(_eject, True, None), reads_kv=False)
 
     def resume(self) -> Result:
         """Carry on whatever was interrupted."""
@@ -279,6 +280,11 @@ class Migration(Opener):
         if retry:
             return self._run_on_those_begun(runs.run_retry)
         return self._run_on_each(runs.run_rejects, reads_kv=False)
+
+
+def _eject(dry_run: bool, folder: MigrationFiles | None, whole: Parts) -> Result:
+    waves = [eject.Wave(p.spec, p.tables, p.ledger, p.engine) for p in waves_of(whole)]
+    return eject_report.ejected(whole.spec, eject.eject(waves, dry_run, folder))
 
 
 def _for_wave(file: StrPath | None, parts: Parts) -> Path | None:

@@ -21,7 +21,7 @@ from kvd1.waves import Recorded, split
 
 @dataclass(frozen=True)
 class Parts:
-    """Only `Migration` and `runs` hold this. They hand each command the parts that it needs."""
+    """No command is given this whole. Its caller hands it the parts that it needs."""
 
     spec: Spec
     kv: KV

@@ -18,9 +18,8 @@ from kvd1.commands import (
     verify,
 )
 from kvd1.commands.health import health
-from kvd1.commands.identity import checked_state, read_records
+from kvd1.commands.identity import checked_state, read_records, require_same_mapping
 from kvd1.commands.problems import Kind
-from kvd1.commands.readiness import require_same_mapping
 from kvd1.commands.remap_checks import as_recorded
 from kvd1.parts import Parts, for_spec
 from kvd1.protocol.ladder import is_over

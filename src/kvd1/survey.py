@@ -1,6 +1,5 @@
 """The Python API before there is a spec: look at the stores, and draft one."""
 
-import hashlib
 import os
 import re
 from collections.abc import Collection
@@ -13,16 +12,14 @@ from kvd1.clock import Clock, Observer
 from kvd1.commands.plan import Planned, plan
 from kvd1.discovery import inspection, names
 from kvd1.discovery.column_matches import GUESS
-from kvd1.discovery.draft import Section, render
-from kvd1.discovery.draft_from_keys import Drafter, kept
-from kvd1.discovery.draft_from_tables import draft_tables
-from kvd1.discovery.draft_onto_tables import draft_onto_tables
+from kvd1.discovery.draft import render
 from kvd1.discovery.namespace import families_of
 from kvd1.discovery.sampling import Sample, sample_kv
+from kvd1.discovery.sections import from_keys, from_tables, name_with_choice
 from kvd1.discovery.tables import SAMPLED_ROWS, TableProfile, profile_tables
 from kvd1.discovery.time_units import with_usual_units
 from kvd1.discovery.verdicts import UNKNOWABLE, judge_family
-from kvd1.errors import Kvd1Error, StoreError, UsageError
+from kvd1.errors import Kvd1Error, UsageError
 from kvd1.files import write_text
 from kvd1.mapping.compiled import Mapping
 from kvd1.parts import assemble
@@ -39,7 +36,7 @@ from kvd1.stores.connect import Access, Connector
 from kvd1.stores.dump import write_dump
 from kvd1.stores.file_kv import FileKV
 from kvd1.stores.retry import Database, Retry
-from kvd1.words import counted, suggest
+from kvd1.words import counted
 
 _ID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -105,7 +102,7 @@ class Survey:
         to: str = "d1",
         only: Collection[str] = (),
         force: bool = False,
-        keys: dict[str, str] | None = None,
+        key_columns: dict[str, str] | None = None,
     ) -> Result:
         """Write a draft spec that moves every key, or the `only` families, and loses nothing."""
         if self.path.exists() and not force:
@@ -116,17 +113,19 @@ class Survey:
         kv, d1 = (self._store(store) or self._embedded(store) for store in ("kv", "d1"))
         notes = ["Drafted by `kvd1 init`. Edit it freely; `kvd1 plan` rehearses it on every key."]
         sample = self._sample(kv) if to == "d1" else Sample()
-        if keys and to == "d1":
+        if key_columns and to == "d1":
             raise UsageError("--key is for a draft from tables.", "Add --to cache or --to kv.")
         if to == "d1":
-            sections = self._from_keys(sample, self._profiles_if_any(d1, notes), only, notes)
+            profiles = self._profiles_if_any(d1, notes)
+            sections = from_keys(sample, profiles, only, notes, self.clock.now())
         else:
-            sections = self._from_tables(d1, only, notes, keys or {}, for_a_cache=to == "cache")
+            profiles = self._profiles(d1, source=True)
+            sections = from_tables(profiles, only, notes, key_columns or {}, to == "cache")
         source = kv if to == "d1" else d1
         name = (
             names.snake(source.binding or Path(source.file or "").stem).replace("_", "-") or "state"
         )
-        name = _with_choice(name, only)
+        name = name_with_choice(name, only)
         text = render(name, to, kv, d1, sections, notes)
         spec = parse_spec(text, "the draft")
         Mapping(spec)
@@ -184,56 +183,6 @@ class Survey:
             )
             return []
 
-    def _from_keys(
-        self, sample: Sample, profiles: list[TableProfile], only: Collection[str], notes: list[str]
-    ) -> list[Section]:
-        tables = [profile.table.name for profile in profiles]
-        families = families_of(sample, tables)
-        if not families:
-            raise StoreError(
-                "The namespace is empty, so there is nothing to draft from.",
-                "Check --kv, --env and --local.",
-            )
-        _check_chosen(only, [family.name for family in families])
-        notes.append(sample.describe())
-        onto = draft_onto_tables([f for f in families if not only or f.name in only], profiles)
-        drafter, sections = Drafter(families, sample.complete, notes, tables), []
-        for family in families:
-            if family.name in onto:
-                sections.append(onto[family.name])
-            elif only and family.name not in only:
-                sections.append(kept(family))
-            elif onto and not only:  # whoever made those tables made none for these keys
-                why = f"These keys have no table. `kvd1 init --only {family.name}` drafts one."
-                sections.append(kept(family, why))
-            else:
-                sections += drafter.sections(family, judge_family(family, self.clock.now()))
-        if stay := [s.name for s in sections if s.keys.get("keep") and onto and not only]:
-            notes.append(f"These have no table, and stay in KV: {', '.join(stay)}")
-        if not sample.complete and families[-1].key.match("\0") is None:
-            rest = drafter.catch_all()
-            sections.append(
-                Section(rest.name, {"key": "{key}", "keep": True}) if only or onto else rest
-            )
-        return sections
-
-    def _from_tables(
-        self,
-        d1: StoreSpec,
-        only: Collection[str],
-        notes: list[str],
-        keys: dict[str, str],
-        for_a_cache: bool,
-    ) -> list[Section]:
-        sections = draft_tables(self._profiles(d1, source=True), notes, keys, for_a_cache)
-        if not sections:
-            raise StoreError(
-                "The database has no table with a primary key to draft from.",
-                "Check --d1, --env and --local.",
-            )
-        _check_chosen(only, [section.name for section in sections])
-        return [s for s in sections if not only or s.name in only]
-
     def _connector(self) -> Connector:
         return Connector(
             self.path.parent, self._access, Retry(self.clock, self.observer), self._usage
@@ -283,20 +232,3 @@ class Survey:
             f"Which {store.upper()} store?",
             f"Name a binding, an id or a file with --{store}.{choices}",
         )
-
-
-def _with_choice(name: str, only: Collection[str]) -> str:
-    """Specs that move different families of one namespace must not share a record."""
-    if not only:
-        return name
-    chosen = " ".join(sorted(set(only)))
-    whole = f"{name}-{names.snake(chosen).replace('_', '-')}"
-    if re.fullmatch(r"[a-z0-9-]{1,64}", whole):
-        return whole
-    return f"{name[:55]}-{hashlib.sha256(chosen.encode()).hexdigest()[:8]}"
-
-
-def _check_chosen(only: Collection[str], known: list[str]) -> None:
-    for name in only:
-        if name not in known:
-            raise UsageError(f'--only names "{name}", which was not found.', suggest(name, known))

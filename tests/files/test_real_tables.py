@@ -56,7 +56,7 @@ def back(project, families):
 
 
 def refusals(project):
-    return [found["error"] for found in project.json("plan").json["start_refusals"]]
+    return [found["message"] for found in project.json("plan").json["start_refusals"]]
 
 
 def test_arrays_in_arrays_and_an_object_keyed_by_id(project):

@@ -80,7 +80,7 @@ def test_eject_leaves_only_the_users_tables_and_a_forgotten_wrapper_fails(app, f
     app.d1.sql("UPDATE _kvd1_wrappers SET seen_at = 0")
     assert "misfits" in app.run("eject", expect=3).err
     finished.delete("user:2")
-    assert app.json("eject", "--dry-run").json["query_keys"] == ["email:{address}"]
+    assert app.json("eject", "--dry-run").json["query_templates"] == ["email:{address}"]
     app.run("eject")
     assert app.d1.sql(OBJECTS) == [("users",)]
     for worker in (finished, replace(finished, cold=True)):

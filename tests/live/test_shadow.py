@@ -78,7 +78,7 @@ def test_a_request_pays_for_three_and_a_family_for_a_days_worth(shadowing):
     app.d1.sql("UPDATE _kvd1_shadow SET today = 5000")
     assert app.worker.send(["get", "user:1"])["rows"]["written"] == 0
     reads = reads_of(app)
-    assert (reads["compared"], reads["is_spent"]) == (3, True)
+    assert (reads["compared"], reads["daily_limit_reached"]) == (3, True)
 
 
 def test_a_store_that_is_down_fails_only_the_shadow_read(shadowing):

@@ -55,7 +55,7 @@ def test_a_remap_fills_a_new_column(site, reached, edited):
     before = site._everything()
     preview = site.json("remap", "--dry-run").json
     assert site._everything() == before
-    assert (preview["entries"], preview["would_change"]) == (3, 0)
+    assert (preview["rehearsed"], preview["would_change"]) == (3, 0)
     assert "ADD COLUMN" in preview["ddl"][0]
     site.run("remap")
     assert (colors(site), site.problems()) == (COLORS, [])
@@ -127,7 +127,7 @@ def test_a_renamed_column_does_not_excuse_another_family(site):
 def test_a_move_to_kv_does_not_lose_its_rows_to_a_mistyped_path(site):
     site.begin("kv", 3).up_to("cutover")
     site.use("kv", families=USERS.replace('"integer"', '"text"'))
-    assert site.json("remap", "--dry-run", expect=1).json["would_not_fit"] == 3
+    assert site.json("remap", "--dry-run", expect=1).json["rejected"] == 3
     assert "would not fit" in site.refuses("remap")
 
 

@@ -21,7 +21,7 @@ from kvd1.protocol import (
 from kvd1.protocol.walk import Walk
 from kvd1.state import early_pushes, journal, run, triggers
 from kvd1.state.run import Run
-from kvd1.worker.wrapper import source
+from kvd1.worker.generated import source
 from tests.model.mutants import MUTANTS as MODEL_MUTANTS
 from tests.sim.mutants import MUTANTS as SIMULATION_MUTANTS
 

@@ -106,7 +106,9 @@ def init(
     if wrong := next((given for given in key or [] if "=" not in given), None):
         raise UsageError(f'--key "{wrong}" names no column.', "Write it like --key session=token.")
     keys = dict(given.split("=", 1) for given in key or [])
-    return _survey(common, kv, d1, budget).init(to=to.value, only=names, force=force, keys=keys)
+    return _survey(common, kv, d1, budget).init(
+        to=to.value, only=names, force=force, key_columns=keys
+    )
 
 
 @command(*STORE_OPTIONS)

@@ -50,8 +50,8 @@ app = typer.Typer(
   Something changed:  kvd1 status --check, kvd1 repair
 
 Options follow the command.
-Exit codes: 0 done; 1 differences, rejects or unmatched keys remain; 2 bad usage or spec;
-3 a store failed or a gate refused; 130 interrupted.""",
+Exit codes: 0 done; 1 differences, rejects or unmatched keys remain, or a --check failed;
+2 bad usage or spec; 3 a store failed or a gate refused; 130 interrupted.""",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

@@ -226,9 +226,10 @@ def eject(
       kvd1 eject --dry-run
       kvd1 eject --wrangler
     """
-    if not dry_run:
-        common.confirm("Remove kvd1 from D1, its log included? No wrapper will work afterwards.")
-    return common.migration.eject(dry_run=dry_run, wrangler=wrangler)
+    if dry_run:
+        return common.migration.eject_plan()
+    common.confirm("Remove kvd1 from D1, its log included? No wrapper will work afterwards.")
+    return common.migration.eject(wrangler=wrangler)
 
 
 @command(*STORE_OPTIONS)

@@ -7,4 +7,16 @@ A command's parameters say what it may touch:
     tables          the user's tables: their schema, and the database that holds them
     engine          the entries in both stores
     waits           the protocol's waits
+
+These modules are not commands, but what several share:
+
+    identity        whether the spec and the stores are those that the migration was made for
+    health          the rest of the health check; `problems` names what either can find
+    readiness       the checks before a cutover
+    wrappers        which wrappers are running
+    conflicts       the comparison before a move overwrites a store
+    next_step       what to run next
+    following       giving the record its plan
+    remap_checks    what an edit would do; `rerouting` is the part about keys that change stores
+    shadow_results  what shadow reads have found; with `probe`, it uses `percentiles`
 """

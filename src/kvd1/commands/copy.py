@@ -8,7 +8,7 @@ from kvd1.direction import Direction
 from kvd1.engine.engine import Engine
 from kvd1.engine.job import Job, Rows
 from kvd1.engine.summary import Summary, summarize
-from kvd1.engine.tally import MOST_FINDINGS, continue_tally, open_tally
+from kvd1.engine.tally import FINDINGS_OF_EACH_OUTCOME, continue_tally, open_tally
 from kvd1.errors import GateError, UsageError
 from kvd1.outcomes import Outcome
 from kvd1.protocol.modes import Mode
@@ -82,7 +82,10 @@ def retry_rejects(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine) ->
     if isinstance(state.unfinished_move, CopyOptions):
         raise GateError("The last copy has not finished.", "Run `kvd1 resume` first.")
     flags = last.options.model_dump()
-    if spec.direction is Direction.TO_KV or last.counts[Outcome.UNMATCHED] > MOST_FINDINGS:
+    if (
+        spec.direction is Direction.TO_KV
+        or last.counts[Outcome.UNMATCHED] > FINDINGS_OF_EACH_OUTCOME
+    ):
         # The findings cannot say which keys to read. A whole copy writes only what is missing.
         return copy(spec, tables, ledger, engine, CopyOptions(**flags))
     tables.ddl_to_run()  # a mistake in the spec shows here, before anything is written

@@ -3,9 +3,9 @@
 from kvd1.commands.conflicts import refuse_conflicts
 from kvd1.commands.following import give_a_plan_if_it_has_none
 from kvd1.commands.health import require_sound_tables
-from kvd1.commands.identity import checked_state
+from kvd1.commands.identity import checked_state, require_same_mapping
 from kvd1.commands.next_step import Standing, standing
-from kvd1.commands.readiness import Readiness, readiness, require_same_mapping
+from kvd1.commands.readiness import Readiness, readiness
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
 from kvd1.protocol.install import install

@@ -1,6 +1,6 @@
 """Gives the record the plan that the wrappers are to follow."""
 
-from kvd1.commands.readiness import released_is_running
+from kvd1.commands.wrappers import released_is_running
 from kvd1.mapping.compiled import Mapping
 from kvd1.protocol.walk import Walk
 from kvd1.schema.tables import Tables

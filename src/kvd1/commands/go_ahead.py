@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from kvd1.commands.health import health
-from kvd1.commands.identity import checked_state
+from kvd1.commands.identity import checked_state, require_same_mapping
 from kvd1.commands.problems import Kind, Problem
-from kvd1.commands.readiness import Readiness, latest_verify, readiness, require_same_mapping
+from kvd1.commands.readiness import Readiness, latest_verify, readiness
 from kvd1.commands.rejects import rejects
 from kvd1.commands.shadow_results import ShadowResults, shadow_results
 from kvd1.direction import Direction

@@ -1,4 +1,4 @@
-"""The health check. `status`, `doctor`, `repair` and every gate ask this same question."""
+"""The health check. `status`, `doctor` and `repair` ask all of it, and a gate a part of it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

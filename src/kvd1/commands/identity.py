@@ -42,6 +42,11 @@ def checked_state(ledger: Ledger, engine: Engine, allowed: Collection[Kind] = ()
     return records.state
 
 
+def require_same_mapping(mapping: Mapping, record: ModeRecord) -> None:
+    if record.fingerprint != mapping.fingerprint:
+        raise ProblemError(Problem(Kind.OTHER_MAPPING, mapping.fingerprint, record.fingerprint))
+
+
 def mismatches(ledger: Ledger, mapping: Mapping, records: Records) -> Iterator[Problem]:
     """The gravest comes first."""
     (state, copy), scope = records, ledger.scope

@@ -144,7 +144,7 @@ def _start_refusals(
             yield ProblemError(problem)
     yield from unsafe_tables.refusals(tables.layout(), spec.to)
     try:
-        tables.require_leave_to_alter()
+        tables.require_may_alter()
     except GateError as error:
         yield error
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from kvd1.commands.readiness import released_is_running
 from kvd1.commands.rerouting import refuse_rerouting
+from kvd1.commands.wrappers import released_is_running
 from kvd1.direction import Direction, Store
 from kvd1.engine.d1_side import D1Side
 from kvd1.engine.engine import Engine

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from enum import Enum, auto
+from enum import StrEnum, auto
 from pathlib import Path
 
 from kvd1.commands.conflicts import count_conflicts
@@ -39,7 +39,9 @@ _D1_WENT_BACK = {Kind.NO_RECORD, Kind.RECORD_BEHIND}
 _REPAIRABLE = {*_D1_WENT_BACK, Kind.NO_COPY, Kind.MOVED_STORE}
 
 
-class Fix(Enum):
+class Fix(StrEnum):
+    """The values are those of `fixed` in `repair --json`."""
+
     CONTROL_TABLES = auto()
     RECORD = auto()
     PLAN = auto()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from kvd1.commands.identity import checked_state
 from kvd1.commands.next_step import OutOfTurnError, next_step
-from kvd1.commands.readiness import released_is_running
+from kvd1.commands.wrappers import released_is_running
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError, UsageError
 from kvd1.protocol.ladder import should_be_equal

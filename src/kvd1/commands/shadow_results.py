@@ -34,7 +34,7 @@ class FamilyReads(BaseModel):
     undecided: int
     mismatched: int
     failed: int
-    is_spent: bool  # until midnight, UTC
+    daily_limit_reached: bool  # until midnight, UTC
     examples: list[str]  # mismatching keys, as they may be shown
     kv: Latency | None
     d1: Latency | None
@@ -77,7 +77,7 @@ def _family(mapping: Mapping, tally: Tallied, keys: list[DifferingKey]) -> Famil
         undecided=undecided,
         mismatched=tally.differed - stale - undecided,
         failed=tally.failed,
-        is_spent=tally.is_spent,
+        daily_limit_reached=tally.is_spent,
         examples=[mapping.show_key(key.key) for key in keys if key.is_mismatch][:_EXAMPLES],
         kv=_latency(kv for kv, _ in tally.times),
         d1=_latency(d1 for _, d1 in tally.times),

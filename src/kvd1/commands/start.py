@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from kvd1.commands.conflicts import may_hold_only_copies, refuse_conflicts
 from kvd1.commands.following import changing_the_mapping, settle_the_plan, storing
-from kvd1.commands.identity import checked_state
+from kvd1.commands.identity import checked_state, require_same_mapping
 from kvd1.commands.problems import Kind
-from kvd1.commands.readiness import latest_verify, require_same_mapping
+from kvd1.commands.readiness import latest_verify
 from kvd1.commands.remap_checks import as_recorded
 from kvd1.commands.rerouting import refuse_rerouting
 from kvd1.commands.verify import verify
@@ -87,7 +87,7 @@ def start(
 
     check_tables(tables.layout(), spec.to)
     tables.require_exact_reals()
-    tables.require_leave_to_alter()
+    tables.require_may_alter()
     may_replace = options.overwrite and options.prune
     earlier = as_recorded(spec, tables, ledger, engine, live) if live else None
     if live and live.fingerprint != mapping.fingerprint and not may_replace:

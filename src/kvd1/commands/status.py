@@ -6,8 +6,8 @@ from typing import NamedTuple
 from kvd1.commands.health import health
 from kvd1.commands.next_step import NextStep, next_step
 from kvd1.commands.problems import Kind, Problem
-from kvd1.commands.readiness import Wrappers, running_wrappers
 from kvd1.commands.shadow_results import ShadowResults, shadow_results
+from kvd1.commands.wrappers import Wrappers, running_wrappers
 from kvd1.engine.engine import Engine
 from kvd1.protocol import relay
 from kvd1.protocol.ladder import mode_of

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from kvd1.commands.health import require_sound_tables
-from kvd1.commands.identity import checked_state
+from kvd1.commands.identity import checked_state, require_same_mapping
 from kvd1.commands.problems import Kind, Problem, ProblemError
-from kvd1.commands.readiness import require_same_mapping
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError, TransientError
 from kvd1.protocol.modes import Mode

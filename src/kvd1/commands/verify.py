@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from kvd1.commands.identity import checked_state
+from kvd1.commands.identity import checked_state, require_same_mapping
 from kvd1.commands.problems import Kind
-from kvd1.commands.readiness import require_same_mapping
 from kvd1.direction import Direction
 from kvd1.engine.engine import Engine
 from kvd1.engine.examples import Example

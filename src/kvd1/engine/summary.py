@@ -12,7 +12,7 @@ from kvd1.state import findings
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Lane
 
-_MOST_FINDINGS = 50_000
+_FINDINGS_IN_ALL = 50_000
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def summarize(
 ) -> Summary:
     """Of the lane's latest pass, which has these counts."""
     may_have_findings = how_many(totals(counts), [*REPORTED, Outcome.UPDATED, Outcome.PRUNED])
-    found = islice(findings.read(ledger, lane), _MOST_FINDINGS) if may_have_findings else ()
+    found = islice(findings.read(ledger, lane), _FINDINGS_IN_ALL) if may_have_findings else ()
     names = [*(family.name for family in mapping.families), ""]
     families = {name: counts[name] for name in names if any(counts.get(name, {}).values())}
     return Summary(families, _shown(mapping, found), inexact)

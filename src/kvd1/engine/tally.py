@@ -16,7 +16,7 @@ from kvd1.state.run import Run
 from kvd1.stores.base import Statement
 from kvd1.words import counted
 
-MOST_FINDINGS = 10_000  # of each outcome; rejects have no limit
+FINDINGS_OF_EACH_OUTCOME = 10_000  # of each outcome; rejects have no limit
 
 # The third step of a pass. It commits a batch to the tally, and returns it as it was committed.
 Apply = Callable[[Sequence[Verdict], "Tally"], Sequence[Verdict]]
@@ -88,7 +88,7 @@ class Tally:
             count_one(counts, pair.family_name, outcome)
             if outcome in self._recorded:
                 seen[outcome] += 1
-                if outcome is Outcome.REJECTED or seen[outcome] <= MOST_FINDINGS:
+                if outcome is Outcome.REJECTED or seen[outcome] <= FINDINGS_OF_EACH_OUTCOME:
                     found.append(_finding(verdict, outcome))
         name, lane = self.run.name, self.run.lane
         forgotten = [findings.forget(name, lane, retried)] if retried else []

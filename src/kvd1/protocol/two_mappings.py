@@ -10,7 +10,7 @@ from kvd1.engine.d1_side import D1Side
 from kvd1.engine.fit import FitCheck
 from kvd1.engine.pairs import Pair, batches
 from kvd1.engine.summary import Summary, summarize_findings
-from kvd1.engine.tally import MOST_FINDINGS
+from kvd1.engine.tally import FINDINGS_OF_EACH_OUTCOME
 from kvd1.entry import Entry
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.diff import Difference, differences
@@ -53,7 +53,7 @@ class TwoMappings:
         others = () if self.is_refilled else chain(self._gained(), self._answers())
         for done, finding in enumerate(chain(self._entries(), others)):
             count_one(counts, finding.family, finding.outcome)
-            if finding.outcome is not Outcome.SAME and len(found) < MOST_FINDINGS:
+            if finding.outcome is not Outcome.SAME and len(found) < FINDINGS_OF_EACH_OUTCOME:
                 found.append(
                     finding._replace(key=self.old.mapping.show_key(finding.key, finding.secret_key))
                 )

@@ -1,6 +1,7 @@
 """Words for the checks that `cutover` makes."""
 
-from kvd1.commands.readiness import Readiness, Requirement, Seen, Wrappers
+from kvd1.commands.readiness import Readiness, Requirement
+from kvd1.commands.wrappers import Seen, Wrappers
 from kvd1.direction import Direction
 from kvd1.outcomes import DIFFERENCES, in_words
 from kvd1.reports.results import Check

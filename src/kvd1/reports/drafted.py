@@ -27,10 +27,7 @@ def with_rehearsal(result: Result, found: Planned) -> Result:
     if found.ddl_on_existing:
         result.blocks.append(Block("It would add to your tables", list(found.ddl_on_existing)))
     if rejected:
-        causes = [
-            f"{group.family}: {group.field} {group.cause} ({counted(len(group.keys), 'key')})"
-            for group in report.reject_groups[:_SHOWN_CAUSES]
-        ]
+        causes = [group.line for group in report.reject_groups[:_SHOWN_CAUSES]]
         result.blocks.append(Block("It would reject", causes))
         result.next = "Read its comments and mend those causes, then run `kvd1 plan`."
     return result

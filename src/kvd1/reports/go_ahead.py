@@ -7,6 +7,7 @@ from kvd1.outcomes import Outcome
 from kvd1.protocol.ladder import Gate
 from kvd1.reports import checks, problems, shadow
 from kvd1.reports.results import EXAMPLE_KEYS, Block, Checklist, Report
+from kvd1.reports.status import run_details
 from kvd1.reports.text import counts_grid, duration, when
 from kvd1.words import counted
 
@@ -66,11 +67,10 @@ def _steps(found: GoAhead) -> list[str]:
 
 def _add_verify(result: Checklist, found: GoAhead) -> None:
     run = found.verify
+    result.details["verify"] = run_details(run)
     if not (run and run.checkpoint):
-        result.details["verify"] = None
         result.blocks.append(Block("The last verify", ["None has finished since the backfill."]))
         return
-    result.details["verify"] = {"updated_at": run.updated_at, "counts": dict(run.counts)}
     said = f"It ended {when(run.updated_at)}, after {counted(run.counts.total(), 'entry')}."
     grid = counts_grid(Report("verify", families=run.checkpoint.counts)) if run.counts else None
     result.blocks.append(Block("The last verify", [said], grid))
@@ -80,9 +80,7 @@ def _add_rejects(result: Checklist, found: GoAhead) -> None:
     report = Report("rejects", families=found.rejects.families, findings=found.rejects.findings)
     result.details["rejects"] = report.to_json()["rejects"]
     lines = [
-        f"{group.family}: {group.field} {group.cause} ({counted(len(group.keys), 'key')}), "
-        f"such as {group.keys[0]}"
-        for group in report.reject_groups[:_SHOWN_CAUSES]
+        f"{group.line}, such as {group.keys[0]}" for group in report.reject_groups[:_SHOWN_CAUSES]
     ]
     lines.append("`kvd1 rejects` lists them all." if lines else "None.")
     result.blocks.append(Block("Misfits" if found.to == "d1" else "Rejected", lines))
@@ -103,7 +101,7 @@ def _add_index_keys(result: Checklist, found: GoAhead) -> None:
 
 def _add_wrappers(result: Checklist, found: GoAhead) -> None:
     result.details["wrappers"] = [
-        {"follows_the_record": not seen.is_released, "seconds_ago": round(seen.age)}
+        {"first_release": seen.is_released, "seconds_ago": round(seen.age)}
         for seen in found.wrappers
     ]
     lines = [

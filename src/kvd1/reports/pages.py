@@ -12,8 +12,9 @@ from kvd1.mapping.families import Family, TableFamily
 from kvd1.mapping.tree import Field, Node
 from kvd1.outcomes import Outcome
 from kvd1.reports import markdown, problems
+from kvd1.reports.costs import cost_grids
 from kvd1.reports.results import EXAMPLE_KEYS, Checklist, Grid, Report
-from kvd1.reports.text import around_commands, cost_grids, counts_grid, label, plain, with_flags
+from kvd1.reports.text import around_commands, counts_grid, label, plain, with_flags
 from kvd1.spec.paths import show_path
 
 _SHOWN_KEYS = 25

@@ -37,7 +37,7 @@ def planned(found: Planned, labels: dict[Store, str]) -> Report:
         "sampled": found.sampled,
         "cost": _cost_details(found.cost),
         "text_changes": {change.family: change.count for change in found.text_changes},
-        "start_refusals": [{"error": message, "next": remedy} for message, remedy in refusals],
+        "start_refusals": [{"message": message, "next": remedy} for message, remedy in refusals],
         **profile_details(found.sizes, found.examples),
     }
     report.notes += [*_notes(found), *_cost_warnings(found.cost, found.rate_limited)]

@@ -88,7 +88,8 @@ _WORDS = {
         "Or restore the spec.",
     ),
     Kind.OTHER_SETTINGS: Worded(
-        "The spec's `timing` or `misfits` is not the one that the wrappers follow.",
+        "The spec's `timing`, `cache`, `misfits`, `readonly` or `purge` is not the one that the "
+        "wrappers follow.",
         "`kvd1 remap` adopts the edit.",
     ),
     Kind.OUTDATED_ROWS: Worded(

@@ -1,8 +1,7 @@
-"""Words for `remap` and `eject`."""
+"""Words for `remap`."""
 
 from collections.abc import Iterator
 
-from kvd1.commands.eject import Ejected
 from kvd1.commands.remap import Rehearsed, Remapped, WouldChangeError
 from kvd1.commands.remap_checks import Way
 from kvd1.engine.summary import Summary
@@ -11,7 +10,7 @@ from kvd1.outcomes import DIFFERENCES, EQUAL, WRITTEN, Outcome, how_many, in_wor
 from kvd1.reports.hints import SEE_STATUS, hint
 from kvd1.reports.passes import report_of
 from kvd1.reports.results import EXAMPLE_KEYS, Block, Report, Result
-from kvd1.spec.model import Spec
+from kvd1.reports.text import ddl_blocks
 from kvd1.words import counted
 
 _UNEDITED = "Nothing to remap: the record has this spec."
@@ -36,7 +35,7 @@ def remapped(found: Remapped) -> Report:
     report.summary, report.next, counts = _UNEDITED, hint(found.next), report.counts
     if not found.is_needed:
         return report
-    report.blocks += _ddl("Added to D1", found.ddl)
+    report.blocks += ddl_blocks("Added to D1", found.ddl)
     report.summary = f"Remapped: the wrappers follow mapping {found.fingerprint}"
     if done := how_many(counts, {*EQUAL, *WRITTEN}):
         verb = "verified" if found.is_verified else "rewritten"
@@ -60,17 +59,16 @@ def rehearsed(found: Rehearsed) -> Result:
     changing, unfit = how_many(changes.counts, DIFFERENCES), changes.counts[Outcome.REJECTED]
     result = Result("remap", _UNEDITED, SEE_STATUS)
     result.details = {
-        "dry_run": True,
         "ddl": list(edit.ddl),
-        "entries": changes.counts.total(),
+        "rehearsed": changes.counts.total(),
         "would_change": changing,
-        "would_not_fit": unfit,
-        "examples": list(_examples(changes, *DIFFERENCES, Outcome.REJECTED)),
-        "cost": dict(found.cost),
+        "rejected": unfit,
+        "findings": report_of("remap", changes).to_json()["findings"],
+        "cost": {"remap": dict(found.cost)},
     }
     if not found.is_needed:
         return result
-    result.blocks += _ddl("D1 needs", edit.ddl)
+    result.blocks += ddl_blocks("D1 needs", edit.ddl)
     for title, outcomes in (("Would change", DIFFERENCES), ("Would not fit", [Outcome.REJECTED])):
         if lines := list(_examples(changes, *outcomes)):
             result.blocks.append(Block(title, lines))
@@ -114,37 +112,3 @@ def _examples(changes: Summary, *outcomes: Outcome) -> Iterator[str]:
             Outcome.REJECTED: str(finding.reason),
         }
         yield f"{finding.key}: {'; '.join(said) or plainly[finding.outcome]}"
-
-
-def _ddl(title: str, statements: tuple[str, ...] | list[str]) -> list[Block]:
-    lines = "\n".join(f"{text};" for text in statements).split("\n")
-    return [Block(title, lines)] if statements else []
-
-
-def ejected(spec: Spec, found: Ejected) -> Result:
-    result = Result("eject", "Nothing of kvd1's is in D1.", "Nothing: the spec can be deleted.")
-    file = found.file and str(found.file)
-    result.details = {
-        "statements": found.statements,
-        "applied": found.applied,
-        "file": file,
-        "query_keys": found.queries,
-    }
-    if found.queries:
-        result.blocks.append(Block("Only a query answers these keys", found.queries))
-        result.notes.append("Without the wrapper, the application must run those queries itself.")
-    if found.leaves_old_keys:
-        result.notes.append(
-            "KV still has the old keys. `cleanup --delete-old` works only before an eject."
-        )
-    if found.shares_the_database:
-        result.notes.append("Another migration uses the control tables, so they stay.")
-    if found.applied:
-        result.summary = "Ejected: all that this migration added to D1 is gone."
-    elif file:
-        result.summary = f"{file} removes all that this migration added to D1."
-        result.next = f"`wrangler d1 migrations apply {spec.d1.binding or 'DATABASE'}`"
-    elif found.statements:
-        result.blocks += _ddl("It would run", found.statements)
-        result.summary, result.next = "Ready to eject.", "`kvd1 eject`"
-    return result

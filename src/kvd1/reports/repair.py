@@ -40,7 +40,7 @@ def repaired(found: Repaired, labels: dict[Store, str]) -> Result:
     summary = " ".join(done) or ("Nothing was repaired." if left else "Nothing to repair.")
     result = Result("repair", summary, hint(found.next), failed=bool(left))
     result.details = {
-        "fixed": [fix.name.lower() for fix in work.fixes],
+        "fixed": [fix.value for fix in work.fixes if fix is not Fix.CASCADE],
         "resolved": work.resolved,
         "refitted": work.refitted,
         "export": work.export and str(work.export),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from kvd1.outcomes import DIFFERENCES, UNFINISHED, Cause, Counts, Finding, Outcome, how_many, totals
+from kvd1.words import counted
 
 EXAMPLE_KEYS = 5
 Grid = tuple[list[str], list[list[str]]]  # a heading for each column, and rows
@@ -46,7 +47,7 @@ class Result:
 
     @property
     def ok(self) -> bool:
-        """False if differences, rejects or unmatched keys remain."""
+        """False if differences, rejects or unmatched keys remain, or a check failed."""
         return not self.failed
 
     @property
@@ -69,6 +70,10 @@ class RejectGroup:
     cause: str
     keys: list[str]
     values: list[str | None]  # each key's, where it is known
+
+    @property
+    def line(self) -> str:
+        return f"{self.family}: {self.field} {self.cause} ({counted(len(self.keys), 'key')})"
 
     def examples(self, most: int | None) -> list[str]:
         pairs = zip(self.keys[:most], self.values, strict=False)

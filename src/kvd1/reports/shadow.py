@@ -47,7 +47,7 @@ def _blocks(found: ShadowResults) -> list[Block]:
     for name, reads in found.families.items():
         if reads.examples:
             lines.append(f"Mismatching keys of {name}: {', '.join(reads.examples)}")
-        if reads.is_spent and found.percent:
+        if reads.daily_limit_reached and found.percent:
             lines.append(f"{name} has had today's {limits.SHADOW_READS_A_DAY:,} shadow reads.")
     families = found.families.items()
     counts = [[name, *(f"{getattr(reads, n):,}" for n in _COUNTS)] for name, reads in families]

@@ -30,8 +30,8 @@ def status(found: Status, labels: dict[Store, str], check: bool) -> Result:
         "sql_reads_safe": safety.reads and not found.is_doubtful,
         "sql_writes_safe": safety.writes and not found.is_doubtful,
         "misfits": found.misfits,
-        "run": _run_details(state.move),
-        "verify": _run_details(state.verify),
+        "run": run_details(state.move),
+        "verify": run_details(state.verify),
     }
     if found.traffic:
         wrappers, backlog = found.traffic
@@ -100,7 +100,7 @@ def _rows(found: Status) -> Iterator[tuple[str, str]]:
         yield "misfits", f"{found.misfits:,}, served by key but invisible to SQL"
 
 
-def _run_details(run: RunRecord | None) -> dict[str, object] | None:
+def run_details(run: RunRecord | None) -> dict[str, object] | None:
     if run is None:
         return None
     return {

@@ -9,8 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from kvd1.outcomes import Finding, Outcome
+from kvd1.reports.costs import cost_grids
 from kvd1.reports.results import EXAMPLE_KEYS, Checklist, Grid, RejectGroup, Report, Result
-from kvd1.reports.text import cost_grids, counts_grid, label, plain, with_flags
+from kvd1.reports.text import counts_grid, label, plain, with_flags
 from kvd1.words import counted
 
 _SHOWN_GROUPS = 12
@@ -122,7 +123,7 @@ def _in_short(ddl: str) -> str:
 def _reject_lines(groups: list[RejectGroup], in_full: bool) -> Iterator[str]:
     shown = groups if in_full else groups[:_SHOWN_GROUPS]
     for group in shown:
-        yield f"{group.family}: {group.field} {group.cause} ({counted(len(group.keys), 'key')})"
+        yield group.line
         for example in group.examples(None if in_full else _KEYS_PER_GROUP):
             yield f"  {example}"
     if len(groups) > len(shown):

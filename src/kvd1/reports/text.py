@@ -2,11 +2,9 @@
 
 import re
 from datetime import UTC, datetime
-from typing import Any
 
-from kvd1 import limits
 from kvd1.outcomes import Outcome
-from kvd1.reports.results import Grid, Report
+from kvd1.reports.results import Block, Grid, Report
 
 _INVISIBLE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff]"
@@ -80,52 +78,6 @@ def counts_grid(report: Report) -> Grid:
     return ["family", *(label(outcome, report.command) for outcome in shown)], rows
 
 
-def _move_grid(cost: dict[str, Any]) -> Grid:
-    paths = (cost["copy"], cost["live"])
-    named = {"requests": "API requests"} | {name: p.label for name, p in limits.PRICES.items()}
-    rows = [
-        [title, *(f"{p[name]:,}" for p in paths)]
-        for name, title in named.items()
-        if any(p[name] for p in paths)
-    ]
-    rows.append(
-        ["rate-limit wait", *(duration(p["seconds"]) if p["seconds"] else "none" for p in paths)]
-    )
-    rows.append(["at paid prices", *map(_price, paths)])
-    if cost["database_bytes"]:
-        rows.append(["database size", size(cost["database_bytes"]), ""])
-        rows.append(["D1 rows per put", "", str(cost["live_write_rows"])])
-    return ["estimated cost", "copy", "live"], rows
-
-
-def cost_grids(cost: dict[str, Any], only_if_it_matters: bool = False) -> list[Grid]:
-    """A move that is nearly free and has no wait changes no decision."""
-    matters = any(
-        path["seconds"]
-        or any(path[name] > price.free_per_day / 2 for name, price in limits.PRICES.items())
-        for path in (cost["copy"], cost["live"])
-    )
-    grids = [_move_grid(cost)] if matters or not only_if_it_matters else []
-    return [*grids, _cache_grid(cost["cache"])] if "cache" in cost else grids
-
-
-def _cache_grid(cost: dict[str, Any]) -> Grid:
-    headings = {
-        "million_reads": "1M reads",
-        "million_changes": "1M changes",
-        "idle_day": "an idle day",
-    }
-    paths = [cost[name] for name in headings]
-    rows = [
-        [price.label, *(f"{p[name]:,}" for p in paths)]
-        for name, price in limits.PRICES.items()
-        if any(p[name] for p in paths)
-    ]
-    return ["the running cache", *headings.values()], [
-        *rows,
-        ["at paid prices", *map(_price, paths)],
-    ]
-
-
-def _price(path: dict[str, Any]) -> str:
-    return f"${path['dollars']:,.2f}" if path["dollars"] >= 0.005 else "< $0.01"
+def ddl_blocks(title: str, statements: tuple[str, ...] | list[str]) -> list[Block]:
+    lines = "\n".join(f"{text};" for text in statements).split("\n")
+    return [Block(title, lines)] if statements else []

@@ -24,7 +24,7 @@ def joined(current: R, others: list[tuple[list[str], R]]) -> R:
     if not others:
         return current
     current.details["other_waves"] = [
-        result.to_json() | {"wave": names} for names, result in others
+        result.to_json() | {"wave_families": names} for names, result in others
     ]
     for names, result in reversed(others):
         problems = result.details.get("problems", [])

@@ -47,7 +47,7 @@ class Tables:
                 'Upgrade Wrangler; or give those columns type = "json".',
             )
 
-    def require_leave_to_alter(self) -> None:
+    def require_may_alter(self) -> None:
         """A missing index only slows things down, so that alone is no reason to stop."""
         if not self.may_alter and self.layout().lacking:
             ddl = "".join(f"\n{statement};" for statement in self.layout().ddl)
@@ -57,7 +57,7 @@ class Tables:
             )
 
     def ddl_to_run(self) -> tuple[str, ...]:
-        self.require_leave_to_alter()
+        self.require_may_alter()
         return self.layout().ddl if self.may_alter else ()
 
     def add_missing(self) -> None:

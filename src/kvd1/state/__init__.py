@@ -19,8 +19,9 @@
 
 The record and each run also store the `scope` that they were made for.
 
-A function that takes a `Ledger` reads. One that takes the migration's name returns a statement,
-for a `Run` to commit; if its own name ends in `_sql`, the wrapper runs that SQL too.
+A function that takes a `Ledger` reads, except `run.claim`. One that takes the migration's name
+returns a statement, for a `Run` to commit; if its own name ends in `_sql`, the wrapper runs that
+SQL too.
 
 To add a table or a column, see migrations/README.md.
 """

@@ -27,7 +27,7 @@ CHANGED = "dependents"  # the word with which `guard_sql` aborts
 
 
 class Stored(NamedTuple):
-    """`dependents.js` reads these fields too."""
+    """`deletes.js` reads these fields too."""
 
     name: str
     table: str

@@ -89,7 +89,7 @@ class VerifyOptions(Options):
     lane = Lane.VERIFY
 
     allow_empty: bool
-    toward_d1: bool
+    toward_d1: bool  # stored only, so that a checkpoint never outlives its direction
     # In a live migration, so that a checkpoint never outlives its mode or its backfill.
     mode: int | None = None
     backfill: int | None = None

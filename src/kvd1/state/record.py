@@ -222,6 +222,7 @@ def catch_up(name: str, copy: KvCopy) -> Statement:
 
 
 def deactivate(name: str) -> Statement:
+    """It stops shadow reads too. If they never ran, `shadow` stays NULL."""
     return _update(name, "active = 0, backfill_seq = NULL, conflicts = 0, shadow = 0 * shadow")
 
 

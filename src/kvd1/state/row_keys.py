@@ -19,7 +19,7 @@ from kvd1.state.objects import Purpose, Wanted, trigger
 from kvd1.state.run import Run
 from kvd1.stores.base import Statement
 
-# For each of SQLite's loose collations, what makes values equal that it takes for equal.
+# For each of SQLite's loose collations, SQL that normalises a value as it does.
 _LOOSELY = {"NOCASE": "lower({})", "RTRIM": "rtrim({})"}
 
 

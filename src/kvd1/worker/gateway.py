@@ -12,7 +12,7 @@ from kvd1.files import write_text
 from kvd1.spec.model import Spec, StoreSpec
 from kvd1.stores.connect import GATEWAY_SECRET, Connector
 from kvd1.stores.failures import QUOTA
-from kvd1.worker.wrapper import MARK, source, with_constant, write_generated
+from kvd1.worker.generated import MARK, source, with_constant, write_generated
 
 _COMPATIBILITY_DATE = "2026-09-01"
 

@@ -108,7 +108,7 @@ export function toText(bytes) {
 }
 
 /** @param {Uint8Array} bytes */
-export function toHex(bytes) {
+function toHex(bytes) {
   const digits = new Uint8Array(bytes.length * 2);
   for (let at = 0; at < digits.length; at++) {
     const nibble = (bytes[at >> 1] >> (at % 2 ? 0 : 4)) & 15;

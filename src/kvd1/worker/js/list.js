@@ -18,7 +18,7 @@ import { recordFor, waveNumbered, withPlan } from "./waves.js";
 /**
  * @typedef {import("./plan.js").Outline} Outline
  * @typedef {KVNamespaceListKey<unknown>} Listed
- * @typedef {{ after: string, kv?: string, behind?: boolean }} Place
+ * @typedef {{ after: string, kv?: string, behind?: boolean }} Cursor
  *   The last key given, a KV cursor at or before it, and whether that cursor has keys to skip.
  * @typedef {import("./stretches.js").Stretch} Stretch
  */
@@ -103,7 +103,7 @@ function earlier(a, b) {
 
 /**
  * @param {string | null | undefined} cursor
- * @returns {Place}
+ * @returns {Cursor}
  */
 function readCursor(cursor) {
   // One from before the wrapper was deployed is KV's own.
@@ -136,7 +136,7 @@ function merge(stretches, after, horizon) {
 /**
  * @param {Pick<KVNamespace, "list">} kv
  * @param {string} prefix
- * @param {Place} place
+ * @param {Cursor} place
  * @param {Outline | null} inD1 The plan, if the moved keys that KV still holds are out of date.
  * @param {number} wanted
  * @returns {Promise<Stretch & { next?: string }>}

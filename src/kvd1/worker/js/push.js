@@ -11,7 +11,7 @@ import { RULES } from "./rules.js";
  * @typedef {"pushed" | "failed" | "stuck"} Outcome A failed push may still land.
  *
  * @typedef {object} Push
- * @property {(keys: string[]) => Statement[]} leave Runs in the batch that reads the keys. Unless
+ * @property {(keys: string[]) => Statement[]} permit Runs in the batch that reads the keys. Unless
  *   its first statement gives a row, nothing is pushed.
  * @property {() => number} deadline For the KV writes, asked just before that batch.
  * @property {boolean} isEarly Whether a writer pushes, and not the relay.
@@ -22,7 +22,7 @@ import { RULES } from "./rules.js";
  * @param {Planned} planned
  * @param {string[]} keys
  * @param {Push} how
- * @returns {AsyncGenerator<Map<string, Outcome> | null>} Null once it has no leave to go on.
+ * @returns {AsyncGenerator<Map<string, Outcome> | null>} Null once it has no permit to go on.
  */
 export async function* pushInGroups(planned, keys, how) {
   // A row's key may belong to no moved family. It is KV's own, so there is nothing to send.
@@ -30,7 +30,7 @@ export async function* pushInGroups(planned, keys, how) {
   const deadline = how.deadline();
   let read;
   try {
-    read = await readEntries(planned, routes, { first: how.leave(keys), kept: !how.isEarly });
+    read = await readEntries(planned, routes, { first: how.permit(keys), kept: !how.isEarly });
   } catch (error) {
     const isTooLarge = isError("tooBig", error) || abortedWith(error)[0] === RULES.guards.large;
     const isOneRows = isError("aboutAnEntry", error) && abortedWith(error).length === 0;
@@ -64,7 +64,7 @@ export async function* pushInGroups(planned, keys, how) {
 export async function pushEarly(planned, keys, began) {
   const { sql, deadlineMs } = planned.plan;
   const how = {
-    leave: (/** @type {string[]} */ some) => each(sql.markEarly, JSON.stringify(some)),
+    permit: (/** @type {string[]} */ some) => each(sql.markEarly, JSON.stringify(some)),
     deadline: () => began + deadlineMs,
     isEarly: true,
   };

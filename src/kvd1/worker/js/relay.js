@@ -31,7 +31,8 @@ export async function refresh(env, keys) {
 
 /**
  * In cache mode, pushes D1's changes to KV, as `kvd1 sync` does. Call it from a cron trigger.
- * It holds a lease, so relays may overlap; `busy` says that this one did not get it.
+ * It holds a lease, so relays may overlap; `busy` says that this one did not get it, or that there
+ * is no sound cache to feed.
  * @param {Record<string, any>} env
  * @param {{ limit?: number }} [options] The most keys to push, each of which is a KV call.
  * @returns {Promise<{ pushed: number, failed: number, busy: boolean }>}
@@ -63,7 +64,7 @@ async function relayWave(planned, token, limit) {
   if (lease[0] && !(await recompute(planned))) done.failed++;
   /** @type {import("./push.js").Push} */
   const how = {
-    leave: () => [[sql.renewLease, token]],
+    permit: () => [[sql.renewLease, token]],
     deadline: () => Date.now() + deadlineMs,
     isEarly: false,
   };
@@ -99,7 +100,7 @@ async function relayWave(planned, token, limit) {
 }
 
 /**
- * Gives whether there is something to recompute, in a list; or nothing, if another holds it.
+ * Gives the lease's row, `[needsRecompute]`; or undefined, if another relay holds it.
  * @param {Planned} planned
  * @param {string} token
  */
