@@ -177,17 +177,25 @@ def _assert_it_resumes(site):
 
 
 @pytest.mark.parametrize(
-    ("to", "where"),
-    [("d1", calls("read")), ("d1", WRITES_ROWS), ("kv", calls("bulk"))],
+    ("to", "where", "names"),
+    [
+        ("d1", calls("read"), LASTING),
+        # Every call tells a fault in the same way, so writes meet one of each kind of error.
+        ("d1", WRITES_ROWS, ["out of CPU", "out of requests", "rotated"]),
+        ("kv", calls("bulk"), ["outage", "out of requests", "expired"]),
+    ],
     ids=["reading KV", "writing D1", "writing KV"],
 )
-def test_a_copy_stops_for_each_lasting_fault_with_its_cause_and_then_resumes(site, to, where):
+def test_a_copy_stops_for_each_lasting_fault_with_its_cause_and_then_resumes(
+    site, to, where, names
+):
     site.holding(RECORDS, to)
     site.front.faults.append(Only(inside(expired=True), where=_from_the_second_batch(site)))
     site.run("copy", *TWO_BATCHES, expect=3)
     assert 0 < len(data.in_kv(site.kv) if to == "kv" else data.in_d1(site.d1)) < 6
     unclear = {}
-    for name, (fault, cause, step) in LASTING.items():
+    for name in names:
+        fault, cause, step = LASTING[name]
         site.front.faults[:] = [Only(fault, where=where)]
         stopped = site.json("resume", expect=3).json
         if cause not in stopped["error"] or step not in stopped["next"]:
