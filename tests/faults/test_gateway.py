@@ -119,12 +119,12 @@ def test_a_write_that_hangs_is_sent_again(site, monkeypatch):
     site.assert_equal_stores()
 
 
-@pytest.mark.parametrize("result", [None, {}, "ok"])
-def test_a_success_that_counts_no_keys_is_not_taken_for_a_write(site, result):
-    hollow = Only(lambda *_: success(result), where=calls("bulk"), times=1)
+def test_a_success_that_counts_no_keys_is_not_taken_for_a_write(site):
+    results = [None, {}, "ok"]
+    hollow = Only(lambda *_: success(results.pop()), where=calls("bulk"), times=len(results))
     site.holding(RECORDS, "kv").front.faults.append(hollow)
     site.run("copy")
-    assert hollow.hits
+    assert not results
     site.assert_equal_stores()
 
 
