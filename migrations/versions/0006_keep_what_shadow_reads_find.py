@@ -35,3 +35,7 @@ def upgrade() -> None:
         sqlite_with_rowid=True,
     )
     op.add_column("_kvd1_modes", sa.Column("shadow", sa.REAL))
+    op.add_column(
+        "_kvd1_runs",
+        sa.Column("began_at", sa.INTEGER, server_default=sa.text("0"), nullable=False),
+    )

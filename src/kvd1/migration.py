@@ -231,8 +231,7 @@ class Migration(Opener):
 
         def command(whole: Parts) -> Result:
             waves = [
-                document.placement(wave.spec, wave.tables.mapping, wave.ledger)
-                for wave in waves_of(whole)
+                document.placement(wave.spec, wave.ledger, wave.engine) for wave in waves_of(whole)
             ]
             shadowed = document.shadow_figures(self.path, waves, check)
             section = document_report.section(self.spec, waves, probe.load_figures(saved), shadowed)

@@ -106,3 +106,12 @@ def test_pages_of_a_query_are_in_kvs_order_whatever_its_column_holds(app, declar
     keys = sorted(key for o in [*owners, "b"] for key in (f"of:{o}:users", f"email:{o}"))
     for prefix, limit in product(["email:", "of:", "of:a:", "of:1", "of:" + 45 * "a"], [1, 7]):
         assert worker.keys(prefix=prefix, limit=limit) == [k for k in keys if k.startswith(prefix)]
+
+
+def test_a_text_part_in_a_numeric_column_is_listed(app):
+    app.d1.sql("CREATE TABLE users (id NUMERIC PRIMARY KEY, email TEXT, age INTEGER)")
+    app.d1.sql("INSERT INTO users (id) VALUES (9), (10), (100), ('1a'), ('0x'), ('b'), (-1)")
+    worker = app.use("users_to_kv")
+    keys = [f"user:{part}" for part in ("-1", "0x", "10", "100", "1a", "9", "b")]
+    assert worker.keys(limit=1) == worker.keys() == keys
+    assert worker.keys(prefix="user:1", limit=2) == keys[2:5]

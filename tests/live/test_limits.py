@@ -50,3 +50,21 @@ def test_a_hanging_mirror_is_left_to_finish_after_the_call(app, mode, mirror):
     reply = replace(worker, faults={mirror: [hang]}).send(["put", "count:a", "7"])
     assert (reply["outcomes"], reply["stillHanging"]) == ([{"value": {"$": "undefined"}}], 1)
     assert (app.kv.get("count:a"), app.d1.one("SELECT total FROM counters")) == (b"7", 7)
+
+
+def test_a_broken_table_fails_only_its_own_reads(app):
+    worker = app.warmed(6)
+    worker.put("count:a", "7")
+    app.d1.sql("ALTER TABLE plans RENAME TO gone")
+    outcomes = replace(worker, together=True).send(["get", "count:a"], ["get", "plan:1"])[
+        "outcomes"
+    ]
+    assert outcomes[0] == {"value": "7"}
+    assert "no such table" in outcomes[1]["error"]
+
+
+def test_a_call_that_joined_a_failed_poll_asks_again(app):
+    worker = app.warmed(6)
+    down = {method: [{"before": "down"}] for method in ("kv.get", "d1.batch")}
+    reply = replace(worker, cold=True, together=True, faults=down).send(*3 * [["get", "count:a"]])
+    assert ["error" in outcome for outcome in reply["outcomes"]] == [True, False, False]

@@ -14,9 +14,11 @@ def user(n, **changes):
 
 
 def let_time_pass(app):
-    app.d1.sql("UPDATE _kvd1_runs SET updated_at = updated_at - 1000")
-    app.d1.sql("UPDATE _kvd1_journal SET stamp = stamp - 1000000")
-    app.d1.sql("UPDATE _kvd1_mismatches SET seen_at = seen_at - 500000")
+    app.d1.sql(
+        "UPDATE _kvd1_runs SET began_at = began_at - 1000, updated_at = updated_at - 1000",
+        "UPDATE _kvd1_journal SET stamp = stamp - 1000000",
+        "UPDATE _kvd1_mismatches SET seen_at = seen_at - 1000000",
+    )
 
 
 @pytest.fixture
@@ -58,6 +60,31 @@ def test_a_planted_mismatch_is_named_and_changes_no_answer(shadowing, serving):
     said = app.run("status", "--check", expect=1).out
     assert "Mismatching keys of users: user:1" in said
     assert "Next: `kvd1 verify" in said
+
+
+def test_only_a_verify_that_begins_later_overrules_a_mismatch(shadowing):
+    app = shadowing
+    app.kv.put([user(1, age=99)])
+    app.worker.get("user:1")
+    let_time_pass(app)
+    app.d1.sql("UPDATE _kvd1_runs SET updated_at = unixepoch() WHERE lane = 'verify'")
+    app.worker.put("user:1", {"age": 2})
+    assert reads_of(app)["mismatched"] == 1
+    app.run("status", "--check", expect=1)
+    app.run("verify")
+    app.run("status", "--check")
+    app.run("rollback")
+    app.start("--overwrite", "--prune")
+    assert app.status["shadow"] is None
+
+
+def test_a_mismatching_key_that_repeats_a_secret_is_masked(shadowing):
+    app = shadowing
+    app.kv.put([user("hunter2pass", password="hunter2pass")])
+    app.worker.get("user:hunter2pass")
+    let_time_pass(app)
+    assert re.fullmatch(r"user:\*\*\*\w+", *reads_of(app)["examples"])
+    assert "hunter2" not in "".join(pages(app, "cutover", "--dry-run", expect=3))
 
 
 def test_a_difference_that_a_write_explains_is_stale(shadowing):

@@ -77,6 +77,7 @@ def test_a_users_table_that_would_alter_an_entry_rejects_it(real, ddl, field):
     assert real.d1.sql("SELECT * FROM users") == [("A", "a", "b")]
 
 
+_PARTIAL = "CREATE UNIQUE INDEX emails ON users (email) WHERE boss IS NULL"
 _STAMP = "CREATE TRIGGER stamp AFTER INSERT ON users BEGIN SELECT 1; END"
 
 
@@ -91,6 +92,7 @@ _STAMP = "CREATE TRIGGER stamp AFTER INSERT ON users BEGIN SELECT 1; END"
             2000,
             100,
         ),
+        ("", [_PARTIAL], lambda n: f"e{n - (n % 500 == 7)}", 4, 130),  # found by halving
         ("CHECK (email LIKE '%@%')", [_STAMP], lambda n: "e@x" if n % 2 else "e", 1000, 60),
     ],
 )

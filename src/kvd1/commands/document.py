@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from kvd1.commands.shadow_results import Latency, shadow_results
 from kvd1.direction import Store
+from kvd1.engine.engine import Engine
 from kvd1.errors import UsageError
 from kvd1.files import read_config, write_text
 from kvd1.mapping.compiled import Mapping
@@ -41,14 +42,14 @@ class Documented:
     written: bool
 
 
-def placement(spec: Spec, mapping: Mapping, ledger: Ledger) -> Placement:
-    shadow = shadow_results(mapping, ledger, (state := read_state(ledger)).record)
+def placement(spec: Spec, ledger: Ledger, engine: Engine) -> Placement:
+    shadow = shadow_results(engine, ledger, (state := read_state(ledger)).record)
     times = {
         name: {Store.KV: reads.kv, Store.D1: reads.d1}
         for name, reads in (shadow.families if shadow else {}).items()
         if reads.kv and reads.d1
     }
-    return Placement(spec, mapping, state, times)
+    return Placement(spec, engine.mapping, state, times)
 
 
 def shadow_figures(spec: Path, waves: list[Placement], check: bool) -> ShadowFigures | None:

@@ -58,7 +58,7 @@ def go_ahead(
         readiness=readiness(spec, mapping, ledger, state, accepted),
         problems=health(tables, ledger, engine).problems,
         verify=state.verify if is_verified else None,
-        shadow=shadow_results(mapping, ledger, state.live),
+        shadow=shadow_results(engine, ledger, state.live),
         rejects=rejects(spec, mapping, ledger).summary,
         stale=summarize_findings(mapping, list(stale)),
         wrappers=check_ins.read(ledger),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kvd1.commands.identity import Records, mismatches, read_records
 from kvd1.commands.problems import Kind, Problem, ProblemError
-from kvd1.commands.shadow_results import shadow_results
+from kvd1.commands.shadow_results import mismatches_since
 from kvd1.engine.engine import Engine
 from kvd1.errors import StoreError, UsageError
 from kvd1.protocol import relay
@@ -113,11 +113,10 @@ def _in_the_entries(
             yield Problem(Kind.RELAY_LAG, f"{backlog.lag_seconds:,.0f}", f"{max_lag:,g}")
         if backlog.stuck:
             yield Problem(Kind.STUCK_KEYS, counted(backlog.stuck, "key"))
-    if shadow := shadow_results(tables.mapping, ledger, state.live):
-        # A verify compares every key, so it overrules what was seen before it ended.
-        ended = state.verify.updated_at + 1 if state.verify and state.verify.finished else 0
-        if keys := shadow.mismatches_since(ended):
-            yield Problem(Kind.SHADOW_MISMATCH, counted(keys, "key"))
+    # A verify compares every key, so it overrules what was seen before it began.
+    began = state.verify.began_at if state.verify and state.verify.finished else 0
+    if keys := mismatches_since(began, ledger, state.live):
+        yield Problem(Kind.SHADOW_MISMATCH, counted(keys, "key"))
     in_use = state.live or (state.record and state.record.mode == Mode.D1)
     if held_raw := misfits.count_unexpired(ledger) if in_use else 0:
         yield Problem(Kind.MISFITS, counted(held_raw, "entry"))

@@ -112,7 +112,7 @@ def plan(
         ddl=layout.ddl,
         ddl_on_existing=layout.ddl_on_existing,
         tables_exist=any(tables.catalog().has(table) for table in mapped),
-        cost=meter.estimate(summary, coverage.stride, empty),
+        cost=meter.estimate(summary, coverage.stride, empty, rehearsal.usage.extra_batches),
         cache_cost=cache_cost(spec.cache, mapping, summary, coverage.stride)
         if spec.to == "cache"
         else None,

@@ -1,12 +1,16 @@
 """What the shadow reads have found so far, for `status`, the health check and the reports."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from kvd1.commands.percentiles import percentile
-from kvd1.mapping.compiled import Mapping
+from kvd1.engine.engine import Engine
+from kvd1.engine.pairs import Pair
+from kvd1.errors import Kvd1Error
+from kvd1.mapping.secrets import Masking
 from kvd1.protocol.waits import shadow_windows
 from kvd1.state import shadow_reads
 from kvd1.state.ledger import Ledger
@@ -43,29 +47,35 @@ class FamilyReads(BaseModel):
 class ShadowResults(NamedTuple):
     percent: float
     families: dict[str, FamilyReads]
-    mismatches_seen_at: list[float]  # for each key, the last time
-
-    def mismatches_since(self, moment: float) -> int:
-        return sum(seen_at >= moment for seen_at in self.mismatches_seen_at)
 
 
 def shadow_results(
-    mapping: Mapping, ledger: Ledger, record: ModeRecord | None
+    engine: Engine, ledger: Ledger, record: ModeRecord | None
 ) -> ShadowResults | None:
-    """None if `shadow` has never run."""
+    """None if `shadow` has not run since `start`."""
     if record is None or record.shadow_percent is None:
         return None
-    windows = shadow_windows(record.timing or ledger.scope.timing)
-    tallies, keys = shadow_reads.read(ledger, windows)
+    tallies, keys = _read(ledger, record)
     families = {
-        tally.family: _family(mapping, tally, [key for key in keys if key.family == tally.family])
+        tally.family: _family(engine, tally, [key for key in keys if key.family == tally.family])
         for tally in tallies
     }
-    seen_at = [key.seen_at for key in keys if key.is_mismatch]
-    return ShadowResults(record.shadow_percent, families, seen_at)
+    return ShadowResults(record.shadow_percent, families)
 
 
-def _family(mapping: Mapping, tally: Tallied, keys: list[DifferingKey]) -> FamilyReads:
+def mismatches_since(moment: float, ledger: Ledger, record: ModeRecord | None) -> int:
+    """How many keys."""
+    if record is None or record.shadow_percent is None:
+        return 0
+    return sum(key.is_mismatch and key.seen_at >= moment for key in _read(ledger, record)[1])
+
+
+def _read(ledger: Ledger, record: ModeRecord) -> tuple[list[Tallied], list[DifferingKey]]:
+    return shadow_reads.read(ledger, shadow_windows(record.timing or ledger.scope.timing))
+
+
+def _family(engine: Engine, tally: Tallied, keys: list[DifferingKey]) -> FamilyReads:
+    mismatching = [key.key for key in keys if key.is_mismatch]
     # The next shadow read will move these into the tally.
     stale = sum(key.reads for key in keys if key.is_stale)
     undecided = sum(key.reads for key in keys if not key.is_stale and not key.is_decided)
@@ -78,10 +88,21 @@ def _family(mapping: Mapping, tally: Tallied, keys: list[DifferingKey]) -> Famil
         mismatched=tally.differed - stale - undecided,
         failed=tally.failed,
         daily_limit_reached=tally.is_spent,
-        examples=[mapping.show_key(key.key) for key in keys if key.is_mismatch][:_EXAMPLES],
+        examples=[_shown(engine, key) for key in mismatching[:_EXAMPLES]],
         kv=_latency(kv for kv, _ in tally.times),
         d1=_latency(d1 for _, d1 in tally.times),
     )
+
+
+def _shown(engine: Engine, key: str) -> str:
+    """Only its entry can say whether a key repeats a secret. With no entry, it is masked."""
+    family, parts = engine.mapping.route(key)
+    entries = []
+    with suppress(Kvd1Error):  # `status` must work while a store or a table is broken
+        [pair] = engine.d1_side().look_up([Pair(key, family, parts)], lambda _: family is not None)
+        entries = [entry for entry in (pair.d1, engine.kv_side().get(key)) if entry]
+    is_plain = family and entries and not Masking(family, key, *entries).key_repeats_a_secret
+    return engine.mapping.show_key(key, is_secret=not is_plain)
 
 
 def _latency(times: Iterable[int | None]) -> Latency | None:

@@ -21,6 +21,7 @@ from kvd1.stores.sqlite_d1 import SqliteD1
 # These match SQLite's words.
 _CONSTRAINT = re.compile(r"(UNIQUE|NOT NULL|CHECK) constraint failed: (.*)", re.S)
 _ABOUT_ONE_ROW = re.compile("(NOT NULL|CHECK) constraint failed")
+_MAY_READ_A_TABLE = re.compile(r"\b(SELECT|IN)\b", re.I)
 _UNDO = Statement(sql.abort("'undo'"))
 
 
@@ -62,10 +63,12 @@ class Blame:
         """Trying a new entry in a local copy of the tables costs no request, as halving would."""
         pair, family = verdict.pair, verdict.pair.family
         is_new = verdict.outcome is Outcome.MISSING and pair.d1 is None
-        if not (is_new and isinstance(family, TableFamily)) or family.referred:
+        if not (is_new and isinstance(family, TableFamily)) or _reads_other_rows(family):
             return None
         entry = (pack_entries(family, [(0, pair)], in_kv),)
         adds = self._layout.mapping.statements[family.name].add
+        if any(map(self._layout.catalog.users_triggers, family.tables)):
+            adds = adds[:1]  # the root's row; a trigger may give it what the children's need
         try:
             self._empty_tables.batch([*(Statement(text, entry) for text in adds), _UNDO])
         except SqlError as error:
@@ -81,6 +84,11 @@ class Blame:
             if item.type == "trigger":
                 local.connection.execute(f"DROP TRIGGER IF EXISTS {sql.name(item.name)}")
         return local
+
+
+def _reads_other_rows(family: TableFamily) -> bool:
+    derived = (column.sql for node in family.root.walk() for column in node.derived)
+    return bool(family.referred) or any(map(_MAY_READ_A_TABLE.search, derived))
 
 
 def numbers_in(listed: str) -> list[int]:

@@ -68,7 +68,7 @@ class Meter:
         self._requests_before = usage.counts["requests"]
         self._rows_before = self._row_counts()
 
-    def estimate(self, summary: Summary, scale: int, began_empty: bool) -> Cost:
+    def estimate(self, summary: Summary, scale: int, began_empty: bool, extra_batches: int) -> Cost:
         """`scale` is the number of keys that each sampled one stands for."""
         counts = Counter({outcome: n * scale for outcome, n in summary.counts.items()})
         pages = math.ceil(counts.total() / limits.BATCH_ENTRIES)
@@ -84,7 +84,7 @@ class Meter:
             comparison = Counter(kv_reads=moving, kv_lists=pages, requests=reads + pages)
             comparison["d1_rows_read"] = _READS_PER_ROW * rows
             copy = comparison + Counter(d1_rows_written=rows, requests=0 if began_empty else pages)
-            copy["requests"] += self._usage.extra_batches * scale
+            copy["requests"] += extra_batches * scale
             live["requests"] += counts[Outcome.REJECTED]  # a misfit's exact bytes are read singly
             per_entry = self._wrapper_indexes / max(len(self._layout.mapping.table_families), 1)
             live["d1_rows_written"] = round(per_entry * written)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from kvd1 import limits
 from kvd1.engine.pairs import by_table_family, in_kv, pack_entries
 from kvd1.engine.row_statements import Repairs
+from kvd1.entry import to_json
 from kvd1.mapping import links, sql, wire
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.wanted import wanted_rows
@@ -34,6 +35,7 @@ class Duplicates(NamedTuple):
 def queries(layout: Layout, constraint: str, repairs: Repairs) -> Iterator[Statement]:
     """`constraint` is in SQLite's words: `table.column, table.column`."""
     written = [(n, v.pair) for n, v in repairs if v.pair.kv and v.outcome is not Outcome.REJECTED]
+    keys = to_json([verdict.key for _, verdict in repairs])
     for family, members in by_table_family(written):
         table = layout.table(family.root.table)
         for index in reversed(table.indexes):  # a primary key's own index has its collations
@@ -41,7 +43,7 @@ def queries(layout: Layout, constraint: str, repairs: Repairs) -> Iterator[State
             if index.unique and named.lower() == constraint.lower():
                 query = _query(family, table, index)
                 if query and len(query.encode()) < limits.D1_STATEMENT_BYTES:
-                    yield Statement(query, (pack_entries(family, members, in_kv),))
+                    yield Statement(query, (pack_entries(family, members, in_kv), keys))
                 break
 
 
@@ -57,8 +59,10 @@ def _query(family: TableFamily, table: Table, index: Index) -> str | None:
     same = [
         f"{sql.column(table.name, c)} = {v}" for c, v in zip(index.columns, values, strict=True)
     ]
-    # The batch may change a row of its own, and so free its value.
-    is_outside = f"({links.key_of(family, wanted.table)} IN (SELECT _k FROM _e)) IS NOT 1"
+    # The batch may change or remove the row of any of its keys (?2), and so free its value.
+    is_outside = (
+        f"({links.key_of(family, wanted.table)} IN (SELECT value FROM json_each(?2))) IS NOT 1"
+    )
 
     def exists(conditions: list[str]) -> str:
         return f"EXISTS (SELECT 1 FROM {wanted.table} WHERE {sql.every(conditions)})"

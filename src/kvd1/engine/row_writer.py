@@ -131,7 +131,10 @@ class RowWriter:
         if not (TAKEN.search(error.message) and (statements := list(asked))):
             return {}, {}
         self._usage.extra_batches += 1
-        taken, repeated = Duplicates.from_results(self._database.batch(statements))
+        try:
+            taken, repeated = Duplicates.from_results(self._database.batch(statements))
+        except SqlError:  # another entry breaks a `sql` column, and only halving can find it
+            return {}, {}
         return (
             {number: self._reject(verdicts[number], why) for number in taken},
             {number: self._reject(verdicts[number], why) for number in repeated},

@@ -27,11 +27,20 @@ class InTwoSteps(NamedTuple):
 def of_a_table(family: TableFamily) -> str:
     """Unless the key's columns sort as its keys do, it needs one of `triggers.wrapper_indexes`."""
     table, order = sql.name(family.root.table), read.key_order(family)
+
+    def rows(*conditions: str) -> str:
+        return (
+            f"SELECT {links.key_of(family, table)} AS _k, {read.described(family)} FROM {table}"
+            f" WHERE {sql.every([*conditions, *links.is_entry(family)])}"
+        )
+
     bounds = [f"{order} >= {_FROM}", f"{order} < {_END}"]
-    return (
-        f"SELECT {links.key_of(family, table)} AS _k, {read.described(family)} FROM {table}"
-        f" WHERE {sql.every([*bounds, *links.is_entry(family)])} ORDER BY {order} LIMIT {_LIMIT}"
-    )
+    if not (family.key.parts and read.in_key_order(family)):
+        return f"{rows(*bounds)} ORDER BY {order} LIMIT {_LIMIT}"
+    # The column may hold numbers too. They sort before all text, and not as their digits do.
+    texts = rows(*bounds, _in_range(family), f"+{order} >= ''") + f" ORDER BY {order}"
+    numbers = rows(f"{order} < ''", _in_range(family))
+    return f"SELECT * FROM ({texts} LIMIT {_LIMIT}) UNION ALL {numbers} ORDER BY _k LIMIT {_LIMIT}"
 
 
 def of_a_query(family: QueryFamily) -> str:

@@ -45,6 +45,8 @@ def _blocks(found: ShadowResults) -> list[Block]:
         why = " They need traffic, and a wrapper that is given ctx: wrap(env, ctx)."
         return [Block(_TITLE, [*lines, "None has been made." + (why if found.percent else "")])]
     for name, reads in found.families.items():
+        if not reads.compared:
+            lines.append(f"No read of {name} could be compared, since a store failed each time.")
         if reads.examples:
             lines.append(f"Mismatching keys of {name}: {', '.join(reads.examples)}")
         if reads.daily_limit_reached and found.percent:

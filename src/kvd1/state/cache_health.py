@@ -36,7 +36,8 @@ def idle_mark(ledger: Ledger, recomputes: bool) -> str | None:
     schema = "SELECT json_array(count(*), total(length(sql))) FROM sqlite_master"
     outdated = answers.are_outdated_sql(ledger.name) if recomputes else "0"
     query = (
-        f"SELECT json_array(mode, mapping, id, epoch, conflicts, ({schema}))"
+        f"SELECT json_array(mode, mapping, id, epoch, {_is_untrusted(ledger.name)},"
+        f" ({schema}))"
         f" FROM _kvd1_modes WHERE {ledger.mine} AND NOT {outdated}"
         f" AND NOT EXISTS ({journal.waiting_sql(ledger.name)})"
     )

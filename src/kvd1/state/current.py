@@ -20,6 +20,7 @@ class RunRecord:
     fingerprint: str
     checkpoint: Checkpoint | None
     finished: bool
+    began_at: int  # 0 in a released run
     updated_at: int
     to: Target | None  # the first release stored neither this nor the namespace
     kv: str | None
@@ -69,8 +70,8 @@ def read_state(ledger: Ledger) -> State:
     records, runs, mappings = ledger.read_as_upgraded(
         [
             ALL_RECORDS,
-            "SELECT lane, command, options, mapping, checkpoint, finished, updated_at, target, kv"
-            f" FROM _kvd1_runs WHERE {ledger.mine}",
+            "SELECT lane, command, options, mapping, checkpoint, finished, began_at,"
+            f" updated_at, target, kv FROM _kvd1_runs WHERE {ledger.mine}",
             rows_mapping.query(ledger.name),
         ]
     )
@@ -80,11 +81,12 @@ def read_state(ledger: Ledger) -> State:
             fingerprint=fingerprint,
             checkpoint=Checkpoint.parse(checkpoint) if checkpoint else None,
             finished=bool(finished),
-            updated_at=updated_at,
+            began_at=began,
+            updated_at=updated,
             to=to,
             kv=kv,
         )
-        for lane, command, options, fingerprint, checkpoint, finished, updated_at, to, kv in runs
+        for lane, command, options, fingerprint, checkpoint, finished, began, updated, to, kv in runs
     }
     by_name = {found.name: found for found in map(ModeRecord.from_row, records)}
     return State(

@@ -171,7 +171,7 @@ def activate(name: str, scope: Scope, fingerprint: str, first_mode: int) -> Stat
         " ON CONFLICT DO UPDATE SET activated_at = iif(active, activated_at, unixepoch()),"
         " epoch = epoch + (NOT active OR mapping != ?3), target = ?2, mapping = ?3,"
         " timing = ?4, tables = ?5, active = 1, backfill_seq = NULL, conflicts = 0,"
-        " unguarded = 0",
+        " unguarded = 0, shadow = iif(active, shadow, NULL)",
         (name, scope.to, fingerprint, scope.timing.model_dump_json(), to_json(scope.tables)),
     )
 

@@ -99,9 +99,10 @@ class Run:
         given = (self.name, self.lane, self._command, options.stored(), fingerprint, self._token)
         return Statement(
             "INSERT INTO _kvd1_runs"
-            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, NULL, 0, unixepoch(), ?7, ?8)"
+            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, NULL, 0, unixepoch(), ?7, ?8, unixepoch())"
             f" ON CONFLICT DO UPDATE SET checkpoint = iif(NOT finished AND {same}, checkpoint,"
-            " NULL), command = ?3, options = ?4, mapping = ?5, owner = ?6, step = 0,"
+            f" NULL), began_at = iif(NOT finished AND {same}, began_at, unixepoch()),"
+            " command = ?3, options = ?4, mapping = ?5, owner = ?6, step = 0,"
             " finished = 0, updated_at = unixepoch(), target = ?7, kv = ?8 WHERE owner != ?6",
             (*given, scope.to, scope.stores.kv),
         )

@@ -58,12 +58,16 @@ class DifferingKey(NamedTuple):
 def _is_explained(name: str, windows: Windows, key: str, at: str) -> str:
     recent = f"{at} - {round(1000 * windows.in_flight)}"
     shown = f"{at} - {round(1000 * windows.kv_staleness)}"
-    return (
-        f"(EXISTS (SELECT 1 FROM _kvd1_journal AS j WHERE j.{mine(name)} AND j.key = {key}"
-        f" AND (dirty OR stamp >= {recent})) OR EXISTS (SELECT 1 FROM _kvd1_runs"
-        f" WHERE {mine(name)} AND lane = '{Lane.MOVE}'"
-        f" AND (NOT finished OR 1000 * updated_at > {shown})))"
+    latest = f"{at} + {round(1000 * windows.landing)}"  # what began later explains nothing
+    by_a_write = (
+        f"SELECT 1 FROM _kvd1_journal AS j WHERE j.{mine(name)} AND j.key = {key}"
+        f" AND (dirty OR stamp >= {recent}) AND stamp <= {latest}"
     )
+    by_a_command = (
+        f"SELECT 1 FROM _kvd1_runs WHERE {mine(name)} AND lane = '{Lane.MOVE}'"
+        f" AND (NOT finished OR 1000 * updated_at > {shown}) AND 1000 * began_at <= {latest}"
+    )
+    return f"(EXISTS ({by_a_write}) OR EXISTS ({by_a_command}))"
 
 
 def _is_stale(name: str, windows: Windows) -> str:

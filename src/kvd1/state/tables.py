@@ -76,6 +76,7 @@ _table(
     _number("updated_at"),
     sa.Column("target", sa.TEXT),  # the spec's `to`; NULL in a released run
     sa.Column("kv", sa.TEXT),  # the namespace
+    _number("began_at"),  # in seconds; resuming keeps it
 )
 _table("_kvd1_findings", _key("lane"), _key("key"), _text("outcome"), _text("detail"))
 _table("_kvd1_history", _key("id", sa.INTEGER), _number("at"), _text("event"), _text("detail"))

@@ -18,6 +18,7 @@ ABOUT_AN_ENTRY = re.compile(  # D1 refused one entry's data, and would take the 
     r"|JSON path|JSON cannot|integer overflow|generated column|not UTF-8",
     re.I,
 )
+BAD_STATEMENT = re.compile("SQLITE_ERROR")  # such as one on a table that has gone
 TAKEN = re.compile("UNIQUE constraint failed")
 KV_NEVER_ACCEPTS = re.compile(r"KV (PUT|DELETE) failed: (400|413|414)|TypeError", re.I)
 KV_TOO_SOON = re.compile("KV (PUT|DELETE) failed: 429")

@@ -80,6 +80,7 @@ def rules() -> dict[str, Any]:
         },
         "errors": {
             "aboutAnEntry": failures.ABOUT_AN_ENTRY.pattern,
+            "badStatement": failures.BAD_STATEMENT.pattern,
             "taken": failures.TAKEN.pattern,
             "tooBig": failures.TOO_BIG.pattern,
             "kvNeverAccepts": failures.KV_NEVER_ACCEPTS.pattern,

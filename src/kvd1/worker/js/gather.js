@@ -49,8 +49,9 @@ async function readTogether(stores, wave, keys) {
   try {
     return await gathering.read;
   } catch (error) {
-    // Another call's key may be the one at fault, or all may be too large together.
-    const isAboutRows = isError("aboutAnEntry", error) || isError("tooBig", error);
+    // Another call's key or table may be the one at fault, or all may be too large together.
+    const isAboutRows =
+      isError("aboutAnEntry", error) || isError("tooBig", error) || isError("badStatement", error);
     if (!isAboutRows || gathering.keys.length === keys.length) throw error;
     return readKeys(stores, wave, keys);
   }

@@ -13,7 +13,7 @@
  * @typedef {"keyBytes" | "valueBytes" | "metadataBytes" | "bulkKeys" | "listKeys" | "shortestTtl"
  *   | "shortestCacheTtl" | "shortestLife" | "entryBytes" | "chunkBytes" | "planChars"
  *   | "writeIntervalMs" | "shadowDelayMs" | "shadowReadsAtOnce"} Limit
- * @typedef {"aboutAnEntry" | "taken" | "tooBig" | "kvNeverAccepts" | "kvTooSoon"
+ * @typedef {"aboutAnEntry" | "badStatement" | "taken" | "tooBig" | "kvNeverAccepts" | "kvTooSoon"
  *   | "noControlTables" | "passing"} ErrorKind
  * @typedef {"olderStamp" | "unfit" | "disagrees" | "dependents" | "plan" | "mapping" | "large"} Guard
  * @typedef {"record" | "plan" | "checkIn" | "shadowPercent" | "traces"} AboutAWave

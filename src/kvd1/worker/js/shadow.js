@@ -12,10 +12,13 @@ import { withPlan } from "./waves.js";
  * @typedef {import("./entries.js").Route} Route
  * @typedef {import("./waves.js").Place} Place
  * @typedef {{ place: Place, servedMs: number | null }} Sample A bulk read has no time of its own.
- * @typedef {{ offered: number, samples: Sample[] }} Draw The reads that an invocation will compare.
+ * @typedef {{ at: number, offered: number, samples: Sample[] | null }} Draw The reads that an
+ *   invocation will compare; null once it has begun to.
  * @typedef {"same" | "stale" | "differs" | "failed"} Verdict
  */
 
+// Each draw uses up some of the queries that the invocation may make.
+const BETWEEN_DRAWS_MS = 60_000;
 const RESTING_MS = 600_000;
 /** When to try a family again whose reads for the day are spent. @type {Map<string, number>} */
 const restingUntil = new Map();
@@ -47,10 +50,11 @@ function draw(stores, sample) {
   // The journal does not know an index key, so it could not tell a stale one from a wrong one.
   if (family?.kind !== "table" || Date.now() < (restingUntil.get(family.name) ?? 0)) return;
   const { shared, ctx } = stores;
-  if (!shared.draw) {
-    shared.draw = { offered: 0, samples: [] };
+  if (!shared.draw || Date.now() > shared.draw.at + BETWEEN_DRAWS_MS) {
+    shared.draw = { at: Date.now(), offered: 0, samples: [] };
     ctx?.waitUntil(compareLater(stores, shared.draw, plan.deadlineMs));
   }
+  if (!shared.draw.samples) return;
   // Each of an invocation's reads has the same chance of being among the few that it can afford.
   const [most, offered] = [RULES.limits.shadowReadsAtOnce, ++shared.draw.offered];
   const slot = offered <= most ? offered - 1 : Math.floor(Math.random() * offered);
@@ -62,10 +66,11 @@ function draw(stores, sample) {
  * @param {Draw} drawn
  * @param {number} deadlineMs
  */
-async function compareLater(stores, { samples }, deadlineMs) {
+async function compareLater(stores, drawn, deadlineMs) {
   // A Worker is not told when its response has gone. Most have by now.
   await sleep(Math.min(RULES.limits.shadowDelayMs, deadlineMs / 10));
-  stores.shared.draw = null;
+  const samples = drawn.samples ?? [];
+  drawn.samples = null;
   for (const sample of samples) {
     await before(Date.now() + deadlineMs, () =>
       withPlan(stores, sample.place.wave, (planned) => compareAndRecord(planned, sample)),

@@ -40,16 +40,21 @@ export function sharedBy(ctx) {
  * @param {Wave} wave
  * @param {import("./plan.js").Outline} plan
  * @param {() => Promise<void>} ask
+ * @param {boolean} [hasWaited]
+ * @returns {Promise<void>}
  */
-export async function askOnce(underWay, wave, { modeCacheMs, deadlineMs }, ask) {
-  let asking = underWay.get(wave);
+export async function askOnce(underWay, wave, plan, ask, hasWaited = false) {
+  const asking = underWay.get(wave);
+  const forget = (/** @type {Asking} */ one) => underWay.get(wave) === one && underWay.delete(wave);
   if (!asking || Date.now() > asking.joinableUntil) {
-    const own = { joinableUntil: Date.now() + modeCacheMs, done: ask() };
-    const end = () => underWay.get(wave) === own && underWay.delete(wave);
-    own.done.then(end, end);
+    const own = { joinableUntil: Date.now() + plan.modeCacheMs, done: ask() };
     underWay.set(wave, own);
-    asking = own;
+    return own.done.finally(() => forget(own));
   }
-  // A wrapper that is kept between requests may be waiting for one that was cancelled.
-  if (!(await endsWithin(2 * deadlineMs, asking.done))) await ask();
+  if (hasWaited) return asking.done;
+  // A wrapper that is kept between requests may be waiting for one that has ended, in vain.
+  const waiting = async () => endsWithin(2 * plan.deadlineMs, asking.done);
+  if (await waiting().catch(() => false)) return;
+  forget(asking);
+  return askOnce(underWay, wave, plan, ask, true);
 }
