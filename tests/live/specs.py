@@ -293,6 +293,7 @@ SPECS = {
         for n, families in enumerate(GROWING)
     },
     **{f"growing_{n}": Spec(families) for n, families in enumerate(GROWING)},
+    "messages_with_no_rest": Spec(MIXED.replace('{ rest = "extra", columns', "{ columns")),
     "forty": Spec("".join(_family(f"f{n}", f"f{n}:{{id}}", "n = 'integer'") for n in range(40))),
     "users_fresh": Spec(EXPIRING_USERS, name="users", empty_stores="finished"),
     "users_fresh_to_kv": Spec(USERS, "kv", name="users", empty_stores="finished"),

@@ -60,8 +60,11 @@ def test_a_full_listing_of_forty_families(app, each):
     assert reply["rows"]["read"] <= 3 * len(listed)
 
 
-def test_appending_to_a_thousand_messages(app):
-    worker = app.warmed(6)
+@pytest.mark.parametrize("spec", ["mixed", "messages_with_no_rest"])
+def test_appending_to_a_thousand_messages(app, spec):
+    worker = app.use(spec)
+    app.run("start", "--allow-empty")
+    app.force_mode(6)
     messages = [{"role": "user", "content": f"m{n}"} for n in range(1001)]
     worker.put("doc:a:1", {"status": "open", "messages": messages[:-1]})
     reply = worker.send(["put", "doc:a:1", json.dumps({"status": "open", "messages": messages})])

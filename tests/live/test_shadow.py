@@ -52,14 +52,18 @@ def test_a_planted_mismatch_is_named_and_changes_no_answer(shadowing, serving):
     assert "kv.getWithMetadata" in set(reply["reached"]) - set(reply["inForeground"])
     # Where KV is written first, a write could still reach the journal and explain it.
     assert reads_of(app)["undecided"] == (serving == "kv")
+    app.run("cutover", "--dry-run", expect=3)
     let_time_pass(app)
     reads = reads_of(app)
     assert (reads["compared"], reads["same"], reads["mismatched"]) == (3, 2, 1)
     assert reads["examples"] == ["user:1"]
     assert all(0 <= reads[store]["p50_ms"] <= reads[store]["p95_ms"] for store in ("kv", "d1"))
     said = app.run("status", "--check", expect=1).out
-    assert "Mismatching keys of users: user:1" in said
+    assert "Mismatching keys of users (1 since the last verify): user:1" in said
     assert "Next: `kvd1 verify" in said
+    compared = app.run("verify", expect=1).out
+    assert "99 in KV" in compared
+    assert "1 in D1" in compared
 
 
 def test_only_a_verify_that_begins_later_overrules_a_mismatch(shadowing):
@@ -70,7 +74,10 @@ def test_only_a_verify_that_begins_later_overrules_a_mismatch(shadowing):
     app.d1.sql("UPDATE _kvd1_runs SET updated_at = unixepoch() WHERE lane = 'verify'")
     app.worker.put("user:1", {"age": 2})
     assert reads_of(app)["mismatched"] == 1
+    for percent in ("0", "100"):
+        app.run("shadow", "--percent", percent)
     app.run("status", "--check", expect=1)
+    assert "Run `kvd1 verify" in app.run("cutover", expect=3).err
     app.run("verify")
     app.run("status", "--check")
     app.run("rollback")
@@ -141,6 +148,7 @@ def test_shadow_needs_a_mirror_mode(app):
     app.run("shadow", "--percent", "nan", expect=2)
     app.finish()
     app.run("shadow", "--percent", "1", expect=3)
+    assert "Already cut over.\nNext: `kvd1 cleanup" in app.run("cutover", "--dry-run").out
 
 
 def pages(app, *command, expect=0):
@@ -202,6 +210,8 @@ def test_no_page_is_green_while_the_health_check_fails(shadowing):
 def test_a_refused_dry_run_replaces_an_earlier_go_ahead(shadowing):
     app = shadowing
     assert is_green(pages(app, "cutover", "--dry-run")[0])
+    app.run("cutover", "--dry-run", "--markdown", "kvd1.toml", expect=2)
+    app.run("status", "--check")
     app.use("users_expiring")
     html, markdown = pages(app, "cutover", "--dry-run", expect=3)
     assert not is_green(html)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from kvd1.cli.app import Common
+from kvd1.errors import UsageError
 
 if TYPE_CHECKING:
     from kvd1.reports.results import Checklist, Report, Result
@@ -25,6 +26,11 @@ def with_pages(
     from kvd1.reports.pages import write_pages
 
     migration = common.migration
+    paths = [path.resolve() for path in (migration.path, *files.values())]
+    if len(set(paths)) < len(paths):
+        raise UsageError(
+            "A report would replace the spec, or the other report.", "Name another file."
+        )
     if "problems" not in result.details:  # a page is read by people who will not run `status`
         result.details["problems"] = migration.status().details["problems"]
     write_pages(result, migration.spec.name, migration.mapping, files, common.again())

@@ -18,6 +18,7 @@ from kvd1.protocol.walk import Walk
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state import check_ins, record
+from kvd1.state.current import State
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Accept, Accepted, CutoverOptions, parse_accepted
 from kvd1.state.run import claim
@@ -31,13 +32,19 @@ class NotReadyError(GateError):
         self.readiness = found
 
 
+def is_cut_over(spec: Spec, state: State) -> bool:
+    course, mode = COURSES[spec.to], mode_of(state, spec.to)
+    if state.record is None:
+        return False
+    return state.record.settled if mode == course.cutover else mode == course.finish
+
+
 def cutover(
     spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, accepted: Accepted
 ) -> Standing:
     state, course, mapping = checked_state(ledger, engine), COURSES[spec.to], engine.mapping
     mode = mode_of(state, spec.to)
-    is_past = mode == course.finish and mode != course.cutover
-    if state.record and (is_past or (mode == course.cutover and state.record.settled)):
+    if is_cut_over(spec, state):
         return standing(spec, mapping, ledger, moved=False)
     if state.live:
         require_same_mapping(mapping, state.live)

@@ -43,7 +43,8 @@ class Documented:
 
 
 def placement(spec: Spec, ledger: Ledger, engine: Engine) -> Placement:
-    shadow = shadow_results(engine, ledger, (state := read_state(ledger)).record)
+    state = read_state(ledger)
+    shadow = shadow_results(engine, ledger, state)
     times = {
         name: {Store.KV: reads.kv, Store.D1: reads.d1}
         for name, reads in (shadow.families if shadow else {}).items()

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from kvd1.commands.cutover import is_cut_over
 from kvd1.commands.health import health
 from kvd1.commands.identity import checked_state, require_same_mapping
+from kvd1.commands.next_step import NextStep, next_step
 from kvd1.commands.problems import Kind, Problem
 from kvd1.commands.readiness import Readiness, latest_verify, readiness
 from kvd1.commands.rejects import rejects
@@ -22,10 +24,13 @@ from kvd1.state.current import RunRecord
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Accept, Accepted, Lane
 
+_ACCEPTED_BY = {Kind.MISFITS: Accept.REJECTS, Kind.SHADOW_MISMATCH: Accept.BYPASS}
+
 
 @dataclass(frozen=True)
 class GoAhead:
     to: Target
+    instead: NextStep | None  # if the cutover has happened
     readiness: Readiness
     problems: list[Problem]
     verify: RunRecord | None  # the last, if it vouches for this backfill
@@ -39,8 +44,12 @@ class GoAhead:
 
     @property
     def unaccepted_problems(self) -> list[Problem]:
-        is_accepted = Accept.REJECTS in self.readiness.accepted
-        return [one for one in self.problems if not (is_accepted and one.kind is Kind.MISFITS)]
+        accepted = self.readiness.accepted
+        return [one for one in self.problems if _ACCEPTED_BY.get(one.kind) not in accepted]
+
+    @property
+    def undecided_reads(self) -> int:
+        return sum(reads.undecided for reads in self.shadow.families.values()) if self.shadow else 0
 
 
 def go_ahead(
@@ -55,10 +64,11 @@ def go_ahead(
     stale = findings.read(ledger, Lane.VERIFY, [Outcome.STALE]) if has_index_keys else []
     return GoAhead(
         to=spec.to,
+        instead=next_step(spec, mapping, ledger, state) if is_cut_over(spec, state) else None,
         readiness=readiness(spec, mapping, ledger, state, accepted),
         problems=health(tables, ledger, engine).problems,
         verify=state.verify if is_verified else None,
-        shadow=shadow_results(engine, ledger, state.live),
+        shadow=shadow_results(engine, ledger, state) if state.live else None,
         rejects=rejects(spec, mapping, ledger).summary,
         stale=summarize_findings(mapping, list(stale)),
         wrappers=check_ins.read(ledger),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kvd1.commands.identity import Records, mismatches, read_records
 from kvd1.commands.problems import Kind, Problem, ProblemError
-from kvd1.commands.shadow_results import mismatches_since
+from kvd1.commands.shadow_results import open_mismatches
 from kvd1.engine.engine import Engine
 from kvd1.errors import StoreError, UsageError
 from kvd1.protocol import relay
@@ -113,9 +113,7 @@ def _in_the_entries(
             yield Problem(Kind.RELAY_LAG, f"{backlog.lag_seconds:,.0f}", f"{max_lag:,g}")
         if backlog.stuck:
             yield Problem(Kind.STUCK_KEYS, counted(backlog.stuck, "key"))
-    # A verify compares every key, so it overrules what was seen before it began.
-    began = state.verify.began_at if state.verify and state.verify.finished else 0
-    if keys := mismatches_since(began, ledger, state.live):
+    if keys := open_mismatches(ledger, state):
         yield Problem(Kind.SHADOW_MISMATCH, counted(keys, "key"))
     in_use = state.live or (state.record and state.record.mode == Mode.D1)
     if held_raw := misfits.count_unexpired(ledger) if in_use else 0:

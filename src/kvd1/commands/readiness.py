@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from enum import StrEnum
 
+from kvd1.commands.shadow_results import open_mismatches
 from kvd1.commands.wrappers import Seen, Wrappers, wrappers_of_the_wave
 from kvd1.direction import Direction
 from kvd1.mapping.compiled import Mapping
@@ -33,6 +34,7 @@ class Readiness:
     verified: Counter[str] | None  # the counts of a verify that vouches for this backfill
     wrappers: Wrappers
     obstacles: dict[Accept, int]  # how many keys there are of each kind that can be accepted
+    mismatches: int  # keys, by shadow reads since the last verify; a bypass would explain them
     accepted: Accepted
 
     def meets(self, requirement: Requirement) -> bool:
@@ -43,6 +45,8 @@ class Readiness:
                 return self.verified is not None and not how_many(self.verified, DIFFERENCES)
             case Requirement.WRAPPER:
                 return self.wrappers.seen is Seen.ONLY_OURS
+            case Requirement.BYPASS if self.mismatches:
+                return Accept.BYPASS in self.accepted
         return not self.obstacles[Accept(requirement)] or Accept(requirement) in self.accepted
 
     @property
@@ -66,6 +70,7 @@ def readiness(
             Accept.REJECTS: max(counts[Outcome.REJECTED], held_raw),
             Accept.UNMATCHED: counts[Outcome.UNMATCHED],
         },
+        mismatches=open_mismatches(ledger, state),
         accepted=accepted,
     )
 

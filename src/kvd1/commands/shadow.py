@@ -20,18 +20,18 @@ from kvd1.state.run import still_as_checked
 @dataclass(frozen=True)
 class Shadowing:
     percent: float
-    forgot_earlier_results: bool
+    counts_afresh: bool
     some_wrapper_cannot: bool  # since the first release made it
 
 
 def shadow(spec: Spec, ledger: Ledger, engine: Engine, percent: float) -> Shadowing:
-    """Stopping keeps the results. Starting again forgets them."""
+    """Stopping keeps the results. Starting again counts from zero."""
     if not 0 <= percent <= 100:
         raise UsageError(f"{percent:g} is not a percentage.", "Pass --percent from 0 to 100.")
     state = checked_state(ledger, engine)
     earlier = state.record.shadow_percent if state.record else None
     if not (percent or earlier):
-        return Shadowing(0, forgot_earlier_results=False, some_wrapper_cannot=False)
+        return Shadowing(0, counts_afresh=False, some_wrapper_cannot=False)
     if percent:
         _require_two_equal_stores(spec, ledger, engine, state)
     name, options = ledger.name, ShadowOptions(percent=percent)
@@ -39,7 +39,8 @@ def shadow(spec: Spec, ledger: Ledger, engine: Engine, percent: float) -> Shadow
     ledger.database.batch(
         [
             *still_as_checked(name, state),
-            *shadow_reads.set_percent(name, percent, afresh=not earlier),
+            *([] if earlier else shadow_reads.count_afresh(name, keeps_keys=earlier is not None)),
+            shadow_reads.set_percent(name, percent),
             history.add_command(name, options, engine.mapping.fingerprint, ledger.scope.stores.kv),
         ]
     )

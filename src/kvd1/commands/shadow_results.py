@@ -13,6 +13,7 @@ from kvd1.errors import Kvd1Error
 from kvd1.mapping.secrets import Masking
 from kvd1.protocol.waits import shadow_windows
 from kvd1.state import shadow_reads
+from kvd1.state.current import State
 from kvd1.state.ledger import Ledger
 from kvd1.state.record import ModeRecord
 from kvd1.state.shadow_reads import DifferingKey, Tallied
@@ -40,6 +41,7 @@ class FamilyReads(BaseModel):
     failed: int
     daily_limit_reached: bool  # until midnight, UTC
     examples: list[str]  # mismatching keys, as they may be shown
+    keys_since_verify: int  # how many have mismatched since the last verify began
     kv: Latency | None
     d1: Latency | None
 
@@ -49,32 +51,36 @@ class ShadowResults(NamedTuple):
     families: dict[str, FamilyReads]
 
 
-def shadow_results(
-    engine: Engine, ledger: Ledger, record: ModeRecord | None
-) -> ShadowResults | None:
+def shadow_results(engine: Engine, ledger: Ledger, state: State) -> ShadowResults | None:
     """None if `shadow` has not run since `start`."""
-    if record is None or record.shadow_percent is None:
+    if state.record is None or state.record.shadow_percent is None:
         return None
-    tallies, keys = _read(ledger, record)
+    tallies, keys = _read(ledger, state.record)
     families = {
-        tally.family: _family(engine, tally, [key for key in keys if key.family == tally.family])
+        tally.family: _family(engine, state, tally, [k for k in keys if k.family == tally.family])
         for tally in tallies
     }
-    return ShadowResults(record.shadow_percent, families)
+    return ShadowResults(state.record.shadow_percent, families)
 
 
-def mismatches_since(moment: float, ledger: Ledger, record: ModeRecord | None) -> int:
+def open_mismatches(ledger: Ledger, state: State) -> int:
     """How many keys."""
-    if record is None or record.shadow_percent is None:
+    if state.live is None or state.live.shadow_percent is None:
         return 0
-    return sum(key.is_mismatch and key.seen_at >= moment for key in _read(ledger, record)[1])
+    return sum(_is_open(key, state) for key in _read(ledger, state.live)[1])
+
+
+def _is_open(key: DifferingKey, state: State) -> bool:
+    """A verify compares every key, so it overrules what was seen before it began."""
+    verify = state.verify
+    return key.is_mismatch and not (verify and verify.finished and key.seen_at < verify.began_at)
 
 
 def _read(ledger: Ledger, record: ModeRecord) -> tuple[list[Tallied], list[DifferingKey]]:
     return shadow_reads.read(ledger, shadow_windows(record.timing or ledger.scope.timing))
 
 
-def _family(engine: Engine, tally: Tallied, keys: list[DifferingKey]) -> FamilyReads:
+def _family(engine: Engine, state: State, tally: Tallied, keys: list[DifferingKey]) -> FamilyReads:
     mismatching = [key.key for key in keys if key.is_mismatch]
     # The next shadow read will move these into the tally.
     stale = sum(key.reads for key in keys if key.is_stale)
@@ -89,6 +95,7 @@ def _family(engine: Engine, tally: Tallied, keys: list[DifferingKey]) -> FamilyR
         failed=tally.failed,
         daily_limit_reached=tally.is_spent,
         examples=[_shown(engine, key) for key in mismatching[:_EXAMPLES]],
+        keys_since_verify=sum(_is_open(key, state) for key in keys),
         kv=_latency(kv for kv, _ in tally.times),
         d1=_latency(d1 for _, d1 in tally.times),
     )

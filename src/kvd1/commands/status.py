@@ -66,7 +66,7 @@ def status(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, max_lag: 
         mode=mode_of(state, spec.to),
         misfits=misfits.count_unexpired(ledger),
         traffic=traffic,
-        shadow=shadow_results(engine, ledger, state.live),
+        shadow=shadow_results(engine, ledger, state) if state.live else None,
         next=next_step(spec, mapping, ledger, state),
         problems=problems,
     )

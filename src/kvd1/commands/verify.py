@@ -35,6 +35,7 @@ from kvd1.state.run import claim
 @dataclass(frozen=True)
 class Verified:
     summary: Summary
+    direction: Direction
     live: bool
     stale_for_good: int  # computed keys that differ in a cache, though no relay has work to do
     drifting: bool  # a live migration has ended, so only one store is written
@@ -105,6 +106,7 @@ def verify(
     return Verified(
         summarize(mapping, ledger, Lane.VERIFY, tally.checkpoint.counts, coverage.inexact),
         live=live is not None,
+        direction=direction,
         stale_for_good=tally.totals[Outcome.STALE] if has_no_backlog else 0,
         drifting=state.record is not None and live is None,
         bypassed=bypassed,

@@ -207,7 +207,12 @@ def _leftovers(document: Document, json: _Json) -> list[Checks]:
     found = []
     for level in document.levels:
         known = ", ".join(map(sql.literal, document.names_at(level)))
-        members = f"json_each({json.source}, {sql.path(level)}) AS _stray"
+        # D1 bills a row for each member that is looked at, and most objects have no stray.
+        whole = f"({json.source} -> {sql.path(level)})" if level else json.source
+        others = sql.edit("json_remove", whole, [sql.path((n,)) for n in document.names_at(level)])
+        members = (
+            f"json_each(iif({others} = '{{}}', NULL, {json.source}), {sql.path(level)}) AS _stray"
+        )
         rows = f"FROM {members} WHERE typeof(_stray.key) = 'text' AND _stray.key NOT IN ({known})"
         place = f"{sql.literal(show_path(level, json.place) + '.')} || _stray.key"
         cause = sql.literal("has no column: map it, drop it, or add `rest`")

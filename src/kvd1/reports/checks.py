@@ -33,6 +33,12 @@ def check(readiness: Readiness, requirement: Requirement) -> Check:
                 "Run `kvd1 worker`, deploy it in every Worker that uses the namespace, "
                 "and send a request."
             )
+        case Requirement.BYPASS if readiness.mismatches:
+            keys = counted(readiness.mismatches, "key")
+            detail = (
+                f"Shadow reads have found {keys} to differ, as if a writer bypassed the wrapper"
+            )
+            remedy = "Run `kvd1 verify`."
         case _:
             detail, remedy = _obstacle(readiness, Accept(requirement))
     return Check(requirement.value, readiness.meets(requirement), detail, remedy)

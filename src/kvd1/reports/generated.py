@@ -30,7 +30,7 @@ def schema(spec: Spec, found: Lacking) -> Result:
 def wrapper(spec: Spec, found: WrapperWritten) -> Result:
     result = Result(
         "worker",
-        f"Wrote {found.module} and {found.types.name}, for mapping {found.fingerprint}.",
+        f"Wrote {found.module} and {found.types}, for mapping {found.fingerprint}.",
         f"Import `wrap` from it, use `wrap(env, ctx)` wherever `env.{spec.kv.binding}` was used, "
         "deploy, and run `kvd1 start`.",
         details={

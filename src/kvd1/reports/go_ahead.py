@@ -6,6 +6,7 @@ from kvd1.direction import Store
 from kvd1.outcomes import Outcome
 from kvd1.protocol.ladder import Gate
 from kvd1.reports import checks, problems, shadow
+from kvd1.reports.hints import hint
 from kvd1.reports.results import EXAMPLE_KEYS, Block, Checklist, Report
 from kvd1.reports.status import run_details
 from kvd1.reports.text import counts_grid, duration, when
@@ -27,6 +28,8 @@ _SHOWN_CAUSES = 5
 
 
 def go_ahead(found: GoAhead, labels: dict[Store, str]) -> Checklist:
+    if found.instead:
+        return _already(found, hint(found.instead), labels)
     made = [checks.check(found.readiness, requirement) for requirement in Requirement]
     result = Checklist("cutover", "Ready for cutover.", checks=made, steps=_steps(found))
     problems.add_to(result, found.problems, labels)
@@ -43,6 +46,14 @@ def go_ahead(found: GoAhead, labels: dict[Store, str]) -> Checklist:
     return result
 
 
+def _already(found: GoAhead, next_step: str, labels: dict[Store, str]) -> Checklist:
+    result = Checklist("cutover", "Already cut over.", next_step)
+    result.failed = bool(found.unaccepted_problems)
+    problems.add_to(result, found.problems, labels)
+    shadow.add_to(result, found.shadow)
+    return result
+
+
 def _add_verdict(result: Checklist, found: GoAhead, labels: dict[Store, str]) -> None:
     failed = [check for check in result.checks if not check.passed]
     result.next = " ".join(["`kvd1 cutover", *(f"--accept {a}" for a in found.readiness.accepted)])
@@ -52,8 +63,12 @@ def _add_verdict(result: Checklist, found: GoAhead, labels: dict[Store, str]) ->
     elif unaccepted := found.unaccepted_problems:
         result.summary = f"Not ready: the health check found {counted(len(unaccepted), 'problem')}."
         result.next, result.failed = problems.worded(unaccepted[0], labels).remedy, True
+    elif found.undecided_reads:
+        reads = counted(found.undecided_reads, "shadow read")
+        result.summary, result.failed = f"Not yet: {reads} differed a moment ago.", True
+        result.next = "A write may yet explain that. Repeat this in a minute."
     elif found.problems:
-        result.summary = "Ready for cutover, with the misfits that you accept."
+        result.summary = "Ready for cutover, with the problems that you accept."
 
 
 def _steps(found: GoAhead) -> list[str]:

@@ -14,7 +14,7 @@ from kvd1.outcomes import Outcome
 from kvd1.reports import markdown, problems
 from kvd1.reports.costs import cost_grids
 from kvd1.reports.results import EXAMPLE_KEYS, Checklist, Grid, Report
-from kvd1.reports.text import around_commands, counts_grid, label, plain, with_flags
+from kvd1.reports.text import around_commands, counts_grid, heading, plain, with_flags
 from kvd1.spec.paths import show_path
 
 _SHOWN_KEYS = 25
@@ -67,8 +67,7 @@ def _view(report: Report, mapping: Mapping) -> dict[str, Any]:
         "counts": counts_grid(report),
         "examples": details["examples"],
         "findings": [
-            (label(o, report.command), report.counts[o], report.found(o)[:_SHOWN_KEYS])
-            for o in listed
+            (heading(o, report), report.counts[o], report.found(o)[:_SHOWN_KEYS]) for o in listed
         ],
         "rejects": report.reject_groups,
         "example_keys": EXAMPLE_KEYS,

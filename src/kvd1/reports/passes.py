@@ -86,6 +86,7 @@ def verified(found: Verified) -> Report:
     report = report_of("verify", found.summary)
     counts, equal = report.counts, counted(how_many(report.counts, EQUAL), "entry")
     report.details |= {"bypassed": found.bypassed, **profile_details(found.sizes, found.examples)}
+    report.details |= {"source": found.direction.source, "target": found.direction.target}
     report.notes += _notes_on_traffic(counts, found.bypassed)
     if report.ok:
         report.summary = f"Verified: {equal} equal in value, metadata and expiration."

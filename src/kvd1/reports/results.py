@@ -88,6 +88,11 @@ class Report(Result):
     findings: list[Finding] = field(default_factory=list)
 
     @property
+    def sides(self) -> tuple[str, str]:
+        """What to call the source and the target. After a cutover they are not the spec's."""
+        return self.details.get("source", "the source"), self.details.get("target", "the target")
+
+    @property
     def counts(self) -> Counter[str]:
         return totals(self.families)
 

@@ -18,7 +18,7 @@ def shadowing(found: Shadowing) -> Result:
     if found.percent:
         result.summary = f"The wrappers will repeat {found.percent:g}% of reads on the other store."
         result.next = "Once there has been some traffic, `kvd1 status` shows the results."
-    if found.forgot_earlier_results:
+    if found.counts_afresh:
         result.notes.append("The counts begin again from zero.")
     if found.some_wrapper_cannot:
         result.notes.append(
@@ -48,7 +48,8 @@ def _blocks(found: ShadowResults) -> list[Block]:
         if not reads.compared:
             lines.append(f"No read of {name} could be compared, since a store failed each time.")
         if reads.examples:
-            lines.append(f"Mismatching keys of {name}: {', '.join(reads.examples)}")
+            since = f"{reads.keys_since_verify or 'none'} since the last verify"
+            lines.append(f"Mismatching keys of {name} ({since}): {', '.join(reads.examples)}")
         if reads.daily_limit_reached and found.percent:
             lines.append(f"{name} has had today's {limits.SHADOW_READS_A_DAY:,} shadow reads.")
     families = found.families.items()

@@ -11,7 +11,7 @@ from rich.text import Text
 from kvd1.outcomes import Finding, Outcome
 from kvd1.reports.costs import cost_grids
 from kvd1.reports.results import EXAMPLE_KEYS, Checklist, Grid, RejectGroup, Report, Result
-from kvd1.reports.text import counts_grid, label, plain, with_flags
+from kvd1.reports.text import counts_grid, heading, plain, with_flags
 from kvd1.words import counted
 
 _SHOWN_GROUPS = 12
@@ -41,9 +41,9 @@ class Screen:
     def grid(self, grid: Grid, left: int = 1, indent: int = 0) -> None:
         """The first `left` columns are text; the others are figures."""
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for index, heading in enumerate(grid[0]):
+        for index, title in enumerate(grid[0]):
             table.add_column(
-                Text(plain(heading)), justify="left" if index < left else "right", overflow="fold"
+                Text(plain(title)), justify="left" if index < left else "right", overflow="fold"
             )
         for row in grid[1]:
             table.add_row(*(Text(plain(cell)) for cell in row))
@@ -106,10 +106,10 @@ def _report(screen: Screen, report: Report, brief: bool) -> None:
     for outcome in _LISTED:
         if found := report.found(outcome):
             shown = found if in_full else found[:EXAMPLE_KEYS]
-            lines = [line for finding in shown for line in _finding_lines(finding)]
+            lines = [line for finding in shown for line in _finding_lines(finding, report)]
             if report.counts[outcome] > len(shown):
                 lines.append(f"and {report.counts[outcome] - len(shown):,} more")
-            screen.section(label(outcome, report.command).capitalize(), lines, "bold yellow")
+            screen.section(heading(outcome, report), lines, "bold yellow")
     if "cost" in report.details and not brief:
         for grid in cost_grids(report.details["cost"], only_if_it_matters=True):
             screen.grid(grid)
@@ -130,10 +130,10 @@ def _reject_lines(groups: list[RejectGroup], in_full: bool) -> Iterator[str]:
         yield f"and {counted(len(groups) - len(shown), 'more cause')}; --json has them all"
 
 
-def _finding_lines(finding: Finding) -> Iterator[str]:
+def _finding_lines(finding: Finding, report: Report) -> Iterator[str]:
     yield f"{finding.key}: {finding.reason}" if finding.outcome is Outcome.STALE else finding.key
     for field, source, target in finding.differences:
-        yield f"  {field}: {source} in the source, {target} in the target"
+        yield f"  {field}: {source} in {report.sides[0]}, {target} in {report.sides[1]}"
 
 
 def _checklist(screen: Screen, checklist: Checklist, flags: str) -> None:

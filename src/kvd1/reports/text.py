@@ -29,6 +29,13 @@ def label(outcome: Outcome, command: str) -> str:
     return (_LABELS | (_WOULD if command == "plan" else {})).get(outcome, outcome.value)
 
 
+def heading(outcome: Outcome, report: Report) -> str:
+    """Over the keys that have this outcome."""
+    _, target = report.sides
+    placed = {Outcome.MISSING: f"Missing from {target}", Outcome.EXTRA: f"Extra, only in {target}"}
+    return placed.get(outcome) or label(outcome, report.command).capitalize()
+
+
 def size(count: float) -> str:
     for unit in ("B", "KB", "MB"):
         if count < 1000:

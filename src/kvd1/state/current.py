@@ -78,7 +78,7 @@ def read_state(ledger: Ledger) -> State:
     lanes = {
         lane: RunRecord(
             options=parse_options(command, options),
-            fingerprint=fingerprint,
+            fingerprint=mapping,
             checkpoint=Checkpoint.parse(checkpoint) if checkpoint else None,
             finished=bool(finished),
             began_at=began,
@@ -86,7 +86,7 @@ def read_state(ledger: Ledger) -> State:
             to=to,
             kv=kv,
         )
-        for lane, command, options, fingerprint, checkpoint, finished, began, updated, to, kv in runs
+        for lane, command, options, mapping, checkpoint, finished, began, updated, to, kv in runs
     }
     by_name = {found.name: found for found in map(ModeRecord.from_row, records)}
     return State(

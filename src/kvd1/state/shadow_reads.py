@@ -120,12 +120,14 @@ def record_sql(name: str, windows: Windows) -> list[str]:
     ]
 
 
-def set_percent(name: str, percent: float, afresh: bool) -> list[Statement]:
-    tables = ("_kvd1_shadow", "_kvd1_mismatches") if afresh else ()
-    return [
-        *(Statement(f"DELETE FROM {table} WHERE {mine(name)}") for table in tables),
-        Statement(f"UPDATE _kvd1_modes SET shadow = {percent!r} WHERE {mine(name)}"),
-    ]
+def set_percent(name: str, percent: float) -> Statement:
+    return Statement(f"UPDATE _kvd1_modes SET shadow = {percent!r} WHERE {mine(name)}")
+
+
+def count_afresh(name: str, keeps_keys: bool) -> list[Statement]:
+    """Within one migration the keys stay, since only a verify may overrule a mismatch."""
+    keys = "UPDATE _kvd1_mismatches SET reads = 0" if keeps_keys else "DELETE FROM _kvd1_mismatches"
+    return [Statement(f"{text} WHERE {mine(name)}") for text in ("DELETE FROM _kvd1_shadow", keys)]
 
 
 def read(ledger: Ledger, windows: Windows) -> tuple[list[Tallied], list[DifferingKey]]:
