@@ -104,12 +104,12 @@ MUTANTS = {
     "mode 3": Mutant(
         [behaving(m, BEHAVIOUR[m]._replace(writes=(Store.KV,), mirror=Store.D1)) for m in _STRICT],
         _focus("d1", 3),
-        seed=46,
+        seed=42,
     ),
     "mode 4": Mutant(
         [behaving(Mode.D1_STRICT, BEHAVIOUR[Mode.D1_MIRROR]), _SQL_FROM[Mode.D1_MIRROR]],
         _focus("kv", 4, 5),
-        seed=3,
+        seed=2,
     ),
     "stamp": Mutant(
         [replacing(journal, "stamp_guard_sql", lambda name: "SELECT ?1")],
@@ -159,12 +159,12 @@ MUTANTS = {
     "republish and settle on resume": Mutant(
         [replacing(Walk, "begins_settled", lambda walk: True)],
         _focus("d1", 2, 3, 4, busy_steps=("pause", "wait", "request"), upsets=4),
-        seed=274,
+        seed=378,
     ),
     "sweep's wait": Mutant(
         [without(Waits, "after_the_mark")],
         _focus("d1", 3),
-        seed=7,
+        seed=12,
     ),
     "mark before the sweep's wait": Mutant(
         [replacing(sweep, "take_mark", _mark_after_the_wait)],
@@ -179,12 +179,12 @@ MUTANTS = {
     "sweep of journalled keys": Mutant(
         [replacing(sweep, "guard_later_writes", _guard_writes_after(-1))],
         _focus("d1", 2, 3),
-        seed=2,
+        seed=7,
     ),
     "sweep of D1's keys": Mutant(
         [replacing(stages, "only_in_d1", lambda *_: [])],
         _focus("d1", 2, 3),
-        seed=0,
+        seed=324,
     ),
     "backfill passes over a hot key": Mutant(
         [replacing(backfill, "left_to_the_gate", lambda *_: [])],
@@ -238,7 +238,7 @@ MUTANTS = {
     "wait after an early push": Mutant(
         [replacing(waits, "early_push_seconds", lambda timing: timing.call_deadline / 4)],
         _focus("cache", 7, early=True, sql=0.3, keys=KEYS[:2]),
-        seed=16,
+        seed=46,
     ),
     "an early push leaves its key dirty": Mutant(
         [replacing(early_pushes, "mark_sql", lambda _: ["SELECT ?1"])],
@@ -248,11 +248,11 @@ MUTANTS = {
     "relay's lease": Mutant(
         [replacing(waits, "lease_seconds", lambda timing: -0.001)],
         _focus("cache", 7),
-        seed=16,
+        seed=105,
     ),
     "no mirror in mode 7": Mutant(
         [behaving(Mode.CACHE, Behaviour(Store.KV, (Store.D1,), mirror=Store.KV))],
         _focus("cache", 7),
-        seed=3,
+        seed=7,
     ),
 }

@@ -6,7 +6,8 @@ The promise: once writes stop, a read gives the last acknowledged write, or one 
 or failed after it. So the store that serves reads must have every acknowledged write, and the
 moments to worry about are those at which reads move to the other store. They move only between
 kv-strict and d1-strict, where every write reaches both stores, or into the cache. A *gate* first
-gives the other store whatever it missed earlier. Nothing relies on a mirror write.
+gives the other store whatever it missed earlier. Nothing relies on a mirror write, so a
+call need not wait for one, provided that it keeps the deadline R.
 
 Each invariant below names the code that upholds it, and the mutants that replace that code. A
 mutant is in `tests/sim/mutants.py` or `tests/model/mutants.py`, and must break the promise.
@@ -26,8 +27,9 @@ mutant is in `tests/sim/mutants.py` or `tests/model/mutants.py`, and must break 
 
 3. Every write to D1 moves its key's seq in the journal, and an older write cannot replace it.
    A delete is a write too. D1 refuses one whose call began before that of the key's last write.
+   A retry takes a later stamp than its first try, even when no migration is live.
    code:    `journal.record_write_sql`, `journal.stamp_guard_sql`, `rows.js deleteEntry`,
-            `triggers.journal_triggers`
+            `triggers.journal_triggers`, `journal.fence_sql`
    mutants: "journalled deletes", "stamp"
 
 4. After the sweep, D1 has every acknowledged write. `sweep` has the proof.
