@@ -1,7 +1,9 @@
 import argparse
+import compileall
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import kvd1
 from benchmarks.elements import elements
 from benchmarks.embedded import embedded, scale, startup
 from benchmarks.remote import front, local
@@ -15,6 +17,9 @@ parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Print
 parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
 parser.add_argument("--runs", type=int, default=3, help="of each contender; medians are shown")
 options = parser.parse_args()
+# As pip does. Under PYTHONDONTWRITEBYTECODE, an editable install is compiled at every start.
+for source in (kvd1.__file__, __file__):
+    compileall.compile_dir(Path(source).parent, quiet=1)
 for name in options.only:
     with TemporaryDirectory() as folder:
         PARTS[name](Path(folder), options.runs)

@@ -4,15 +4,18 @@ Usage: python -m benchmarks.contenders NAME [ARGUMENT ...], in the project's fol
 starts after imports.
 """
 
+import io
 import json
 import re
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-import httpx
+from benchmarks.peers import dlt, sqlite3_script, sqlite_utils
 
 
 def kvd1(command, access="{}"):
@@ -20,28 +23,53 @@ def kvd1(command, access="{}"):
 
     def run():
         result = getattr(Migration(access=Access(**json.loads(access))), command)()
-        usage = result.details["usage"]
-        done = result.counts["added"] + result.counts["same"] + result.counts["rejected"]
-        return {
-            "entries": done,
-            "requests": usage.get("requests"),
-            "rows": usage.get("d1_rows_written"),
-        }
+        return _measured(result.counts, result.details["usage"])
 
     return run
 
 
+def kvd1_command(*words):
+    """Through the command line, which imports most of kvd1 after the clock has started."""
+    from kvd1.cli import app
+
+    def run():
+        with (
+            redirect_stdout(io.StringIO()) as output,
+            redirect_stderr(io.StringIO()),
+            suppress(SystemExit),
+        ):
+            app([*words, "--json"])
+        result = json.loads(output.getvalue())
+        return _measured(result["counts"], result["usage"])
+
+    return run
+
+
+def _measured(counts, usage):
+    return {
+        "entries": counts["added"] + counts["same"] + counts["rejected"],
+        "requests": usage.get("requests"),
+        "rows": usage.get("d1_rows_written"),
+    }
+
+
 def _client(base, token):
-    return httpx.Client(
-        base_url=base, headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=60
+    """Makes the client later, so that the import is outside the timed work."""
+    import httpx
+
+    headers = {"Authorization": f"Bearer {token}"}
+    # Plain HTTP needs no certificates. kvd1 does not load them either.
+    return partial(
+        httpx.Client, base_url=base, headers=headers, trust_env=False, timeout=60, verify=False
     )
 
 
 def script(base, token, kv, d1, count):
     """The usual one: a GET and an INSERT for each key."""
+    connect = _client(base, token)
 
     def run():
-        with _client(base, token) as client:
+        with connect() as client:
             create = {"sql": "CREATE TABLE blobs (key TEXT PRIMARY KEY, value TEXT)"}
             client.post(f"/d1/database/{d1}/raw", json=create).raise_for_status()
             keys = client.get(f"/storage/kv/namespaces/{kv}/keys").json()["result"][: int(count)]
@@ -59,10 +87,11 @@ def script(base, token, kv, d1, count):
 
 def read_loop(base, token, kv):
     """The limit: list a page, read it in ten concurrent bulk calls, and keep nothing."""
+    connect = _client(base, token)
 
     def run():
         path, cursor, entries, requests = f"/storage/kv/namespaces/{kv}", "", 0, 0
-        with _client(base, token) as client, ThreadPoolExecutor(10) as pool:
+        with connect() as client, ThreadPoolExecutor(10) as pool:
 
             def read(keys):
                 return len(
@@ -85,36 +114,13 @@ def read_loop(base, token, kv):
     return run
 
 
-def dlt():
-    """Loads the same dump into SQLite, as a parent table and a child table."""
-    import sqlite3
-
-    import dlt
-
-    def documents():
-        with Path("kv.json").open() as file:
-            for record in map(json.loads, file):
-                yield {"key": record["key"], **json.loads(record["value"])}
-
-    def run():
-        destination = dlt.destinations.sqlalchemy("sqlite:///dlt.sqlite")
-        pipeline = dlt.pipeline(
-            "bench", pipelines_dir="dlt", destination=destination, dataset_name="main"
-        )
-        pipeline.run(documents(), table_name="sessions")
-        return {
-            "entries": sqlite3.connect("dlt.sqlite")
-            .execute("SELECT count(*) FROM sessions")
-            .fetchone()[0]
-        }
-
-    return run
-
+CONTENDERS = {
+    contender.__name__: contender
+    for contender in (kvd1, kvd1_command, script, read_loop, dlt, sqlite_utils, sqlite3_script)
+}
 
 if __name__ == "__main__":
-    work = {"kvd1": kvd1, "script": script, "read_loop": read_loop, "dlt": dlt}[sys.argv[1]](
-        *sys.argv[2:]
-    )
+    work = CONTENDERS[sys.argv[1]](*sys.argv[2:])
     began = time.perf_counter()
     measured = work() | {"seconds": time.perf_counter() - began}
     # Not getrusage, whose peak includes the parent's before the exec.

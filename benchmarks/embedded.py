@@ -1,4 +1,4 @@
-"""On files: against dlt, at scale, and with the largest values."""
+"""On files: against other loaders, at scale, and with the largest values."""
 
 import shutil
 import statistics
@@ -12,6 +12,8 @@ from benchmarks.measure import Table
 from kvd1 import limits
 from tests.support.project import Project
 
+ON_THE_SAME_TABLES = {"sqlite-utils": "sqlite_utils", "sqlite3 script": "sqlite3_script"}
+
 
 def _emptied(project):
     for path in project.folder.iterdir():
@@ -20,25 +22,37 @@ def _emptied(project):
     return project
 
 
+def _rows(project):
+    return [project.sql(f"SELECT * FROM {table}") for table in ("sessions", "messages")]
+
+
 def embedded(folder, runs, count=30_000):
     table, project = Table("Embedded stores"), Project(folder)
     for _ in range(runs):
         write_dump(folder / "kv.json", documents(count))
         table.run("dlt", _emptied(project), count, "dlt")
+        loaded = []
+        for label, peer in ON_THE_SAME_TABLES.items():
+            _emptied(project).spec(SPEC).run("schema", "--apply")
+            table.run(label, project, count, peer)
+            loaded.append(_rows(project))
+        _emptied(project)
         for to, store in (("d1", "D1"), ("kv", "KV")):
             project.spec(SPEC, to)
             table.run(f"copy to {store}", project, count, "kvd1", "copy")
             table.run(f"verify to {store}", project, count, "kvd1", "verify")
             (folder / "kv.json").unlink()
+        assert all(rows == _rows(project) for rows in loaded), "a peer wrote other rows than kvd1"
     table.show()
-    table.compare("copy to D1", "dlt")
+    for peer in ("dlt", *ON_THE_SAME_TABLES):
+        table.compare("copy to D1", peer)
 
 
 def scale(folder, runs):
     table, project = Table("Scale, on embedded stores"), Project(folder)
-    for count in (100_000, 1_000_000):
-        write_dump(folder / "kv.json", documents(count))
-        for _ in range(runs if count < 1_000_000 else 1):
+    for _ in range(runs):
+        for count in (100_000, 1_000_000):
+            write_dump(folder / "kv.json", documents(count))
             table.run(f"copy of {count:,}", _emptied(project).spec(SPEC), count, "kvd1", "copy")
     write_dump(folder / "kv.json", blobs(8, limits.KV_VALUE_BYTES))
     table.run(

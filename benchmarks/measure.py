@@ -5,6 +5,7 @@ import os
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from kvd1 import limits
@@ -24,10 +25,11 @@ class Table:
             **(env or {}),
         }
         command = [sys.executable, "-m", "benchmarks.contenders", *map(str, arguments)]
+        began = time.perf_counter()
         done = subprocess.run(
             command, cwd=project.folder, env=environment, stdout=subprocess.PIPE, check=True
         )
-        measured = json.loads(done.stdout)
+        measured = json.loads(done.stdout) | {"process": time.perf_counter() - began}
         assert measured["entries"] == entries, f"{label} handled {measured['entries']} of {entries}"
         self.runs.setdefault(label, []).append(measured)
 
@@ -49,17 +51,18 @@ class Table:
             "",
             "entries",
             "seconds",
+            "whole process",
             "entries/s",
             "requests per 1,000",
             "rows written",
             "peak MB",
         ]
-        headings[3] += " sustained" * self.rate_limited
+        headings[4] += " sustained" * self.rate_limited
         rows = []
         for label in self.runs:
-            entries, seconds, requests, written, peak = (
+            entries, seconds, process, requests, written, peak = (
                 self.median(label, name)
-                for name in ("entries", "seconds", "requests", "rows", "megabytes")
+                for name in ("entries", "seconds", "process", "requests", "rows", "megabytes")
             )
             rate = f"{self.rate(label):,.{1 if self.rate(label) < 100 else 0}f}"
             per_thousand = f"{1000 * requests / entries:,.1f}" if requests else ""
@@ -67,7 +70,8 @@ class Table:
                 [
                     label,
                     f"{entries:,.0f}",
-                    f"{seconds:.1f}",
+                    f"{seconds:.2f}",
+                    f"{process:.2f}",
                     rate,
                     per_thousand,
                     f"{written:,.0f}" if written else "",
@@ -78,6 +82,11 @@ class Table:
 
     def compare(self, a, b):
         print(f"- {a} against {b}: {self.rate(a) / self.rate(b):.2f} times", flush=True)
+
+    def compare_processes(self, a, b):
+        """With Python's start, the imports and the exit."""
+        ratio = self.median(b, "process") / self.median(a, "process")
+        print(f"- {a} against {b}, as whole processes: {ratio:.2f} times", flush=True)
 
 
 def show_table(title, headings, rows):

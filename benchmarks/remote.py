@@ -46,6 +46,9 @@ def local(folder, runs):
             project.bind("s0", "db")
             for command in ("copy", "verify"):
                 table.run(f"{command} to D1", project.spec(SPEC), ENTRIES, "kvd1", command, access)
+            _emptied(runtime.d1("db"))
+            words = "copy", "--local-url", runtime.url
+            table.run("`kvd1 copy`", project, ENTRIES, "kvd1_command", *words)
         project.bind("s1", "db")
         for command in ("copy", "verify"):  # once: the local KV takes writes slowly
             table.run(
@@ -63,6 +66,8 @@ def local(folder, runs):
         table.run("25 MiB values to D1 (rejected)", project, 6, "kvd1", "copy", access)
     table.show()
     table.compare("copy to D1", "read loop")
+    table.compare_processes("copy to D1", "read loop")
+    table.compare_processes("`kvd1 copy`", "read loop")
     table.compare("per-key script", "read loop")
 
 
