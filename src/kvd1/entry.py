@@ -10,7 +10,7 @@ from kvd1 import limits
 INTERNAL_PREFIX = "_kvd1:"
 BOM = b"\xef\xbb\xbf"
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 
 
 class Entry(NamedTuple):

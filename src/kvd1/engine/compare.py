@@ -57,12 +57,13 @@ class Comparer:
     def _of_entry(self, pair: Pair, family: TableFamily) -> Verdict:
         if self.job.direction is Direction.TO_D1:
             verdict = self._toward_d1(pair, family)
-            if verdict.outcome in EQUAL and self._rewrites(pair):
-                return verdict._replace(repair=True)
-            if verdict.outcome in EQUAL and pair.misfit:
-                return verdict.rejected(pair.misfit)
+            if verdict.outcome in EQUAL:
+                if self._rewrites(pair):
+                    return verdict.to_be_repaired()
+                if pair.misfit:
+                    return verdict.rejected(pair.misfit)
             # D1's value cannot have come from KV, so this is a conflict, for `repair` to resolve.
-            if self.job.task is Task.BACKFILL and pair.kv and pair.d1 and kv_refusal(pair.d1):
+            if pair.d1 and pair.kv and self.job.task is Task.BACKFILL and kv_refusal(pair.d1):
                 return verdict
         else:
             verdict = self._toward_kv(pair, family)
@@ -74,7 +75,7 @@ class Comparer:
                 and verdict.outcome in _STALE
             ):
                 return verdict._replace(outcome=Outcome.STALE, reason=_STALE[verdict.outcome])
-        return verdict._replace(repair=True) if verdict.outcome in self.job.repairs else verdict
+        return verdict.to_be_repaired() if verdict.outcome in self.job.repairs else verdict
 
     def _rewrites(self, pair: Pair) -> bool:
         """Whether to write an entry that is already equal in both stores."""
@@ -90,7 +91,7 @@ class Comparer:
             swapped = [Difference(f, in_kv, answer) for f, answer, in_kv in verdict.differences]
             verdict = verdict._replace(differences=swapped)
         if self.job.answers is Answers.REBUILD:
-            return verdict._replace(repair=True)
+            return verdict.to_be_repaired()
         # Where the application still writes these keys itself, a difference is no fault of kvd1's.
         if self.job.direction is Direction.TO_D1 or self.job.live:
             return verdict._replace(outcome=Outcome.STALE, reason=stale)

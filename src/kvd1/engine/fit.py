@@ -40,7 +40,7 @@ class FitCheck:
         for family, members in by_table_family(numbered):
             as_hex = family.whole == "blob"
             too_large |= {n for n, pair in members if is_too_large(entry_of(pair), as_hex)}
-            small = [(number, pair) for number, pair in members if number not in too_large]
+            small = [member for member in members if member[0] not in too_large]
             reasons |= self._ask(family, small, entry_of)
         return reasons, too_large
 

@@ -44,12 +44,19 @@ class KVSide:
     ) -> Iterator[Pair]:
         """The wanted keys in order. Those that move come with their entries."""
         for cursor, keys in self._pages(position, prefix, remember):
-            routed = [(listed, *self._mapping.route(listed.key)) for listed in keys]
-            chosen = [found for found in routed if wanted(found[1])]
-            entries = self._read([listed for listed, family, _ in chosen if _moves(family)])
-            for listed, family, parts in chosen:
-                pair = Pair(listed.key, family, parts, Position(listed.key, cursor))
-                yield self._with_entry(pair, listed, next(entries)) if _moves(family) else pair
+            chosen = []
+            for listed in keys:
+                family, parts = self._mapping.route(listed.key)
+                if wanted(family):
+                    chosen.append((listed, family, parts, _moves(family)))
+            entries = self._read([listed for listed, _, _, moves in chosen if moves])
+            for listed, family, parts, moves in chosen:
+                key, at = listed.key, Position(listed.key, cursor)
+                if moves and (entry := next(entries)):
+                    yield Pair(key, family, parts, at, len(entry.value), entry)
+                else:
+                    pair = Pair(key, family, parts, at)
+                    yield self._with_entry(pair, listed, None) if moves else pair
 
     def reread(self, pairs: Sequence[Pair]) -> Iterator[Pair]:
         """As `scan` would give them. A key that KV no longer lists has no entry."""
@@ -143,10 +150,13 @@ class KVSide:
             after = rows[-1][0]
 
     def _read(self, keys: Sequence[Listed]) -> Iterator[Entry | None]:
-        any_whole = any(family.whole for family in self._mapping.table_families)
+        if any(family.whole for family in self._mapping.table_families):
+            return self._read_whole_values(keys)
+        return self._kv.get(keys, lambda _: False)
 
+    def _read_whole_values(self, keys: Sequence[Listed]) -> Iterator[Entry | None]:
         def whole(key: str) -> str | None:
-            return whole_type(self._mapping.family_of(key)) if any_whole else None
+            return whole_type(self._mapping.family_of(key))
 
         def exact(key: str) -> bool:
             kind = whole(key)

@@ -68,6 +68,11 @@ class Verdict(NamedTuple):
     def rejected(self, reason: Reason) -> "Verdict":
         return self._replace(outcome=Outcome.REJECTED, reason=reason, differences=())
 
+    def to_be_repaired(self) -> "Verdict":
+        # A first copy does this for every entry, and `_replace` takes three times as long.
+        pair, outcome, reason, differences, changed, _ = self
+        return Verdict(pair, outcome, reason, differences, changed, True)
+
     def in_flight(self) -> "Verdict":
         return Verdict(self.pair, Outcome.IN_FLIGHT)
 
@@ -90,9 +95,11 @@ def batches(pairs: Iterable[Pair], most: int = limits.BATCH_ENTRIES) -> Iterator
 def by_table_family(numbered: Iterable[tuple[int, Pair]]) -> list[tuple[TableFamily, Numbered]]:
     """Pairs of any other kind of family are left out."""
     groups: dict[str, tuple[TableFamily, Numbered]] = {}
-    for number, pair in numbered:
-        if isinstance(pair.family, TableFamily):
-            groups.setdefault(pair.family.name, (pair.family, []))[1].append((number, pair))
+    for member in numbered:
+        if isinstance(family := member[1].family, TableFamily):
+            if family.name not in groups:
+                groups[family.name] = family, []
+            groups[family.name][1].append(member)
     return list(groups.values())
 
 

@@ -1,6 +1,8 @@
 """Takes a job through its stages from its checkpoint on: scan, compare, apply, batch by batch."""
 
+import gc
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from kvd1.engine.compare import Comparer
@@ -14,6 +16,8 @@ from kvd1.errors import StoreError
 from kvd1.outcomes import LEFT_BEHIND, Outcome
 from kvd1.schema.layout import Layout
 from kvd1.state.checkpoint import Position, Task
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # more than the batches in hand are made of
 
 
 class EmptySourceError(StoreError):
@@ -36,11 +40,12 @@ class Pass:
 
     def run(self) -> Iterator[Sequence[Verdict]]:
         """Gives each batch once it is committed."""
-        for stage in stages_of(self.job, self.layout)[self.tally.checkpoint.stage :]:
-            for pairs in self._scan(stage, self.tally.checkpoint.position):
-                verdicts = self.comparer.compare(pairs)
-                yield self.apply(verdicts, self.tally)
-            self.tally.next_stage()
+        with _fewer_collections():
+            for stage in stages_of(self.job, self.layout)[self.tally.checkpoint.stage :]:
+                for pairs in self._scan(stage, self.tally.checkpoint.position):
+                    verdicts = self.comparer.compare(pairs)
+                    yield self.apply(verdicts, self.tally)
+                self.tally.next_stage()
 
     def _scan(self, stage: Stage, position: Position | None) -> Batches:
         match stage:
@@ -92,3 +97,19 @@ class Pass:
             if not after and self.tally.totals[Outcome.REJECTED] >= before:
                 return
             after = ""
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """A batch is thousands of tuples in no cycle. By default Python searches them many times over,
+    which takes a tenth of a copy's time.
+    """
+    usual = gc.get_threshold()
+    if not 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:  # the host's choice, or another pass's
+        yield
+        return
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

@@ -19,7 +19,7 @@ from kvd1.stores import exports
 
 _HINT = 'A dump is a JSON array of records like {"key": "a", "value": "text"}.'
 _CHUNK = 1 << 20
-_SPACE = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"\S")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -70,7 +70,8 @@ class Dump:
             try:
                 for record in self._records(file):
                     yield from_record(record, self._now)
-                    ignored |= record.keys() - exports.FIELDS
+                    if len(record) > 2:  # any record has a key and a value
+                        ignored |= record.keys() - exports.FIELDS
                     number += 1
             except UnicodeDecodeError:
                 raise  # `open_text` explains it
@@ -98,21 +99,25 @@ def from_record(record: Any, now: float) -> Entry:
     """Raises ValueError with the cause."""
     if not isinstance(record, dict):
         raise ValueError("it is not an object")
-    exports.check_fields(record)
     key, text = record.get("key"), record.get("value")
+    is_bare = len(record) == 2 and isinstance(key, str) and isinstance(text, str)
+    if not is_bare:
+        exports.check_fields(record)
     if not isinstance(key, str) or not isinstance(text, str):
         raise ValueError('"key" and "value" must both be strings')
     if reason := key_refusal(key):
         raise ValueError(f"its key {reason.cause}")
-    if not isinstance(record.get("base64") or False, bool):
-        raise ValueError('"base64" must be true or false')
-    if record.get("base64"):
+    if is_base64 := record.get("base64"):
+        if is_base64 is not True:
+            raise ValueError('"base64" must be true or false')
         packed = "".join(text.split())
         value = base64.b64decode(packed + "=" * (-len(packed) % 4), validate=True)
     else:
         value = text.encode(errors="surrogatepass")  # as KV stores half a pair
     if len(value) > limits.KV_VALUE_BYTES:
         raise ValueError("its value is over KV's limit of 25 MiB")
+    if is_bare:
+        return Entry(key, value)
     ttl, expiration = _seconds(record, "expiration_ttl"), _seconds(record, "expiration")
     metadata = record.get("metadata")
     return Entry(
@@ -141,18 +146,19 @@ class _Records:
         self.is_one_object = False  # whether the record just given is all that the file has
 
     def __iter__(self) -> Iterator[Any]:
-        if self._peek() != "[":
-            while self._peek():
+        if (following := self._peek()) != "[":
+            while following:
                 record = self._record()
-                self.is_one_object = not self._peek()
+                following = self._peek()
+                self.is_one_object = not following
                 yield record
             return
         self.at += 1
         while self._peek() not in ("]", ""):
             yield self._record()
-            if self._peek() == ",":
+            if (following := self._peek()) == ",":
                 self.at += 1
-            elif self._peek() not in ("]", ""):
+            elif following not in ("]", ""):
                 raise ValueError("a comma is missing before it")
         if not self._peek():
             raise ValueError("the file ends before its closing ], so it was cut short")
@@ -170,10 +176,12 @@ class _Records:
 
     def _peek(self) -> str:
         while True:
-            space = _SPACE.match(self.text, self.at)
-            self.at = space.end() if space else self.at
-            if self.at < len(self.text) or not self._more():
-                return self.text[self.at : self.at + 1]
+            if found := _NOT_SPACE.search(self.text, self.at):
+                self.at = found.start()
+                return found[0]
+            self.at = len(self.text)
+            if not self._more():
+                return ""
 
     def _record(self) -> Any:
         while True:

@@ -136,5 +136,5 @@ def _apply(index: apsw.Connection, puts: Sequence[Entry], deletes: Sequence[str]
 
 
 def _insert(index: apsw.Connection, verb: str, entries: Iterable[Entry]) -> None:
-    rows = ((e.key, e.metadata, e.expiration, e.from_ttl, e.value) for e in entries)
-    index.executemany(f"{verb} INTO kv VALUES (?, ?, ?, ?, ?)", rows)
+    # The numbers are places in an Entry. The value goes last, so that a listing need not read it.
+    index.executemany(f"{verb} INTO kv VALUES (?1, ?3, ?4, ?6, ?2)", entries)
