@@ -13,6 +13,7 @@ from kvd1.entry import Entry, to_json
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import Family, KeptFamily, TableFamily, whole_type
 from kvd1.state.checkpoint import Position
+from kvd1.stores.ahead import one_ahead
 from kvd1.stores.base import KV, Listed
 from kvd1.stores.listing import pages
 from kvd1.stores.sqlite_d1 import scratch, transaction
@@ -41,9 +42,10 @@ class KVSide:
         prefix: str,
         wanted: Callable[[Family | None], bool],
         remember: bool,
+        list_ahead: bool = False,
     ) -> Iterator[Pair]:
         """The wanted keys in order. Those that move come with their entries."""
-        for cursor, keys in self._pages(position, prefix, remember):
+        for cursor, keys in self._pages(position, prefix, remember, list_ahead):
             chosen = []
             for listed in keys:
                 family, parts = self._mapping.route(listed.key)
@@ -122,14 +124,15 @@ class KVSide:
             yield pair, key, next(entries) if key else None
 
     def _pages(
-        self, position: Position | None, prefix: str, remember: bool
+        self, position: Position | None, prefix: str, remember: bool, ahead: bool = False
     ) -> Iterator[tuple[str | None, list[Listed]]]:
         if self._complete and position is None:
             yield from ((None, keys) for keys in self._remembered(prefix, ""))
             return
         whole = position is None and not prefix
         start = position or Position("")
-        for cursor, keys in pages(self._kv, prefix, start.cursor, start.after):
+        listing = pages(self._kv, prefix, start.cursor, start.after)
+        for cursor, keys in one_ahead(listing) if ahead else listing:
             if cursor is not None:
                 self._exact = self._always_exact
             elif whole and len(keys) <= _FEW_KEYS:

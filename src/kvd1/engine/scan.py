@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -15,6 +14,7 @@ from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import Family, QueryFamily, TableFamily
 from kvd1.outcomes import Finding
 from kvd1.state.checkpoint import Position
+from kvd1.stores.ahead import one_ahead
 
 # A batch may read KV's values lazily, so each is used up before the next is asked for.
 Batches = Iterator[Iterable[Pair]]
@@ -43,8 +43,11 @@ class Scanner:
         has_rows = self.job.rows is not Rows.NONE
         # Later stages ask the listing about D1's rows, and about the queries' answers.
         remember = has_rows or bool(self.mapping.query_families)
-        keys = batches(self.kv.scan(position, stage.prefix, wanted, remember), self.batch_entries)
-        for batch in _read_ahead(keys) if self.read_ahead else keys:
+        # Under traffic a listing ages, and it alone gives the metadata and the expiration.
+        list_ahead = self.read_ahead and not self.job.live
+        pairs = self.kv.scan(position, stage.prefix, wanted, remember, list_ahead)
+        keys = batches(pairs, self.batch_entries)
+        for batch in one_ahead(keys) if self.read_ahead else keys:
             yield self.d1.look_up(batch, _is_in_kv) if has_rows else batch
 
     def only_in_d1(self, family: TableFamily | None, position: Position | None) -> Batches:
@@ -139,15 +142,3 @@ def _is_in_kv(pair: Pair) -> bool:
 
 def _counted_elsewhere(pair: Pair) -> Pair:
     return pair._replace(counted_elsewhere=True)
-
-
-def _read_ahead(source: Iterator[list[Pair]]) -> Iterator[list[Pair]]:
-    """Reads the next batch while the caller works on this one."""
-    pool = ThreadPoolExecutor(1)
-    try:
-        coming = pool.submit(next, source, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, source, None)
-            yield batch
-    finally:
-        pool.shutdown(wait=False)
