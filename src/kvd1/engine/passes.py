@@ -2,9 +2,10 @@
 
 import gc
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 
+from kvd1 import limits
 from kvd1.engine.compare import Comparer
 from kvd1.engine.job import Job
 from kvd1.engine.pairs import Verdict
@@ -17,8 +18,6 @@ from kvd1.outcomes import LEFT_BEHIND, Outcome
 from kvd1.schema.layout import Layout
 from kvd1.state.checkpoint import Position, Task
 
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # more than the batches in hand are made of
-
 
 class EmptySourceError(StoreError):
     def __init__(self, label: str, what: str = "that the spec moves") -> None:
@@ -26,6 +25,26 @@ class EmptySourceError(StoreError):
             f"The source, {label}, holds nothing {what}.",
             "Check the spec's keys, --env and --local. If that is expected, pass --allow-empty.",
         )
+
+
+class _Freezer:
+    """Hides the objects that exist, mostly modules, from the garbage collector until it is closed.
+
+    Otherwise every few batches set off a search of them all. Collecting less often instead would
+    cost memory, since a finished HTTP request is in a cycle with its body.
+    """
+
+    def __init__(self) -> None:
+        self._has_frozen = False
+
+    def freeze(self) -> None:
+        if not (self._has_frozen or gc.get_freeze_count()):  # a host's own freeze must stand
+            gc.freeze()
+            self._has_frozen = True
+
+    def close(self) -> None:
+        if self._has_frozen:
+            gc.unfreeze()
 
 
 @dataclass(frozen=True)
@@ -40,10 +59,12 @@ class Pass:
 
     def run(self) -> Iterator[Sequence[Verdict]]:
         """Gives each batch once it is committed."""
-        with _fewer_collections():
+        with closing(_Freezer()) as freezer:
             for stage in stages_of(self.job, self.layout)[self.tally.checkpoint.stage :]:
                 for pairs in self._scan(stage, self.tally.checkpoint.position):
                     verdicts = self.comparer.compare(pairs)
+                    if len(verdicts) == limits.BATCH_ENTRIES:  # so the pass may be a long one
+                        freezer.freeze()
                     yield self.apply(verdicts, self.tally)
                 self.tally.next_stage()
 
@@ -97,19 +118,3 @@ class Pass:
             if not after and self.tally.totals[Outcome.REJECTED] >= before:
                 return
             after = ""
-
-
-@contextmanager
-def _fewer_collections() -> Iterator[None]:
-    """A batch is thousands of tuples in no cycle. By default Python searches them many times over,
-    which takes a tenth of a copy's time.
-    """
-    usual = gc.get_threshold()
-    if not 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:  # the host's choice, or another pass's
-        yield
-        return
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
