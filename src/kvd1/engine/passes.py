@@ -1,13 +1,13 @@
 """Takes a job through its stages from its checkpoint on: scan, compare, apply, batch by batch."""
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
 from kvd1 import limits
 from kvd1.engine.compare import Comparer
-from kvd1.engine.job import Job
+from kvd1.engine.job import Job, Rows
 from kvd1.engine.pairs import Verdict
 from kvd1.engine.scan import Batches, Scanner
 from kvd1.engine.stages import Answered, FromD1, FromKV, InPlace, OnlyInD1, Other, Stage, stages_of
@@ -17,6 +17,7 @@ from kvd1.errors import StoreError
 from kvd1.outcomes import LEFT_BEHIND, Outcome
 from kvd1.schema.layout import Layout
 from kvd1.state.checkpoint import Position, Task
+from kvd1.stores.ahead import one_ahead
 
 
 class EmptySourceError(StoreError):
@@ -61,12 +62,29 @@ class Pass:
         """Gives each batch once it is committed."""
         with closing(_Freezer()) as freezer:
             for stage in stages_of(self.job, self.layout)[self.tally.checkpoint.stage :]:
-                for pairs in self._scan(stage, self.tally.checkpoint.position):
-                    verdicts = self.comparer.compare(pairs)
-                    if len(verdicts) == limits.BATCH_ENTRIES:  # so the pass may be a long one
-                        freezer.freeze()
-                    yield self.apply(verdicts, self.tally)
+                with closing(self._compared(stage)) as batches:
+                    for verdicts in batches:
+                        if _is_full(verdicts):
+                            freezer.freeze()
+                        yield self.apply(verdicts, self.tally)
                 self.tally.next_stage()
+
+    def _compared(self, stage: Stage) -> Generator[list[Verdict], None, None]:
+        batches = map(self.comparer.compare, self._scan(stage, self.tally.checkpoint.position))
+        for verdicts in batches:
+            yield verdicts
+            if _is_full(verdicts) and self._can_compare_ahead(stage):
+                # SQLite lets go of the interpreter, so one batch is checked as another is written.
+                yield from one_ahead(batches, wait=True)
+
+    def _can_compare_ahead(self, stage: Stage) -> bool:
+        """A first copy never reads D1, so no verdict depends on the write before it.
+
+        A remote KV is already read ahead, and is slower than the check.
+        """
+        job = self.job
+        is_a_first_copy = job.rows is Rows.NONE and bool(job.repairs) and not job.live
+        return is_a_first_copy and isinstance(stage, FromKV) and not self.scanner.read_ahead
 
     def _scan(self, stage: Stage, position: Position | None) -> Batches:
         match stage:
@@ -118,3 +136,8 @@ class Pass:
             if not after and self.tally.totals[Outcome.REJECTED] >= before:
                 return
             after = ""
+
+
+def _is_full(verdicts: Sequence[Verdict]) -> bool:
+    """The sign of a long pass over small values, for which speed is worth some set-up."""
+    return len(verdicts) == limits.BATCH_ENTRIES
