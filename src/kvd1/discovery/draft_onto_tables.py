@@ -91,9 +91,7 @@ def _has_a_child_for(source: Source, parent: TableProfile, profiles: list[TableP
     if not (source.steps and (source.seen.elements or source.seen.map_values)):
         return False
     name = parent.table.name
-    children = (
-        p.table for p in profiles if name.lower() in (k.parent for k in p.table.foreign_keys)
-    )
+    children = (p.table for p in profiles if name.lower() in (k.parent for k in p.table.foreign_keys))
     return any(likeness(source.steps[-1], child.name, words(name)) >= 0.7 for child in children)
 
 
