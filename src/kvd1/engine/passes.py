@@ -1,10 +1,13 @@
 """Takes a job through its stages from its checkpoint on: scan, compare, apply, batch by batch."""
 
-from collections.abc import Iterator, Sequence
+import gc
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
+from kvd1 import limits
 from kvd1.engine.compare import Comparer
-from kvd1.engine.job import Job
+from kvd1.engine.job import Job, Rows
 from kvd1.engine.pairs import Verdict
 from kvd1.engine.scan import Batches, Scanner
 from kvd1.engine.stages import Answered, FromD1, FromKV, InPlace, OnlyInD1, Other, Stage, stages_of
@@ -14,6 +17,7 @@ from kvd1.errors import StoreError
 from kvd1.outcomes import LEFT_BEHIND, Outcome
 from kvd1.schema.layout import Layout
 from kvd1.state.checkpoint import Position, Task
+from kvd1.stores.ahead import one_ahead
 
 
 class EmptySourceError(StoreError):
@@ -22,6 +26,26 @@ class EmptySourceError(StoreError):
             f"The source, {label}, holds nothing {what}.",
             "Check the spec's keys, --env and --local. If that is expected, pass --allow-empty.",
         )
+
+
+class _Freezer:
+    """Hides the objects that exist, mostly modules, from the garbage collector until it is closed.
+
+    Otherwise every few batches set off a search of them all. Collecting less often instead would
+    cost memory, since a finished HTTP request is in a cycle with its body.
+    """
+
+    def __init__(self) -> None:
+        self._has_frozen = False
+
+    def freeze(self) -> None:
+        if not (self._has_frozen or gc.get_freeze_count()):  # a host's own freeze must stand
+            gc.freeze()
+            self._has_frozen = True
+
+    def close(self) -> None:
+        if self._has_frozen:
+            gc.unfreeze()
 
 
 @dataclass(frozen=True)
@@ -36,11 +60,31 @@ class Pass:
 
     def run(self) -> Iterator[Sequence[Verdict]]:
         """Gives each batch once it is committed."""
-        for stage in stages_of(self.job, self.layout)[self.tally.checkpoint.stage :]:
-            for pairs in self._scan(stage, self.tally.checkpoint.position):
-                verdicts = self.comparer.compare(pairs)
-                yield self.apply(verdicts, self.tally)
-            self.tally.next_stage()
+        with closing(_Freezer()) as freezer:
+            for stage in stages_of(self.job, self.layout)[self.tally.checkpoint.stage :]:
+                with closing(self._compared(stage)) as batches:
+                    for verdicts in batches:
+                        if _is_full(verdicts):
+                            freezer.freeze()
+                        yield self.apply(verdicts, self.tally)
+                self.tally.next_stage()
+
+    def _compared(self, stage: Stage) -> Generator[list[Verdict], None, None]:
+        batches = map(self.comparer.compare, self._scan(stage, self.tally.checkpoint.position))
+        for verdicts in batches:
+            yield verdicts
+            if _is_full(verdicts) and self._can_compare_ahead(stage):
+                # SQLite lets go of the interpreter, so one batch is checked as another is written.
+                yield from one_ahead(batches, wait=True)
+
+    def _can_compare_ahead(self, stage: Stage) -> bool:
+        """A first copy never reads D1, so no verdict depends on the write before it.
+
+        A remote KV is already read ahead, and is slower than the check.
+        """
+        job = self.job
+        is_a_first_copy = job.rows is Rows.NONE and bool(job.repairs) and not job.live
+        return is_a_first_copy and isinstance(stage, FromKV) and not self.scanner.read_ahead
 
     def _scan(self, stage: Stage, position: Position | None) -> Batches:
         match stage:
@@ -92,3 +136,8 @@ class Pass:
             if not after and self.tally.totals[Outcome.REJECTED] >= before:
                 return
             after = ""
+
+
+def _is_full(verdicts: Sequence[Verdict]) -> bool:
+    """The sign of a long pass over small values, for which speed is worth some set-up."""
+    return len(verdicts) == limits.BATCH_ENTRIES
