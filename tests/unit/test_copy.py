@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+import kvd1
 from tests.support.families import USERS
 from tests.support.interrupting import interrupt
 from tests.support.project import SESSIONS, record, sessions
@@ -246,3 +247,20 @@ def test_plan_points_out_a_path_that_no_entry_has(project):
     project.dump(sessions(3)).spec(SESSIONS.replace('status = "text"', 'Status = "text"'))
     note, _ = project.json("plan").json["notes"]
     assert note == 'No entry of sessions has $.Status, which the spec maps. Did you mean "status"?'
+
+
+def test_a_copy_that_stops_while_it_checks_the_next_batch_skips_nothing(project):
+    class StopAtTheSecondBatch(kvd1.Observer):
+        def progress(self, task, done, total):
+            if done > 1000:
+                raise KeyboardInterrupt
+
+    unfit = {500, 1500, 2500, 3200}
+    emails = {n: 7 if n in unfit else f"{n}@x" for n in range(3300)}
+    project.dump([record(f"user:{n:04}", {"email": e}) for n, e in emails.items()]).spec(USERS)
+    with pytest.raises(KeyboardInterrupt):
+        kvd1.Migration(project.folder / "kvd1.toml", observer=StopAtTheSecondBatch()).copy()
+    assert project.sql("SELECT count(*) FROM users") == [(1998,)]
+    assert project.json("resume", expect=1).counts == {"added": 3296, "rejected": 4}
+    rows = project.sql("SELECT 0 + id, email FROM users")
+    assert dict(rows) == {n: email for n, email in emails.items() if n not in unfit}

@@ -1,12 +1,12 @@
 """Takes a job through its stages from its checkpoint on: scan, compare, apply, batch by batch."""
 
-import gc
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
 from kvd1 import limits
 from kvd1.engine.compare import Comparer
+from kvd1.engine.freezer import Freezer
 from kvd1.engine.job import Job, Rows
 from kvd1.engine.pairs import Verdict
 from kvd1.engine.scan import Batches, Scanner
@@ -28,26 +28,6 @@ class EmptySourceError(StoreError):
         )
 
 
-class _Freezer:
-    """Hides the objects that exist, mostly modules, from the garbage collector until it is closed.
-
-    Otherwise every few batches set off a search of them all. Collecting less often instead would
-    cost memory, since a finished HTTP request is in a cycle with its body.
-    """
-
-    def __init__(self) -> None:
-        self._has_frozen = False
-
-    def freeze(self) -> None:
-        if not (self._has_frozen or gc.get_freeze_count()):  # a host's own freeze must stand
-            gc.freeze()
-            self._has_frozen = True
-
-    def close(self) -> None:
-        if self._has_frozen:
-            gc.unfreeze()
-
-
 @dataclass(frozen=True)
 class Pass:
     job: Job
@@ -60,7 +40,7 @@ class Pass:
 
     def run(self) -> Iterator[Sequence[Verdict]]:
         """Gives each batch once it is committed."""
-        with closing(_Freezer()) as freezer:
+        with closing(Freezer()) as freezer:
             for stage in stages_of(self.job, self.layout)[self.tally.checkpoint.stage :]:
                 with closing(self._compared(stage)) as batches:
                     for verdicts in batches:

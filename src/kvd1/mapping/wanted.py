@@ -40,7 +40,8 @@ class WantedRows:
         return sql.same(stored, wanted, any(check.as_text for check in own))
 
 
-def wanted_rows(family: TableFamily, node: Node) -> WantedRows:
+def wanted_rows(family: TableFamily, node: Node, are_new: bool = False) -> WantedRows:
+    """If they `are_new`, an element needs no `_id`, which is slow to compute."""
     source, selected = source_of(family, node), _Selected()
     read_back = _read_back(source)
     mapped = read_back | {column.column: source.derived(column) for column in node.derived}
@@ -60,7 +61,7 @@ def wanted_rows(family: TableFamily, node: Node) -> WantedRows:
             blamed = next(n for n, check in enumerate(checks) if check.lookup is lookup)
             unfound.append((f"{is_given} AND {pointing[0]} IS NULL", blamed))
     if isinstance(node, Child):
-        finding = [f"{source.element_id(node)} AS _id"]
+        finding = [] if are_new else [f"{source.element_id(node)} AS _id"]
     else:
         finding = ["_k", *(f"{part} AS _p{n}" for n, part in enumerate(wire.parts_of(family)))]
     columns = ", ".join(["_i", *finding, *selected.columns])

@@ -16,7 +16,7 @@ def add_statements(family: TableFamily) -> list[str]:
     """For keys that have no rows yet."""
     statements = []
     for node in family.root.walk():
-        wanted = wanted_rows(family, node)
+        wanted = wanted_rows(family, node, are_new=True)
         statements += [*wanted.creates, *guards.pointer_guards(family, node, wanted, sql.TRUE)]
         statements.append(insert(wanted, sql.TRUE))
     return statements
