@@ -26,7 +26,7 @@ def environment():
     """The environment in which `node` is new enough and the npm packages are installed."""
     TOOLS.mkdir(exist_ok=True)
     path = os.pathsep.join([str(TOOLS / "node/bin"), os.environ["PATH"]])
-    env = {**os.environ, "PATH": path}
+    env = {**os.environ, "PATH": path, "NODE_COMPILE_CACHE": str(TOOLS / "compiled")}
     with (TOOLS / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not _new_enough(path):

@@ -79,17 +79,19 @@ def _own_tables(catalog: Catalog) -> dict[str, str]:
     return {item.name: item.sql for item in catalog.objects if item.is_own and item.type == "table"}
 
 
+@cache
+def _columns(table: str, ddl: str) -> int:
+    with closing(apsw.Connection(":memory:")) as local:
+        local.execute(ddl)
+        return int(local.execute("SELECT count(*) FROM pragma_table_info(?)", (table,)).get)
+
+
 def _revision_of(catalog: Catalog, done: set[str]) -> str:
     """Without the version table: the newest revision whose columns the other tables have."""
 
-    def columns(source: Catalog, table: str) -> int:
-        with closing(apsw.Connection(":memory:")) as local:
-            local.execute(_own_tables(source)[table])
-            return int(local.execute("SELECT count(*) FROM pragma_table_info(?)", (table,)).get)
-
     def fits(name: str) -> bool:
-        shared = _own_tables(catalog).keys() & _own_tables(_after(name)).keys()
-        return all(columns(catalog, table) >= columns(_after(name), table) for table in shared)
+        found, made = _own_tables(catalog), _own_tables(_after(name))
+        return all(_columns(t, found[t]) >= _columns(t, made[t]) for t in found.keys() & made)
 
     return max(done or filter(fits, revisions()), default=min(revisions()))
 
