@@ -121,6 +121,7 @@ class Mishaps:
     def _d1_went_back(self, had):
         self.site.d1.refresh_record()
         self.oracle.d1_lost_data(had, is_noticeable=self._is_behind())
+        self.oracle.d1_lost_its_journal(is_noticeable=self._is_behind())
 
     def _is_behind(self):
         copy = self.site.published()

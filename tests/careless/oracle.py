@@ -96,6 +96,18 @@ class Oracle:
                 write.trusted &= site.mode() <= 2
                 write.excused |= write.value != in_kv or not (is_noticeable or write.trusted)
 
+    def d1_lost_its_journal(self, is_noticeable):
+        """With it go the stamps that refuse a late try, and the marks that tell a relay to push."""
+        site = self.site
+        for key, writes in self.writes.items():
+            for write in writes:
+                was_a_call = write.began < write.acknowledged
+                if was_a_call and (lands_by := write.began + 2 * site.deadline) > site.loop.now:
+                    write.over = max(write.over, lands_by)
+            if site.mode() == 7 and not is_noticeable and site.in_kv(key) != site.in_d1(key):
+                for write in self.current(key):
+                    write.trusted = False
+
     def _excused_loss(self, key):
         self.counts["excused losses"] += 1
         now = self.site.loop.now

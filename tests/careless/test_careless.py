@@ -19,7 +19,7 @@ def test_no_seed_breaks_a_promise(node, first):
     assert {outcome.seed: outcome.violation for outcome in outcomes if outcome.violation} == {}
 
 
-@pytest.mark.parametrize("seed", [5142, 5382, 5503, 6766, 8116, 9173])
+@pytest.mark.parametrize("seed", [5142, 5382, 5503, 6766, 7583, 7824, 8116, 9173])
 def test_a_seed_that_once_broke_one_no_longer_does(node, seed):
     assert simulate(node, seed).violation is None
 
