@@ -1,4 +1,5 @@
 import json
+import os
 from functools import cache
 from itertools import count
 
@@ -13,6 +14,8 @@ STORES = 120  # of each kind, so that no test shares one
 
 # Building the commands takes longer than most of them take to run, so do it once.
 typer.testing._get_command = cache(typer.testing._get_command)
+# By default `wrangler dev` keeps a trace of every request, which slows it and which no test reads.
+os.environ["X_LOCAL_OBSERVABILITY"] = "false"
 
 
 @pytest.fixture(autouse=True)
