@@ -3,9 +3,11 @@
     git archive --prefix=release/ f420fde | tar -x -C "$TMPDIR"
     PYTHONPATH="$TMPDIR/release/src" python -m tests.release.make_corpus tests/release/f420fde
 
-It uses only the public interface. A file of the corpus never changes once it is committed.
+It uses only the public interface, and the specs in `tests/` as that release had them. A file of the
+corpus never changes once it is committed.
 """
 
+import re
 import json
 import sys
 from contextlib import suppress
@@ -69,6 +71,7 @@ columns = { tag = "text", upper = { sql = "upper(value ->> '$.tag')", type = "te
 key = "settings"
 rest = "body"
 """
+CHECK_INS = {"f420fde": "{mapping}/15/15", "9bc3954": "follows/45"}
 ACCEPT = ["--accept", "rejects"]
 SQL_WRITES = (
     "UPDATE sessions SET status = 'by SQL' WHERE n = 1",
@@ -139,10 +142,11 @@ class Recorder:
                 return
 
     def start(self):
+        """Then the release's own wrapper checks in."""
         self.project.run("start", expect=None)
         mapping = self.project.json("status").json["mapping"]
-        check_in = f"INSERT INTO _kvd1_wrappers VALUES ('test', '{mapping}/15/15', 1)"
-        stores.sql(self.project, check_in)
+        wrapper = CHECK_INS[self.folder.parent.name].format(mapping=mapping)
+        stores.sql(self.project, f"INSERT INTO _kvd1_wrappers VALUES ('test', '{wrapper}', 1)")
 
 
 def record_copies(recorder):
@@ -192,20 +196,53 @@ def record_demotion_and_cache(recorder):
     recorder.keep("mode-7", status, ["sync"], ["verify"], ["rollback"], ["rollback"])
 
 
-def record_wrappers(folder, project):
-    """Each with the stores as `start` leaves them, before any entry is written."""
-    for to in ("d1", "cache"):
+def record_waves_and_remap(recorder):
+    """For a release that has them."""
+    project, status = recorder.project, ["status"]
+    kept = FAMILIES.replace('columns.n = "integer"', "keep = true")
+    recorder.begin()
+    project.spec(kept)
+    recorder.start()
+    for words in (["cutover", *ACCEPT], ["finish"]):
+        project.run(*words)
+    project.spec(kept.replace('n = "integer" }', 'n = "integer", note = "text" }'))
+    recorder.keep_checkpoints("rewrite", "remap", status)
+    project.run("remap", expect=None)
+    recorder.keep("remapped", status, ["rejects"], ["cleanup"])
+    project.spec(FAMILIES.replace('n = "integer" }', 'n = "integer", note = "text" }'))
+    project.run("start", expect=None)
+    stores.sql(project, "INSERT INTO _kvd1_wrappers VALUES ('test+2', 'follows/45', 1)")
+    recorder.keep("second-wave", status, ["cutover"], ["finish"], status)
+
+
+def record_wrappers(recorder):
+    """Each with the stores in every mode on its way, before any entry is written."""
+    project, folder = recorder.project, recorder.folder
+    project.stores = (
+        'kv = { binding = "STATE", file = "kv.json" }\nd1 = { binding = "DB", file = "d1.sqlite" }\n'
+    )
+
+    def keep(name):
+        [(mode,)] = stores.sql(project, "SELECT mode FROM _kvd1_modes")
+        text = json.dumps(stores.save(project), indent=1) + "\n"
+        (folder / f"{name}-mode-{mode}.json").write_text(text)
+
+    for to in ("d1", "kv", "cache"):
+        name = f"busy_{to}"
         stores.restore(project, {"spec": "", "kv": [], "d1": NOTES_TABLES})
-        project.stores = (
-            'kv = { binding = "STATE", file = "kv.json" }\n'
-            'd1 = { binding = "DB", file = "d1.sqlite" }\n'
-        )
-        SPECS[f"busy_{to}"].write(project).run("worker", "--out", str(folder / f"busy_{to}.js"))
-        (folder / f"busy_{to}.d.ts").unlink()
+        SPECS[name].write(project).run("worker", "--out", str(folder / f"{name}.js"))
+        (folder / f"{name}.d.ts").unlink()
         project.run("start", "--allow-empty")
-        (folder / f"busy_{to}.json").write_text(json.dumps(stores.save(project), indent=1) + "\n")
-    SPECS["linked"].write(project).run("worker", "--out", str(folder / "linked.js"))
-    (folder / "linked.d.ts").unlink()
+        mapping = project.json("status").json["mapping"]
+        wrapper = CHECK_INS[folder.parent.name].format(mapping=mapping).replace("15/15", "0.1/60")
+        stores.sql(project, f"INSERT INTO _kvd1_wrappers VALUES ('test', '{wrapper}', 1)")
+        keep(name)
+        for mode in (3, 4) if to == "d1" else ():
+            recorder.call("cutover", StopInMode(project, mode))
+            keep(name)
+        for command in ["cutover"] if to == "cache" else ["cutover", "finish"]:
+            project.run(command)
+            keep(name)
 
 
 def record_fingerprints(path, project):
@@ -216,14 +253,19 @@ def record_fingerprints(path, project):
         families[spec.parent.name] = "[families" + spec.read_text().split("[families", 1)[1]
     found = {}
     for name, text in families.items():
-        project.spec(text)
-        fingerprint = project.json("status").json["mapping"]
+        project.spec(text, "cache" if re.search("readonly|same_as", text) else "d1")
+        fingerprint = kvd1.Migration(project.folder / "kvd1.toml").mapping.fingerprint
         found.setdefault(fingerprint, {"name": name, "fingerprint": fingerprint, "families": text})
     path.write_text(json.dumps(list(found.values()), indent=1) + "\n")
 
 
 def main(corpus):
-    with TemporaryDirectory() as scratch, patch.object(Clock, "sleep", lambda *_: None):
+    with (
+        TemporaryDirectory() as scratch,
+        patch.object(Clock, "sleep", lambda *_: None),
+        patch("socket.gethostname", lambda: "host"),
+        patch("getpass.getuser", lambda: "user"),
+    ):
         project = Project(Path(scratch))
         for name in ("stops", "wrappers"):
             (corpus / name).mkdir(parents=True)
@@ -232,7 +274,9 @@ def main(corpus):
         record_copies(recorder)
         record_promotion(recorder)
         record_demotion_and_cache(recorder)
-        record_wrappers(corpus / "wrappers", project)
+        if hasattr(kvd1.Migration, "remap"):
+            record_waves_and_remap(recorder)
+        record_wrappers(Recorder(corpus / "wrappers", project))
 
 
 if __name__ == "__main__":
