@@ -24,6 +24,8 @@ def wrapper(folder, runs):
     value = next(documents(1))["value"][:-1] + ', "n": '  # left open, so that each put differs
     with serve(folder) as runtime:
         project.flags = ["--local-url", runtime.url]
+        runtime.client.post("/", json={"method": "get", "calls": 1, "value": value})  # to check in
+        time.sleep(1)
         project.run("start", "--allow-empty")
 
         def timed(plain):

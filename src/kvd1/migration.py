@@ -111,7 +111,7 @@ class Migration(Opener):
         """Have the wrappers repeat that share of reads on the other store. 0 stops it."""
 
         def command(parts: Parts) -> Result:
-            found = shadow.shadow(parts.spec, parts.ledger, parts.engine, percent)
+            found = shadow.shadow(parts.spec, parts.tables, parts.ledger, parts.engine, percent)
             return shadow_report.shadowing(found)
 
         return self._run(command, reads_kv=False)
@@ -196,7 +196,7 @@ class Migration(Opener):
         """In cache mode, push D1's changes to KV: once, or every so many seconds for good."""
 
         def command(whole: Parts) -> Result:
-            waves = [parts.for_a_move for parts in waves_of(whole)]
+            waves = [(parts.spec, *parts.for_a_move) for parts in waves_of(whole)]
             if follow_every is not None:
                 sync.follow(waves, follow_every)
             return moves.synced(sync.sync(waves))

@@ -11,9 +11,11 @@ from kvd1.protocol.waits import Waits, expiration_slack_seconds
 from kvd1.schema.tables import Tables
 from kvd1.schema.traits import mapping_for, suited
 from kvd1.spec.model import Spec
+from kvd1.spec.settings import with_recorded_settings
 from kvd1.state import plans, record
 from kvd1.state.ledger import Ledger
 from kvd1.state.scope import Scope, StoreNames, wave_name
+from kvd1.state.upgrade import completed_outline
 from kvd1.stores.base import KV, Usage
 from kvd1.stores.retry import Database
 from kvd1.waves import Recorded, split
@@ -66,7 +68,11 @@ def _ledger(spec: Spec, tables: Tables, stores: StoreNames) -> Ledger:
 
 def waves_of(whole: Parts, asks_kv: bool = False) -> list[Parts]:
     """Parts for each wave. With `asks_kv`, also for those of which D1 has lost the record."""
-    specs = split(whole.spec, _recorded(whole, asks_kv))
+    recorded = _recorded(whole, asks_kv)
+    specs = split(whole.spec, recorded)
+    for number, (spec, wave) in enumerate(zip(specs, recorded, strict=False)):
+        if wave.to == spec.to:
+            specs[number] = with_recorded_settings(spec, wave.outline)
     families, catalog = whole.tables.mapping.families, whole.tables.catalog()
     if specs == [whole.spec] and all(suited(catalog, whole.spec.to, f) == f for f in families):
         return [whole]
@@ -88,5 +94,5 @@ def _recorded(whole: Parts, asks_kv: bool) -> list[Recorded]:
         known = records.get(name) or (read_copy(whole.engine, name) if asks_kv else None)
         if known is None or known.to is None:
             break
-        found.append(Recorded(known.to, known.mode, (known.outline or {}).get("families", [])))
+        found.append(Recorded(known.to, known.mode, completed_outline(known.outline)))
     return found

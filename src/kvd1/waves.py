@@ -6,7 +6,7 @@ waves' families are kept families.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kvd1.protocol.ladder import COURSES
 from kvd1.protocol.modes import Mode
@@ -22,7 +22,12 @@ class Recorded(NamedTuple):
 
     to: Target
     mode: int
-    families: Sequence[Mapping[str, str]]  # of its outline; none in a released record
+    outline: Mapping[str, Any]
+
+    @property
+    def families(self) -> list[Mapping[str, str]]:
+        """Empty in a record of the first release."""
+        return list(self.outline["families"])
 
 
 def split(spec: Spec, recorded: Sequence[Recorded]) -> list[Spec]:

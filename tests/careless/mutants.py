@@ -5,7 +5,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from kvd1.commands import conflicts, health, identity
-from kvd1.state import check_ins, plans
+from kvd1.state import dependents, plans, triggers
 from tests.careless.site import wrapper_of
 from tests.careless.world import simulate
 
@@ -30,6 +30,10 @@ def giving(owner, rule, answer):
     return patch.object(owner, rule, lambda *_: answer)
 
 
+def _with_standing_dependents(name, layout, ban, to, journal_triggers=triggers.journal_triggers):
+    return [*journal_triggers(name, layout, ban, to), *dependents.triggers(name, layout, to)]
+
+
 MUTANTS = {
     "a migration knows its stores": Mutant(
         [giving(identity, "_between_the_stores", None)], "C2", 5
@@ -44,8 +48,7 @@ MUTANTS = {
     ),
     "one health check": Mutant([giving(health, "_in_the_tables", [])], "C2", 20),
     "each batch checks the plan": Mutant([giving(plans, "guard_sql", "SELECT 1")], "C1", 989),
-    # For a released wrapper, kvd1 leaves triggers standing that name other tables.
     "a trigger names only its own table": Mutant(
-        [giving(check_ins, "latest_is_released", True)], "C4", 1
+        [patch.object(triggers, "journal_triggers", _with_standing_dependents)], "C4", 1
     ),
 }

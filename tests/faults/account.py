@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 from kvd1.cli import app
 from tests.faults import data
 from tests.faults.virtual_time import Killed, VirtualTime
+from tests.support import wrappers
 from tests.support.front import TOKEN, Front, RateLimit
 from tests.support.project import Project, Ran
 
@@ -51,9 +52,8 @@ class Account(Project):
         assert data.in_d1(self.d1) == self.wanted
 
     def check_in(self):
-        """As the Worker's wrapper would."""
-        seen = "SELECT migration, 'follows/0', unixepoch() * 1000 FROM _kvd1_modes"
-        self.d1.sql(f"REPLACE INTO _kvd1_wrappers {seen}")
+        wrappers.check_in(self.d1)
+        return self
 
     def next_day(self):
         """Faults end, and so does a relay's lease, which D1 times by the real clock."""

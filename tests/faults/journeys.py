@@ -61,7 +61,7 @@ def _assert_mode(account, number):
 
 
 def promote_and_roll_back(account, run):
-    account.holding(data.records())
+    account.holding(data.records()).check_in()
     run("start")
     _assert_mode(account, 2)
     account.check_in()
@@ -74,7 +74,7 @@ def promote_and_roll_back(account, run):
 
 
 def demote(account, run):
-    account.holding(data.records(), to="kv")
+    account.holding(data.records(), to="kv").check_in()
     run("start")
     _assert_mode(account, 5)
     account.check_in()
@@ -87,7 +87,7 @@ def demote(account, run):
 
 
 def cache(account, run):
-    account.holding(data.records(), to="cache")
+    account.holding(data.records(), to="cache").check_in()
     run("start")
     account.check_in()
     run("cutover")

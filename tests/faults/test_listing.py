@@ -81,7 +81,7 @@ def test_a_namespace_that_vanishes_is_not_taken_for_unreadable_keys(account):
 
 
 def test_cutover_refuses_while_a_listed_key_will_not_read(account):
-    account.holding(data.records()).run("start")
+    account.holding(data.records()).check_in().run("start")
     account.check_in()
     account.front.faults.append(faults.unreadable(UNREADABLE))
     assert UNREADABLE in account.json("cutover", expect=3).json["error"]

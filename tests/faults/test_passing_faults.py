@@ -85,7 +85,7 @@ def test_a_success_with_no_result_is_not_taken_for_an_empty_one(account, kind):
 def test_a_bookmark_is_asked_for_again_and_its_absence_is_mentioned(account, failures, said):
     account.holding(data.records())
     account.front.faults.append(Only(faults.html_error, "bookmark", times=failures))
-    assert said in account.run("start").err
+    assert said in account.check_in().run("start").err
 
 
 def test_a_statement_may_be_answered_without_rows(account):

@@ -93,6 +93,18 @@ class App(Project):
         self.worker = self.plain.through(name)
         return self.worker
 
+    def run(self, *words, expect=0):
+        """A first `start` wants a wrapper to have checked in."""
+        if words[0] == "start" and self.worker.modules and not self.kv.get("_kvd1:mode:test"):
+            self.check_in()
+        return super().run(*words, expect=expect)
+
+    def check_in(self):
+        """In an isolate that then ends, so that the next request finds no mode cached."""
+        cold = replace(self.worker, cold=True)
+        cold.send(("list", {"limit": 1}))
+        cold.send()
+
     def start(self, *flags, expect=0):
         """`kvd1 start`, and then a request, so that the wrapper checks in."""
         ran = self.json("start", *flags, expect=expect)

@@ -8,7 +8,7 @@ import pytest
 from kvd1.clock import Clock
 from tests.live.app import App
 from tests.live.specs import SPECS
-from tests.release import CORPUS
+from tests.release import CORPORA, FIRST
 from tests.support.project import Project
 from tests.support.runtime import serve, wrangler_config
 
@@ -27,9 +27,12 @@ def server(tmp_path_factory):
         spec.write(project).run("worker", "--out", f"{name}.js")
         with (folder / f"{name}.js").open("a") as module:
             module.write(_RESTART)
-    released = {f"released_{path.stem}": path for path in CORPUS.glob("wrappers/*.js")}
+    wrappers = (path for corpus in CORPORA for path in corpus.glob("wrappers/*.js"))
+    released = {f"{path.stem}_of_{path.parts[-3]}": path for path in wrappers}
     for name, path in released.items():
-        shutil.copy(path, folder / f"{name}.js")
+        is_first = FIRST in path.parents
+        restart = "export function restart() { known = null; }\n" if is_first else _RESTART
+        (folder / f"{name}.js").write_text(path.read_text() + restart)
     exports = (f'export * as {name} from "./{name}.js";\n' for name in [*SPECS, *released])
     (folder / "modules.js").write_text("".join(exports))
     shutil.copy(Path(__file__).with_name("worker.js"), folder)

@@ -7,6 +7,7 @@ import kvd1
 from kvd1.clock import Clock, Observer
 from tests.release.stores import contents, save, sql
 from tests.support.project import Project, record
+from tests.support.wrappers import WRAPPER
 
 USERS = """
 [families.users]
@@ -50,7 +51,7 @@ class Site(Project):
             self.sql(TABLE, f"INSERT INTO users VALUES {rows}")
         return self
 
-    def check_in(self, wrapper="follows/0", age=0):
+    def check_in(self, wrapper=WRAPPER, age=0):
         seen = f"(unixepoch() - {age}) * 1000"
         self.sql(
             f"REPLACE INTO _kvd1_wrappers SELECT migration, '{wrapper}', {seen} FROM _kvd1_modes"

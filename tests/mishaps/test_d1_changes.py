@@ -158,9 +158,8 @@ def test_an_edited_mapping(site):
 
 
 def test_a_trigger_that_outlives_a_rollback_does_not_refuse_sql(site):
-    triggers = (
-        site.begin("d1").up_to("start").sql("SELECT sql FROM sqlite_master WHERE type = 'trigger'")
-    )
+    on_users = "SELECT sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = 'users'"
+    triggers = site.begin("d1").up_to("start").sql(on_users)
     site.run("rollback")
     site.sql(*(text for (text,) in triggers), "DELETE FROM users")
     assert site.in_d1() == {}
@@ -208,7 +207,7 @@ def test_a_repair_that_dies_after_its_claim_does_not_hide_a_restore(site, monkey
     )
     site.bypass({"_kvd1:mode:test": {"mode": 6}})
     with monkeypatch.context() as patch:
-        patch.setattr("kvd1.commands.repair.claim", claim_and_die)
+        patch.setattr("kvd1.commands.upgrade.claim", claim_and_die)
         site.run("repair", expect=130)
     site.run("repair")
     assert site.mode() == 6

@@ -1,5 +1,5 @@
-"""What a release stored, and the tests that main carries it on. See `make_corpus`."""
+"""What each release stored, and the tests that main carries it on. See `make_corpus`."""
 
 from pathlib import Path
 
-CORPUS = Path(__file__).with_name("f420fde")
+FIRST, SECOND = CORPORA = [Path(__file__).with_name(commit) for commit in ("f420fde", "9bc3954")]

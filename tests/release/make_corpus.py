@@ -7,8 +7,8 @@ It uses only the public interface, and the specs in `tests/` as that release had
 corpus never changes once it is committed.
 """
 
-import re
 import json
+import re
 import sys
 from contextlib import suppress
 from itertools import count
@@ -218,9 +218,8 @@ def record_waves_and_remap(recorder):
 def record_wrappers(recorder):
     """Each with the stores in every mode on its way, before any entry is written."""
     project, folder = recorder.project, recorder.folder
-    project.stores = (
-        'kv = { binding = "STATE", file = "kv.json" }\nd1 = { binding = "DB", file = "d1.sqlite" }\n'
-    )
+    project.stores = 'kv = { binding = "STATE", file = "kv.json" }\n'
+    project.stores += 'd1 = { binding = "DB", file = "d1.sqlite" }\n'
 
     def keep(name):
         [(mode,)] = stores.sql(project, "SELECT mode FROM _kvd1_modes")

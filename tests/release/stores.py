@@ -6,6 +6,7 @@ from contextlib import closing
 import apsw
 
 from tests.support.project import as_json
+from tests.support.wrappers import WRAPPER
 
 
 def sql(project, *statements):
@@ -60,3 +61,12 @@ def answer(project, words):
     values = {name: ran.json[name] for name in stable if name in ran.json}
     values["counts"] = ran.counts if "counts" in values else {}
     return {"code": ran.code, "fields": sorted(ran.json), "values": values}
+
+
+def deploy_a_new_wrapper(project):
+    """It checks in with each record."""
+    now = "unixepoch() * 1000"
+    sql(
+        project,
+        f"REPLACE INTO _kvd1_wrappers SELECT migration, '{WRAPPER}', {now} FROM _kvd1_modes",
+    )

@@ -162,4 +162,9 @@ def wait_for_check_in(d1):
     """It is sent after the response."""
     awaited = "SELECT migration FROM _kvd1_modes WHERE active"
     unseen = f"{awaited} EXCEPT SELECT migration FROM _kvd1_wrappers"
-    assert any(not d1.sql(unseen) for _ in range(200))
+
+    def has_checked_in():
+        exists = d1.sql("SELECT 1 FROM sqlite_master WHERE name = '_kvd1_wrappers'")
+        return exists and d1.sql("SELECT 1 FROM _kvd1_wrappers") and not d1.sql(unseen)
+
+    assert any(has_checked_in() for _ in range(200))

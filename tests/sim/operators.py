@@ -5,6 +5,7 @@ P4: once the faults stop, a few commands reach any goal in bounded time, however
 
 from kvd1.errors import GateError
 from tests.sim.loop import Violation
+from tests.support.wrappers import check_in
 
 _ROUGH_TRIES = 5  # then the faults stop
 _CALM_TRIES = 7
@@ -90,6 +91,8 @@ class Operator:
         world = self.world
         if "cutover" in command:
             world.clients.read()  # so that a wrapper has checked in
+        if command == "start" and not world.d1.peek("SELECT 1 FROM _kvd1_wrappers"):
+            check_in(world.d1, world.spec.name)
         if world.outages and self.random.random() < 0.3:
             self.loop.after(self.random.uniform(0, 4 * world.settle), self._cut_off)
         cli = world.launch(command)

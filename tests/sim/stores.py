@@ -131,6 +131,9 @@ class Sqlite:
                 raise
             return []
 
+    def sql(self, *statements):
+        return self.batch([(text,) for text in statements])[-1]
+
     def refresh_record(self):
         for mode, active, settled in self.peek("SELECT mode, active, settled FROM _kvd1_modes"):
             if active != self.record.active:

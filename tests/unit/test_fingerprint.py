@@ -4,12 +4,16 @@ import json
 
 import pytest
 
-from tests.release import CORPUS
+import kvd1
+from tests.release import CORPORA
 
-RELEASED = json.loads((CORPUS / "fingerprints.json").read_text())
+RELEASED = [
+    spec for corpus in CORPORA for spec in json.loads((corpus / "fingerprints.json").read_text())
+]
 
 
 @pytest.mark.parametrize("released", RELEASED, ids=lambda released: released["name"])
 def test_a_released_spec_keeps_its_fingerprint(project, released):
-    status = project.spec(released["families"]).json("status")
-    assert status.json["mapping"] == released["fingerprint"]
+    project.spec(released["families"], to="cache")
+    migration = kvd1.Migration(project.folder / "kvd1.toml")
+    assert migration.mapping.fingerprint == released["fingerprint"]

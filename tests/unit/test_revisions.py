@@ -4,16 +4,17 @@ import io
 import json
 import re
 import shutil
+from contextlib import closing
 
+import apsw
 import pytest
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
-from kvd1.clock import Clock
-from kvd1.state.revisions import revisions
+from kvd1.state.revisions import create_all_sql, revisions
 from kvd1.state.tables import metadata
-from tests.release import CORPUS, stores
+from tests.release import CORPORA, FIRST, stores
 from tests.support.toolchain import ROOT
 
 
@@ -24,7 +25,8 @@ def alembic(tmp_path):
 
 
 def restored(project, name):
-    stores.restore(project, json.loads((CORPUS / f"stops/{name}.json").read_text()))
+    stores.restore(project, json.loads((FIRST / f"stops/{name}.json").read_text()))
+    stores.deploy_a_new_wrapper(project)
     return project
 
 
@@ -45,16 +47,19 @@ def test_a_maintainer_can_generate_the_next_revision(alembic, tmp_path):
     assert "op.create_table('_kvd1_notes'" in written.read_text()
 
 
-def test_the_released_revision_has_not_changed():
-    wrapper = (CORPUS / "wrappers/busy_cache.js").read_text()
-    plan = json.loads(re.search(r"const PLAN = (\{.*?\n\});", wrapper, re.S)[1])
-    assert revisions()["0001"] == plan["controlTables"]
+@pytest.mark.parametrize("corpus", CORPORA, ids=lambda corpus: corpus.name)
+def test_the_released_revisions_have_not_changed(corpus):
+    wrapper = (corpus / "wrappers/busy_cache.js").read_text()
+    released = json.loads(re.search(r'ontrolTables": (\[.*?\n  \])', wrapper, re.S)[1])
+    assert len(released) > 10
+    assert create_all_sql()[: len(released)] == released
 
 
-def test_the_upgrade_stores_what_the_first_release_inferred(project, monkeypatch):
-    monkeypatch.setattr(Clock, "sleep", lambda *_: None)
+def test_the_upgrade_stores_what_the_first_release_inferred(project):
     fingerprint = restored(project, "mode-2").json("status").json["mapping"]
-    project.run("verify", expect=1)
+    with closing(apsw.Connection(str(project.folder / "d1.sqlite"))) as connection:
+        for statement in create_all_sql()[len(revisions()["0001"]) :]:
+            connection.execute(statement)
     assert stores.sql(project, "SELECT backfills FROM _kvd1_modes") == [(1,)]
     assert stores.sql(project, "SELECT mapping FROM _kvd1_rows") == [(fingerprint,)]
     purposes = "SELECT purpose, count(*) FROM _kvd1_objects WHERE migration = 'test' GROUP BY 1"

@@ -13,10 +13,10 @@ These modules are not commands, but what several share:
     identity        whether the spec and the stores are those that the migration was made for
     health          the rest of the health check; `problems` names what either can find
     readiness       the checks before a cutover
-    wrappers        which wrappers are running
+    upgrade         claiming a run, which upgrades what an earlier release stored
     conflicts       the comparison before a move overwrites a store
     next_step       what to run next
-    following       giving the record its plan
+    recorded_plan   the plan that the record holds for the wrappers
     remap_checks    what an edit would do; `rerouting` is the part about keys that change stores
     shadow_results  what shadow reads have found; with `probe`, it uses `percentiles`
 """

@@ -8,6 +8,7 @@ from pathlib import Path
 from kvd1.commands.identity import checked_state, with_an_unfinished_run
 from kvd1.commands.next_step import OutOfTurnError, next_step
 from kvd1.commands.problems import Kind
+from kvd1.commands.upgrade import upgrade_and_claim
 from kvd1.direction import Direction
 from kvd1.engine.engine import Engine
 from kvd1.engine.pairs import Pair, batches, by_table_family, pack_keys
@@ -24,7 +25,7 @@ from kvd1.state.current import State
 from kvd1.state.erase import erase_bookkeeping
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import CleanupOptions
-from kvd1.state.run import Run, claim
+from kvd1.state.run import Run
 from kvd1.stores.base import Statement
 from kvd1.stores.dump import Dump, write_dump
 
@@ -57,7 +58,7 @@ def cleanup(
         checked_state(ledger, engine)  # is the name mistyped?
         return CleanedUp(erased=False, has_record=has_record, misfits=held_raw)
     options = CleanupOptions(export=str(export) if export else None)
-    run = claim(ledger, options, tables.mapping.fingerprint, state)
+    run = upgrade_and_claim(spec, tables, ledger, options, state)
     if _serves_these_tables(state, tables):
         install(run, tables.layout())
     else:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from kvd1.commands.identity import checked_state
 from kvd1.commands.problems import Kind
+from kvd1.commands.upgrade import upgrade_and_claim
 from kvd1.direction import Direction
 from kvd1.engine.engine import Engine
 from kvd1.engine.job import Job, Rows
@@ -19,7 +20,6 @@ from kvd1.state.checkpoint import Facts
 from kvd1.state.current import State
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import CopyOptions, Lane, RetryOptions
-from kvd1.state.run import claim
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def copy(
     _refuse_if_live(spec, state)
     tables.require_exact_reals()
     ddl = tables.ddl_to_run()  # a mistake in the spec shows here, before anything is written
-    run = claim(ledger, options, fingerprint, state)
+    run = upgrade_and_claim(spec, tables, ledger, options, state)
     tables.add_missing()
     if options.prune and not options.allow_empty and run.checkpoint is None:
         engine.refuse_to_empty_a_family(spec.direction)
@@ -90,7 +90,7 @@ def retry_rejects(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine) ->
         return copy(spec, tables, ledger, engine, CopyOptions(**flags))
     tables.ddl_to_run()  # a mistake in the spec shows here, before anything is written
     options = RetryOptions(**flags)
-    run, job = claim(ledger, options, fingerprint, state), Job.retry(options)
+    run, job = upgrade_and_claim(spec, tables, ledger, options, state), Job.retry(options)
     tally = continue_tally(run, job, last.checkpoint.counts)
     tables.add_missing()
     run.commit([rows_mapping.about_to_write(run.name, fingerprint)])

@@ -1,14 +1,13 @@
 """`cutover`: lets the new store serve, and keeps the old one current."""
 
 from kvd1.commands.conflicts import refuse_conflicts
-from kvd1.commands.following import give_a_plan_if_it_has_none
 from kvd1.commands.health import require_sound_tables
 from kvd1.commands.identity import checked_state, require_same_mapping
 from kvd1.commands.next_step import Standing, standing
 from kvd1.commands.readiness import Readiness, readiness
+from kvd1.commands.upgrade import require_upgradable, upgrade_and_claim
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
-from kvd1.protocol.install import install
 from kvd1.protocol.ladder import COURSES, mode_of
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.refit import refit
@@ -21,7 +20,6 @@ from kvd1.state import check_ins, record
 from kvd1.state.current import State
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Accept, Accepted, CutoverOptions, parse_accepted
-from kvd1.state.run import claim
 
 
 class NotReadyError(GateError):
@@ -48,6 +46,7 @@ def cutover(
         return standing(spec, mapping, ledger, moved=False)
     if state.live:
         require_same_mapping(mapping, state.live)
+    require_upgradable(spec, tables, ledger, state)
     if course.is_before_cutover(mode):
         found = readiness(spec, mapping, ledger, state, accepted)
         if found.unmet:
@@ -57,10 +56,8 @@ def cutover(
         accepted = parse_accepted([*accepted, Accept.BYPASS])
     if state.live:
         require_sound_tables(state.live, tables, ledger)
-    run = claim(ledger, CutoverOptions(accept=accepted), mapping.fingerprint, state)
-    give_a_plan_if_it_has_none(spec, mapping, run)
+    run = upgrade_and_claim(spec, tables, ledger, CutoverOptions(accept=accepted), state)
     _outlast_slower_wrappers(spec, ledger, waits)
-    install(run, tables.layout())  # the triggers may be an earlier release's
     walk = Walk(engine, run, waits, mode)
     if spec.to == "kv" and course.is_before_cutover(mode):  # the drain overwrites what KV holds
         refuse_conflicts(spec, tables, engine, waits, walk, accepted)

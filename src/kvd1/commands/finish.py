@@ -1,10 +1,10 @@
 """`finish`: stops writing the old store."""
 
 from kvd1.commands.conflicts import refuse_conflicts
-from kvd1.commands.following import give_a_plan_if_it_has_none
 from kvd1.commands.health import require_sound_tables
 from kvd1.commands.identity import checked_state
 from kvd1.commands.next_step import OutOfTurnError, Standing, next_step, standing
+from kvd1.commands.upgrade import upgrade_and_claim
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
 from kvd1.protocol.ladder import COURSES, mode_of
@@ -17,7 +17,6 @@ from kvd1.spec.model import Spec
 from kvd1.state import record
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Accepted, FinishOptions
-from kvd1.state.run import claim
 
 
 def finish(
@@ -39,8 +38,7 @@ def finish(
         )
     if mode is not Mode.KV:
         require_sound_tables(state.live, tables, ledger)
-    run = claim(ledger, FinishOptions(accept=accepted or None), mapping.fingerprint, state)
-    give_a_plan_if_it_has_none(spec, mapping, run)
+    run = upgrade_and_claim(spec, tables, ledger, FinishOptions(accept=accepted or None), state)
     walk = Walk(engine, run, waits, mode)
     refuse_conflicts(spec, tables, engine, waits, walk, accepted)
     run.record_bookmark("the finish")

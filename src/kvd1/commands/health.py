@@ -10,6 +10,7 @@ from kvd1.engine.engine import Engine
 from kvd1.errors import StoreError, UsageError
 from kvd1.protocol import relay
 from kvd1.protocol.install import lacking_objects
+from kvd1.protocol.ladder import uses_the_tables
 from kvd1.protocol.modes import Mode
 from kvd1.schema.tables import Tables
 from kvd1.state import misfits
@@ -74,11 +75,10 @@ def _in_the_mode(record: ModeRecord, records: Records) -> Iterator[Problem]:
 
 
 def _in_the_tables(record: ModeRecord, tables: Tables, ledger: Ledger) -> Iterator[Problem]:
-    if not record.active and record.mode != Mode.D1:
+    if not uses_the_tables(record):
         return
     if record.fingerprint != tables.mapping.fingerprint:
-        is_followed = record.to == ledger.scope.to and (record.plan_id or record.to == "d1")
-        if record.active or is_followed:
+        if record.active or record.to == ledger.scope.to:
             yield Problem(Kind.OTHER_MAPPING, tables.mapping.fingerprint, record.fingerprint)
         return
     try:
@@ -96,7 +96,7 @@ def _in_the_plan(state: State, record: ModeRecord, ledger: Ledger) -> Iterator[P
     in_use = record.to == ledger.scope.to and record.mode != Mode.KV
     if in_use and not state.unfinished_move:
         # A record that a wrapper made has no id, and knows nothing of `timing.local`.
-        if record.id and record.plan_id not in (None, ledger.scope.plan_id):
+        if record.id and not record.needs_upgrade and record.plan_id != ledger.scope.plan_id:
             yield Problem(Kind.OTHER_SETTINGS)
         elif state.has_rows_of_another_mapping(record.fingerprint):
             yield Problem(Kind.OUTDATED_ROWS)

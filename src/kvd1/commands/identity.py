@@ -75,10 +75,10 @@ def mismatches(ledger: Ledger, mapping: Mapping, records: Records) -> Iterator[P
 def _between_the_stores(
     scope: Scope, ours: ModeRecord | None, copy: KvCopy | None
 ) -> Problem | None:
-    if ours is None or (copy and copy.id and ours.id is None):
+    if ours is None or (copy and copy.id and not ours.id):
         return _d1_went_back(Kind.RECORD_BEHIND if ours else Kind.NO_RECORD, scope, copy)
-    if ours.stores is None:
-        return _in_a_released_record(ours, copy)
+    if not ours.id:
+        return _in_a_record_with_no_id(ours, copy)
     same_namespace = scope.stores.kv == ours.stores.kv
     if copy is None or copy.id != ours.id:
         if not same_namespace:
@@ -103,8 +103,8 @@ def _d1_went_back(kind: Kind, scope: Scope, copy: KvCopy | None) -> Problem | No
     return Problem(kind, found=Mode(copy.mode).label)
 
 
-def _in_a_released_record(ours: ModeRecord, copy: KvCopy | None) -> Problem | None:
-    """It has no id, so only the modes can agree. The first release never published the origin."""
+def _in_a_record_with_no_id(ours: ModeRecord, copy: KvCopy | None) -> Problem | None:
+    """Compares the modes, which alone can agree. The first release never published the origin."""
     if copy is None:
         unpublished = ours.mode == COURSES[ours.to].origin or (
             not ours.settled and ours.mode == COURSES[ours.to].start
@@ -121,7 +121,7 @@ def _with_the_spec(scope: Scope, ours: ModeRecord) -> Iterator[Problem]:
     elif ours.to != scope.to and ours.mode != COURSES[scope.to].origin:
         yield Problem(Kind.NOTHING_TO_MOVE, scope.to, ours.to)
     # A running wrapper may still have the longer ones, and would outlast the CLI's waits.
-    for name, recorded in ours.timing.model_dump().items() if ours.active and ours.timing else ():
+    for name, recorded in ours.timing.model_dump().items() if ours.active else ():
         if (given := getattr(scope.timing, name)) < recorded:
             yield Problem(Kind.SHORTER_TIMING, f"{name} = {given:g}", f"{name} = {recorded:g}")
 
@@ -138,11 +138,9 @@ def _would_displace(scope: Scope, fingerprint: str, other: ModeRecord) -> bool:
 
 def _would_write_its_keys(scope: Scope, mapping: Mapping, other: ModeRecord) -> bool:
     """Whether this spec would write D1's values over keys that another name keeps in KV."""
-    same_namespace = other.stores is not None and other.stores.kv == scope.stores.kv
+    same_namespace = bool(other.id) and other.stores.kv == scope.stores.kv
     in_use = other.active or other.mode == Mode.KV
-    theirs = {
-        f["pattern"] for f in (other.outline or {}).get("families", []) if f["kind"] != "keep"
-    }
+    theirs = {f["pattern"] for f in other.outline["families"] if f["kind"] != "keep"}
     ours = {f.key.pattern for f in (*mapping.table_families, *mapping.query_families)}
     same_keys = other.fingerprint == mapping.fingerprint or bool(ours & theirs)
     return scope.to != "d1" and same_namespace and same_keys and in_use

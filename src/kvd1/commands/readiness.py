@@ -3,19 +3,33 @@
 from collections import Counter
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from kvd1.commands.shadow_results import open_mismatches
-from kvd1.commands.wrappers import Seen, Wrappers, wrappers_of_the_wave
 from kvd1.direction import Direction
 from kvd1.mapping.compiled import Mapping
 from kvd1.outcomes import DIFFERENCES, Outcome, how_many, totals
 from kvd1.protocol.ladder import should_be_equal
+from kvd1.protocol.waits import settle_seconds
 from kvd1.spec.model import Spec
-from kvd1.state import misfits
+from kvd1.state import check_ins, misfits
 from kvd1.state.checkpoint import Checkpoint
 from kvd1.state.current import State
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Accept, Accepted, VerifyOptions
+
+
+class Wrappers(NamedTuple):
+    """Which wrappers are running, as their check-ins show."""
+
+    seconds_ago: float | None  # since a current one checked in, if any has
+    has_an_old_one: bool
+
+
+def running_wrappers(spec: Spec, ledger: Ledger) -> Wrappers:
+    seen = check_ins.read(ledger)
+    latest = next((one.age for one in seen if one.is_current), None)
+    return Wrappers(latest, check_ins.an_old_one_is_running(seen, settle_seconds(spec.timing)))
 
 
 class Requirement(StrEnum):
@@ -44,7 +58,7 @@ class Readiness:
             case Requirement.VERIFY:
                 return self.verified is not None and not how_many(self.verified, DIFFERENCES)
             case Requirement.WRAPPER:
-                return self.wrappers.seen is Seen.ONLY_OURS
+                return self.wrappers.seconds_ago is not None and not self.wrappers.has_an_old_one
             case Requirement.BYPASS if self.mismatches:
                 return Accept.BYPASS in self.accepted
         return not self.obstacles[Accept(requirement)] or Accept(requirement) in self.accepted
@@ -64,7 +78,7 @@ def readiness(
         direction=spec.direction,
         backfilled=state.live is not None and should_be_equal(state.live),
         verified=counts if verified else None,
-        wrappers=wrappers_of_the_wave(spec, mapping, ledger),
+        wrappers=running_wrappers(spec, ledger),
         obstacles={
             Accept.BYPASS: verified.facts.bypassed if verified else 0,
             Accept.REJECTS: max(counts[Outcome.REJECTED], held_raw),

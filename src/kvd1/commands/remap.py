@@ -14,10 +14,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from kvd1.commands.conflicts import may_hold_only_copies, refuse_conflicts
-from kvd1.commands.following import changing_the_mapping, settle_the_plan, storing
 from kvd1.commands.identity import checked_state
 from kvd1.commands.next_step import NextStep, next_step
 from kvd1.commands.problems import Kind
+from kvd1.commands.recorded_plan import note_the_new_mapping, settle_the_plan, store_plan
 from kvd1.commands.remap_checks import (
     Earlier,
     Edit,
@@ -28,6 +28,7 @@ from kvd1.commands.remap_checks import (
     edit_of,
 )
 from kvd1.commands.rerouting import forget_cached_keys
+from kvd1.commands.upgrade import require_upgradable, upgrade_and_claim
 from kvd1.commands.verify import verify
 from kvd1.direction import Direction
 from kvd1.engine.cost import remap_cost
@@ -52,7 +53,7 @@ from kvd1.state.current import State, read_state
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import RemapOptions
 from kvd1.state.record import ModeRecord
-from kvd1.state.run import claim, forget_verify
+from kvd1.state.run import forget_verify
 
 _NOTHING = Summary({}, [])
 
@@ -85,7 +86,7 @@ class WouldChangeError(GateError):
 
 
 def preview(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine) -> Rehearsed:
-    state, found = _checked(spec, ledger, engine)
+    state, found = _checked(spec, tables, ledger, engine)
     edit = edit_of(spec, tables, ledger, engine, found)
     is_needed = _is_needed(ledger, state, found, edit)
     if not is_needed or edit.way is Way.PLAN_ONLY:
@@ -99,7 +100,7 @@ def preview(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine) -> Rehea
 def remap(
     spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, waits: Waits, unchecked: bool
 ) -> Remapped:
-    state, found = _checked(spec, ledger, engine)
+    state, found = _checked(spec, tables, ledger, engine)
     edit, mapping = edit_of(spec, tables, ledger, engine, found), tables.mapping
     if not _is_needed(ledger, state, found, edit):
         step = next_step(spec, mapping, ledger, state)
@@ -117,14 +118,14 @@ def remap(
     options = RemapOptions(
         unchecked=unchecked, back_to_cache=was_cached or found.mode == Mode.CACHE
     )
-    run = claim(ledger, options, mapping.fingerprint, state)
+    run = upgrade_and_claim(spec, tables, ledger, options, state)
     walk = Walk(engine, run, waits.covering(found.timing), Mode(found.mode))
     walk.to_safety()
     if edit.is_of_the_mapping:
         _prepare(spec, edit, engine, walk, waits, found)
     elif found.active and edit.way is not Way.PLAN_ONLY and lacking_objects(found, tables, ledger):
         run.commit([record.set_unguarded(run.name)])  # the triggers are about to be put back
-    _switch(spec, edit, walk, state)
+    _switch(spec, edit, walk)
     tables.read_again()
     summary, is_verified = _bring_the_stores_along(spec, tables, engine, waits, walk, edit)
     if options.back_to_cache and not how_many(summary.counts, DIFFERENCES):
@@ -136,7 +137,9 @@ def remap(
     return Remapped(mapping.fingerprint, walk.mode, step, True, ddl, summary, is_verified)
 
 
-def _checked(spec: Spec, ledger: Ledger, engine: Engine) -> tuple[State, ModeRecord]:
+def _checked(
+    spec: Spec, tables: Tables, ledger: Ledger, engine: Engine
+) -> tuple[State, ModeRecord]:
     state = checked_state(ledger, engine, allowed=[Kind.SHORTER_TIMING])
     if state.record is None:
         raise GateError(
@@ -149,6 +152,7 @@ def _checked(spec: Spec, ledger: Ledger, engine: Engine) -> tuple[State, ModeRec
             f'The spec says to = "{spec.to}", and the record is of a move to "{state.record.to}".',
             "To remap, restore `to` first. To begin the new move, run `kvd1 start`.",
         )
+    require_upgradable(spec, tables, ledger, state)
     return state, state.record
 
 
@@ -156,7 +160,7 @@ def _is_needed(ledger: Ledger, state: State, found: ModeRecord, edit: Edit) -> b
     outdated = state.has_rows_of_another_mapping(edit.tables.mapping.fingerprint)
     return (
         found.plan_id != ledger.scope.plan_id
-        or found.timing not in (None, ledger.scope.timing)
+        or found.timing != ledger.scope.timing
         or isinstance(state.unfinished_move, RemapOptions)
         or (edit.way is not Way.PLAN_ONLY and (outdated or bool(edit.ddl)))
     )
@@ -176,7 +180,7 @@ def _prepare(
         refuse_conflicts(*earlier, waits, walk, accepted=())
     if walk.mode is Mode.CACHE:
         walk.to(Mode.D1)  # so that KV never serves two shapes
-    if edit.way is Way.REFILL and found.active and found.outline:
+    if edit.way is Way.REFILL and found.active:
         run.commit([record.forget_backfill(run.name)])
         forget_cached_keys(engine, run, waits, found.outline["families"])
     if edit.way is not Way.PLAN_ONLY:
@@ -188,12 +192,12 @@ def _prepare(
 def _check_under_traffic(earlier: Earlier, edit: Edit, walk: Walk) -> None:
     """A put may follow the check of its key. So until the switch, each put checks itself."""
     run, old = walk.run, earlier.tables.mapping
-    run.commit(storing(earlier.spec, old, becoming=edit.tables.mapping))
+    run.commit(store_plan(earlier.spec, old, becoming=edit.tables.mapping))
     earlier.tables.read_again()
     try:
         _refuse_changes(edit, changes_in_d1(earlier, edit.tables, run.ledger, edit.way))
     except WouldChangeError:
-        run.commit(storing(earlier.spec, old))
+        run.commit(store_plan(earlier.spec, old))
         refit(earlier.engine, run)
         settle_the_plan(earlier.spec, walk)
         walk.finish(refused="entries would change")
@@ -206,16 +210,19 @@ def _refills(spec: Spec, walk: Walk) -> bool:
     return record.read(walk.run.ledger).active and walk.mode is not Mode.KV and not is_promoted
 
 
-def _switch(spec: Spec, edit: Edit, walk: Walk, state: State) -> None:
+def _switch(spec: Spec, edit: Edit, walk: Walk) -> None:
     """One batch. Every batch of a wrapper's checks the plan, so none straddles it."""
     run, mapping, before = walk.run, edit.tables.mapping, record.read(walk.run.ledger)
     name, fingerprint = run.name, mapping.fingerprint
-    writes = [*storing(spec, mapping), record.set_timing(name, spec.timing.covering(before.timing))]
+    writes = [
+        *store_plan(spec, mapping),
+        record.set_timing(name, spec.timing.covering(before.timing)),
+    ]
     if edit.is_of_the_mapping:
         if walk.mode >= Mode.D1_MIRROR:
             walk.announce(fingerprint)
         writes += [
-            *changing_the_mapping(spec, edit.tables, run, state),
+            note_the_new_mapping(name, mapping, before),
             record.set_mapping(name, run.ledger.scope, fingerprint),
             rows_mapping.all_are_outdated(name),
             answers.forget_all(name),

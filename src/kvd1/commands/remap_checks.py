@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
+from kvd1.commands.recorded_plan import recorded_spec
 from kvd1.commands.rerouting import refuse_rerouting
-from kvd1.commands.wrappers import released_is_running
 from kvd1.direction import Direction, Store
 from kvd1.engine.d1_side import D1Side
 from kvd1.engine.engine import Engine
@@ -23,7 +23,6 @@ from kvd1.schema.tables import Tables
 from kvd1.schema.traits import mapping_for
 from kvd1.spec.keys import parse_template
 from kvd1.spec.model import FamilySpec, Spec, Target
-from kvd1.state import plans
 from kvd1.state.ledger import Ledger
 from kvd1.state.record import ModeRecord
 from kvd1.stores.retry import Database
@@ -92,7 +91,6 @@ def edit_of(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, found: M
         extended.require_exact_reals()
     edit = Edit(spec.to, way, extended, is_of_the_mapping, earlier, why_unchecked)
     if is_of_the_mapping and way is not Way.PLAN_ONLY:
-        _refuse_a_released_wrapper(spec, ledger)
         refuse_rerouting(engine, found)
     return edit
 
@@ -112,18 +110,21 @@ def as_recorded(
     """None if that is not known, or no longer suits the tables."""
     if found.fingerprint == tables.mapping.fingerprint:
         return Earlier(spec, tables, engine)
-    families = plans.read_families(ledger) if found.plan_id else None
-    timed = spec.model_copy(update={"timing": found.timing or spec.timing})
-    return _if_it_runs(timed, families, tables, ledger, engine) if families else None
+    recorded = recorded_spec(spec, tables, ledger, found)
+    if recorded is None:
+        return None
+    in_this_direction = recorded.model_copy(update={"to": spec.to})
+    return _if_it_runs(in_this_direction, recorded.families, tables, ledger, engine)
 
 
 def _as_far_as_it_runs(
     spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, found: ModeRecord
 ) -> tuple[Earlier | None, str]:
     """The spec's own family stands in for each that does not, so the others are still compared."""
-    families = plans.read_families(ledger) if found.plan_id else None
-    if families is None:
+    recorded = recorded_spec(spec, tables, ledger, found)
+    if recorded is None:
         return None, "The record does not hold the mapping that it was made with"
+    families = dict(recorded.families)
     by_keys = {parse_template(f.key).pattern: f for f in spec.families.values() if not f.keep}
     broken = [
         n for n, f in families.items() if not _if_it_runs(spec, {n: f}, tables, ledger, engine)
@@ -137,10 +138,9 @@ def _as_far_as_it_runs(
                 "First adopt the change to its tables alone. Then make the other edits.",
             )
         families[name] = stand_in
-    timed = spec.model_copy(update={"timing": found.timing or spec.timing})
     listed = ", ".join(f"families.{name}" for name in broken)
     why = f"The recorded mapping of {listed} names tables or columns that were renamed or dropped"
-    earlier = _if_it_runs(timed, families, tables, ledger, engine)
+    earlier = _if_it_runs(recorded, families, tables, ledger, engine)
     if earlier is None:
         raise GateError(f"{why}.", "First adopt that change alone. Then make the other edits.")
     return earlier, why
@@ -161,15 +161,6 @@ def _if_it_runs(
 def _has_rest(mapping: Mapping) -> bool:
     contents = (node.content for family in mapping.table_families for node in family.root.walk())
     return any(isinstance(content, Document) and content.rest for content in contents)
-
-
-def _refuse_a_released_wrapper(spec: Spec, ledger: Ledger) -> None:
-    if released_is_running(spec, ledger):
-        raise GateError(
-            "A wrapper from kvd1's first release is running, and it cannot follow a new mapping.",
-            "Run `kvd1 worker`, deploy it in every Worker, send a request, and wait a few minutes. "
-            "Then run `kvd1 remap`.",
-        )
 
 
 def changes_in_d1(earlier: Earlier, tables: Tables, ledger: Ledger, way: Way) -> Summary:

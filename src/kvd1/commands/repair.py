@@ -6,18 +6,19 @@ from enum import StrEnum, auto
 from pathlib import Path
 
 from kvd1.commands.conflicts import count_conflicts
-from kvd1.commands.following import give_a_plan_if_it_has_none, storing
 from kvd1.commands.health import Health, health
 from kvd1.commands.identity import Records, mismatches, read_records
 from kvd1.commands.next_step import NextStep, OutOfTurnError, Resume, next_step
 from kvd1.commands.problems import Kind, Problem, ProblemError
+from kvd1.commands.recorded_plan import refresh_plan, store_plan
+from kvd1.commands.upgrade import upgrade_and_claim
 from kvd1.direction import Direction, Store
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError, UsageError
 from kvd1.outcomes import DIFFERENCES
 from kvd1.protocol import reconcile
 from kvd1.protocol.install import install, lacking_objects
-from kvd1.protocol.ladder import COURSES, should_be_equal
+from kvd1.protocol.ladder import COURSES, should_be_equal, uses_the_tables
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.refit import refit
 from kvd1.protocol.relay import relay_all
@@ -30,7 +31,7 @@ from kvd1.state import findings, history, journal, record
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Lane, RemapOptions, RepairOptions, StartOptions
 from kvd1.state.record import KvCopy
-from kvd1.state.run import Run, claim, forget_verify
+from kvd1.state.run import Run, forget_verify
 from kvd1.state.scope import wave_suffix
 from kvd1.stores.base import Statement
 from kvd1.stores.dump import Dump, write_dump
@@ -94,11 +95,11 @@ def repair(
             tables.read_again()
         # With the claim, which gives the record an id and would so hide that it is behind.
         restoring = _restore_the_record(spec, tables, ledger, copy) if copy and went_back else []
-        run = claim(ledger, options, tables.mapping.fingerprint, state, restoring)
+        run = upgrade_and_claim(spec, tables, ledger, options, state, restoring)
         if restoring:
             work.fixes.append(Fix.RECORD)
         work.fixes += _reinstall(tables, run)
-        if give_a_plan_if_it_has_none(spec, tables.mapping, run):
+        if refresh_plan(spec, tables, run) or (state.record and state.record.needs_upgrade):
             work.fixes.append(Fix.PLAN)
         if {Fix.CONTROL_TABLES, Fix.COLUMNS} & set(work.fixes):
             _distrust_the_journal(run)
@@ -113,7 +114,7 @@ def repair(
             work.fixes.append(Fix.STRICT_MODE)
         walk.to_safety()
         _reconcile(spec, tables, run, engine, waits, options, export, work)
-        if _uses_the_tables(run):
+        if uses_the_tables(record.read(ledger)):
             work.refitted = refit(engine, run)
         walk.finish()
     tables.read_again()
@@ -140,7 +141,7 @@ def _repairable_mismatches(records: Records, tables: Tables, ledger: Ledger) -> 
     if copy and kinds & _D1_WENT_BACK:  # so the record says nothing about the spec
         if copy.to not in (None, to):
             raise ProblemError(Problem(Kind.OTHER_DIRECTION, to, copy.to or ""))
-        # A released copy does not name its database. One without the tables is not it.
+        # The first release's copy does not name its database. One without the tables is not it.
         if copy.d1 is None and tables.layout().lacking:
             raise GateError(
                 f"D1 {tables.database.store.label} lacks the spec's tables, so it may be the wrong "
@@ -158,7 +159,7 @@ def _repairable_mismatches(records: Records, tables: Tables, ledger: Ledger) -> 
         if problem.kind not in _REPAIRABLE:
             raise ProblemError(problem)
     found = state.record
-    if found and (found.active or found.mode == Mode.D1) and found.fingerprint != fingerprint:
+    if found and uses_the_tables(found) and found.fingerprint != fingerprint:
         raise ProblemError(Problem(Kind.OTHER_MAPPING, fingerprint, found.fingerprint))
     return kinds
 
@@ -171,7 +172,7 @@ def _restore_the_record(
     writes = [
         record.activate(name, scope, fingerprint, copy.mode),
         record.identify(name, scope, new_id=ledger.clock.token()),
-        *storing(spec, tables.mapping),
+        *store_plan(spec, tables.mapping),
         record.catch_up(name, copy),
         record.complete_backfill(name, mark=0),  # so that any difference is a conflict
         forget_verify(name),
@@ -199,13 +200,8 @@ def _add_what_is_missing(tables: Tables, copy: KvCopy | None) -> list[Fix]:
     return [Fix.COLUMNS]
 
 
-def _uses_the_tables(run: Run) -> bool:
-    found = record.read(run.ledger)
-    return found.active or found.mode == Mode.D1
-
-
 def _reinstall(tables: Tables, run: Run) -> list[Fix]:
-    if not _uses_the_tables(run):
+    if not uses_the_tables(record.read(run.ledger)):
         return []
     fixes = [Fix.COLUMNS] if tables.layout().lacking else []
     tables.add_missing()

@@ -27,8 +27,6 @@ _MOVE_THEM_LATER = (
 def refuse_rerouting(engine: Engine, found: ModeRecord) -> None:
     if Mode(found.mode).store_of_record is Store.KV:
         _refuse_to_replace_rows(engine, found)
-    elif found.outline is None:
-        _refuse_families_with_no_rows(engine)
     else:
         for key, was_moved in _rerouted_keys(engine, found.outline["families"]):
             shown = engine.mapping.show_key(key)
@@ -70,14 +68,6 @@ def _rerouted_keys(engine: Engine, families: list[dict[str, str]]) -> Iterator[t
         )
         if old != new:
             yield key, old
-
-
-def _refuse_families_with_no_rows(engine: Engine) -> None:
-    """A released record names no family. One that has no rows cannot have been moved."""
-    for family in engine.mapping.table_families:
-        has_rows = engine.d1_side().has_rows_in(family.root.table)
-        if not has_rows and engine.kv_side().has_entries_of(family):
-            raise _would_be_hidden(f"entries of families.{family.name}, which is new", Store.KV)
 
 
 def _refuse_to_replace_rows(engine: Engine, found: ModeRecord) -> None:

@@ -4,6 +4,7 @@ from kvd1.commands.conflicts import refuse_conflicts
 from kvd1.commands.health import require_sound_tables
 from kvd1.commands.identity import checked_state
 from kvd1.commands.next_step import Standing, standing
+from kvd1.commands.upgrade import upgrade_and_claim
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
 from kvd1.protocol.install import FOR_SERVING, uninstall
@@ -17,7 +18,6 @@ from kvd1.state import record
 from kvd1.state.current import State
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Accept, Accepted, CutoverOptions, RollbackOptions
-from kvd1.state.run import claim
 
 
 def rollback(
@@ -36,7 +36,7 @@ def rollback(
     if not undoes_start and spec.to != "cache":  # with no gate on the way, any mapping will do
         require_sound_tables(state.live, tables, ledger)
     options = RollbackOptions(accept=accepted, undoes_start=undoes_start)
-    run = claim(ledger, options, mapping.fingerprint, state)
+    run = upgrade_and_claim(spec, tables, ledger, options, state)
     walk, goal = Walk(engine, run, waits, mode), course.origin if undoes_start else course.start
     if spec.to != "cache" and mode in (course.cutover, course.finish):
         refuse_conflicts(spec, tables, engine, waits, walk, accepted)

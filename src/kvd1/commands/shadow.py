@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from kvd1.commands.identity import checked_state
 from kvd1.commands.next_step import OutOfTurnError, next_step
-from kvd1.commands.wrappers import released_is_running
+from kvd1.commands.upgrade import require_upgradable
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError, UsageError
 from kvd1.protocol.ladder import should_be_equal
 from kvd1.protocol.modes import BEHAVIOUR, Mode
+from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
 from kvd1.state import history, shadow_reads
 from kvd1.state.current import State
@@ -21,21 +22,22 @@ from kvd1.state.run import still_as_checked
 class Shadowing:
     percent: float
     counts_afresh: bool
-    some_wrapper_cannot: bool  # since the first release made it
 
 
-def shadow(spec: Spec, ledger: Ledger, engine: Engine, percent: float) -> Shadowing:
+def shadow(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, percent: float) -> Shadowing:
     """Stopping keeps the results. Starting again counts from zero."""
     if not 0 <= percent <= 100:
         raise UsageError(f"{percent:g} is not a percentage.", "Pass --percent from 0 to 100.")
     state = checked_state(ledger, engine)
     earlier = state.record.shadow_percent if state.record else None
     if not (percent or earlier):
-        return Shadowing(0, counts_afresh=False, some_wrapper_cannot=False)
+        return Shadowing(0, counts_afresh=False)
     if percent:
         _require_two_equal_stores(spec, ledger, engine, state)
     name, options = ledger.name, ShadowOptions(percent=percent)
-    ledger.upgrade()
+    if ledger.pending_revisions:
+        require_upgradable(spec, tables, ledger, state)
+        ledger.upgrade()
     ledger.database.batch(
         [
             *still_as_checked(name, state),
@@ -44,7 +46,7 @@ def shadow(spec: Spec, ledger: Ledger, engine: Engine, percent: float) -> Shadow
             history.add_command(name, options, engine.mapping.fingerprint, ledger.scope.stores.kv),
         ]
     )
-    return Shadowing(percent, earlier == 0, bool(percent) and released_is_running(spec, ledger))
+    return Shadowing(percent, earlier == 0)
 
 
 def _require_two_equal_stores(spec: Spec, ledger: Ledger, engine: Engine, state: State) -> None:

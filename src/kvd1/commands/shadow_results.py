@@ -77,7 +77,7 @@ def _is_open(key: DifferingKey, state: State) -> bool:
 
 
 def _read(ledger: Ledger, record: ModeRecord) -> tuple[list[Tallied], list[DifferingKey]]:
-    return shadow_reads.read(ledger, shadow_windows(record.timing or ledger.scope.timing))
+    return shadow_reads.read(ledger, shadow_windows(record.timing))
 
 
 def _family(engine: Engine, state: State, tally: Tallied, keys: list[DifferingKey]) -> FamilyReads:

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from kvd1.commands.conflicts import may_hold_only_copies, refuse_conflicts
-from kvd1.commands.following import changing_the_mapping, settle_the_plan, storing
 from kvd1.commands.identity import checked_state, require_same_mapping
 from kvd1.commands.problems import Kind
 from kvd1.commands.readiness import latest_verify
+from kvd1.commands.recorded_plan import note_the_new_mapping, settle_the_plan, store_plan
 from kvd1.commands.remap_checks import as_recorded
 from kvd1.commands.rerouting import refuse_rerouting
+from kvd1.commands.upgrade import require_upgradable, upgrade_and_claim
 from kvd1.commands.verify import verify
 from kvd1.direction import Direction, Store
 from kvd1.engine.engine import Engine
@@ -32,7 +33,7 @@ from kvd1.state.current import State
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Lane, StartOptions
 from kvd1.state.record import ModeRecord
-from kvd1.state.run import Run, claim
+from kvd1.state.run import Run
 from kvd1.state.scope import first_wave, previous_wave
 from kvd1.stores.connect import is_sql_export
 
@@ -73,7 +74,7 @@ def start(
     to_d1 = spec.direction is Direction.TO_D1
     outdated = to_d1 and state.has_rows_of_another_mapping(mapping.fingerprint)
     live = state.live
-    has_plan = live and live.plan_id in (None, ledger.scope.plan_id)
+    has_plan = live and live.plan_id == ledger.scope.plan_id
     settled = mode == course.start and live and live.settled and has_plan
     verified = latest_verify(mapping, state) if settled and not outdated else None
     if (
@@ -88,6 +89,7 @@ def start(
     check_tables(tables.layout(), spec.to)
     tables.require_exact_reals()
     tables.require_may_alter()
+    require_upgradable(spec, tables, ledger, state, begins=True)
     may_replace = options.overwrite and options.prune
     earlier = as_recorded(spec, tables, ledger, engine, live) if live else None
     if live and live.fingerprint != mapping.fingerprint and not may_replace:
@@ -95,7 +97,7 @@ def start(
     if live and not options.allow_empty and not tables.layout().lacking:
         engine.refuse_to_empty_a_family(spec.direction)
     existed = not live and any(tables.catalog().table(name) for name in ledger.scope.tables)
-    run = claim(ledger, options, mapping.fingerprint, state)
+    run = upgrade_and_claim(spec, tables, ledger, options, state)
     tables.add_missing()
     walk = Walk(engine, run, _covering_every_wave(spec, state, waits), mode)
     # A rollback that reached mode kv has stopped the journal, even if it died before its end.
@@ -115,7 +117,6 @@ def start(
         found = verify(spec, tables, ledger, engine, waits, allow_empty=False)
         if found.bypassed or not how_many(found.summary.counts, DIFFERENCES):
             break
-    install(run, tables.layout())  # by now the wrapper has said which release made it
     walk.finish()
     return Started(course, found.summary, found.bypassed, tables_existed=existed)
 
@@ -195,10 +196,10 @@ def _activate(spec: Spec, tables: Tables, run: Run, state: State) -> None:
     writes = [
         record.activate(name, scope, mapping.fingerprint, COURSES[spec.to].origin),
         record.identify(name, run.ledger.scope, new_id=run.ledger.clock.token()),
-        *storing(spec, mapping),
+        *store_plan(spec, mapping),
     ]
     if before and before.fingerprint != mapping.fingerprint:
-        writes += changing_the_mapping(spec, tables, run, state)
+        writes.append(note_the_new_mapping(name, mapping, before))
     if spec.direction is Direction.TO_D1:
         writes.append(rows_mapping.about_to_write(name, mapping.fingerprint))
     if not state.live:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from kvd1.commands.health import health
 from kvd1.commands.next_step import NextStep, next_step
 from kvd1.commands.problems import Kind, Problem
+from kvd1.commands.readiness import Wrappers, running_wrappers
 from kvd1.commands.shadow_results import ShadowResults, shadow_results
-from kvd1.commands.wrappers import Wrappers, running_wrappers
 from kvd1.engine.engine import Engine
 from kvd1.protocol import relay
 from kvd1.protocol.ladder import mode_of
@@ -56,7 +56,7 @@ def status(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, max_lag: 
     mapping, traffic = tables.mapping, None
     if state.live:
         traffic = Traffic(
-            running_wrappers(spec, mapping, ledger), relay.backlog(mapping, ledger, state.live.mode)
+            running_wrappers(spec, ledger), relay.backlog(mapping, ledger, state.live.mode)
         )
     return Status(
         name=spec.name,

@@ -6,6 +6,7 @@ from functools import partial
 
 from kvd1.commands.identity import checked_state, require_same_mapping
 from kvd1.commands.problems import Kind
+from kvd1.commands.upgrade import upgrade_and_claim
 from kvd1.direction import Direction
 from kvd1.engine.engine import Engine
 from kvd1.engine.examples import Example
@@ -29,7 +30,6 @@ from kvd1.state.journal import Dirty, LastWrite
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Lane, VerifyOptions
 from kvd1.state.record import ModeRecord
-from kvd1.state.run import claim
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def verify(
         mode=live.mode if live else None,
         backfill=live.backfills if live else None,
     )
-    run = claim(ledger, options, mapping.fingerprint)
+    run = upgrade_and_claim(spec, tables, ledger, options, state)
     is_suspect = suspects_rows and state.has_rows_of_another_mapping(mapping.fingerprint)
     rows = Rows.SUSPECT if is_suspect and (live or direction is Direction.TO_D1) else Rows.CURRENT
     job = Job.verify(direction, live=live is not None, allow_empty=allow_empty, rows=rows)

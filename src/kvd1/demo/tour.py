@@ -17,7 +17,7 @@ from kvd1.migration import Migration
 from kvd1.reports.progress import TerminalObserver
 from kvd1.reports.results import Result
 from kvd1.reports.terminal import Screen, show_result
-from kvd1.state.check_ins import CHECK_IN_SQL, following_id
+from kvd1.state.check_ins import CHECK_IN_SQL, wrapper_id
 from kvd1.stores.base import Listed, Row, Statement
 from kvd1.stores.connect import Access, Connector
 from kvd1.stores.dump import write_dump
@@ -156,7 +156,7 @@ class _Demo:
                 "No Worker runs here, so the demo checks in as its wrapper would; --live runs one.",
                 "dim",
             )
-            self._sql(CHECK_IN_SQL, migration.spec.name, following_id(lingers=0), "0")
+            self._sql(CHECK_IN_SQL, migration.spec.name, wrapper_id(lingers=0), "0")
         self._step("cutover", "Reads move to D1, one settled mode at a time.", migration.cutover)
         self._say(_ARCHIVE, "Plain SQL may now write.")
         self._sql(_ARCHIVE)

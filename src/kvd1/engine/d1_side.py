@@ -188,7 +188,8 @@ class D1Side:
         if kept := [key for key, pair in distinct.items() if self._is_kept(pair.family)]:
             lookups.append(Statement(answers.read_sql(name), (to_json(kept),)))
         if self._ledger.exists:
-            read_misfits = Statement(misfits.read_sql(name), (to_json(list(distinct)),))
+            query = misfits.read_sql(name, self._ledger.misfit_cause)
+            read_misfits = Statement(query, (to_json(list(distinct)),))
             *results, chunks = self._read([*lookups, read_misfits])
         else:
             results, chunks = self._read(lookups), []

@@ -1,8 +1,7 @@
 """The full comparison with which the drain and the fill begin.
 
 The journal can miss a change: a user's INSERT OR REPLACE removes rows without firing a trigger.
-And the first release's wrapper marks every mirrored key dirty, though KV has most of them. After
-this comparison a key is dirty if KV lacks what D1 has, so the gate need write nothing else.
+After this comparison a key is dirty if KV lacks what D1 has, so the gate need write nothing else.
 """
 
 from collections.abc import Sequence

@@ -10,7 +10,6 @@ from kvd1.schema.layout import Layout
 from kvd1.schema.tables import Tables
 from kvd1.state import (
     answers,
-    check_ins,
     dependents,
     misfits,
     objects,
@@ -20,7 +19,7 @@ from kvd1.state import (
     triggers,
 )
 from kvd1.state.ledger import Ledger
-from kvd1.state.objects import Installed, Purpose, Wanted
+from kvd1.state.objects import Purpose, Wanted
 from kvd1.state.record import ModeRecord
 from kvd1.state.run import Run
 from kvd1.stores.base import Statement
@@ -50,9 +49,9 @@ def lacking_objects(found: ModeRecord, tables: Tables, ledger: Ledger) -> list[s
     present = {
         item.name: item.table.lower() for item in objects.in_catalog(found.name, tables.catalog())
     }
-    lost = {table for name, table in (found.objects or {}).items() if present.get(name) != table}
-    # A released record lists none, and no record lists those that a wrapper has created.
-    wanted = _wanted(found, tables.layout(), needed(found, ledger) - {Purpose.DEPENDENTS})
+    lost = {table for name, table in found.objects.items() if present.get(name) != table}
+    # The first release's record lists none, and no record lists those that a wrapper has created.
+    wanted = _wanted(found, tables.layout(), needed(found, ledger))
     bare = {item.table.lower() for item in wanted} - set(present.values())
     return sorted(lost | bare)
 
@@ -66,10 +65,6 @@ def install(run: Run, layout: Layout, refill: bool = False) -> bool:
     found, before = record.read(ledger), objects.installed(ledger)
     purposes = needed(found, ledger)
     wanted = _wanted(found, layout, purposes)
-    if not _serves_a_released_wrapper(ledger, before):
-        wanted = [item for item in wanted if item.purpose is not Purpose.DEPENDENTS]
-    elif not found.active:
-        wanted = [item for item in wanted if item.table.lower() in layout.owners]
     tables = {item.name: item.table.lower() for item in wanted}
     run.commit(
         [
@@ -105,7 +100,7 @@ def install(run: Run, layout: Layout, refill: bool = False) -> bool:
 def uninstall(run: Run, keep: Collection[Purpose]) -> None:
     """It needs no mapping, so it works whatever has happened to the spec or the tables."""
     installed = objects.installed(run.ledger)
-    kept = [item for item in installed if item.purpose in keep]
+    kept = [item for item in installed if item.purpose in set(keep) - {Purpose.DEPENDENTS}]
     writes = [objects.drop(item) for item in installed if item not in kept]
     if Purpose.DEPENDENTS not in keep:
         writes.append(dependents.forget(run.name))
@@ -117,19 +112,10 @@ def _wanted(found: ModeRecord, layout: Layout, purposes: Collection[Purpose]) ->
     ban = triggers.SqlBan(until=modes.first_mode_for_sql(), strict_from=Mode.KV_STRICT)
     defined = triggers.journal_triggers(name, layout, ban, found.to)
     defined += row_keys.link_triggers(name, layout)
-    defined += dependents.triggers(name, layout, found.to)
     for family in layout.mapping.table_families:
         defined += triggers.misfit_triggers(name, family)
     defined += triggers.wrapper_indexes(name, layout.mapping)
     return [item for item in dict.fromkeys(defined) if item.purpose in purposes]
-
-
-def _serves_a_released_wrapper(ledger: Ledger, installed: list[Installed]) -> bool:
-    """That one does not create the triggers of `dependents` in its batches."""
-    is_released = check_ins.latest_is_released(ledger)
-    if is_released is None:
-        return any(item.purpose is Purpose.DEPENDENTS for item in installed)
-    return is_released
 
 
 def _describe_tables(

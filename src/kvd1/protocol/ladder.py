@@ -78,3 +78,8 @@ def is_over(found: ModeRecord | None, to: Target) -> bool:
 
 def mode_of(state: State, to: Target) -> Mode:
     return Mode(state.record.mode) if state.record else COURSES[to].origin
+
+
+def uses_the_tables(found: ModeRecord) -> bool:
+    """Whether the wrappers read or write D1 by this record."""
+    return found.active or found.mode == Mode.D1

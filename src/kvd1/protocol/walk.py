@@ -78,7 +78,7 @@ class Walk:
         mapping. So it names the new one, and a plan that only the record can give.
         """
         found = record.read(self.run.ledger)
-        outline = found.outline and found.outline | {"id": f"before {fingerprint}"}
+        outline = found.outline | {"id": f"before {fingerprint}"}
         self._write_the_copy(replace(found, fingerprint=fingerprint, outline=outline))
         self._waits.before_writing_a_key_again()
 

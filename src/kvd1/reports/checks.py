@@ -1,7 +1,7 @@
 """Words for the checks that `cutover` makes."""
 
-from kvd1.commands.readiness import Readiness, Requirement
-from kvd1.commands.wrappers import Seen, Wrappers
+from kvd1.commands.readiness import Readiness, Requirement, Wrappers
+from kvd1.commands.upgrade import DEPLOY
 from kvd1.direction import Direction
 from kvd1.outcomes import DIFFERENCES, in_words
 from kvd1.reports.results import Check
@@ -29,10 +29,7 @@ def check(readiness: Readiness, requirement: Requirement) -> Check:
             remedy = "Run `kvd1 verify`."
         case Requirement.WRAPPER:
             detail = wrappers(readiness.wrappers)
-            remedy = (
-                "Run `kvd1 worker`, deploy it in every Worker that uses the namespace, "
-                "and send a request."
-            )
+            remedy = DEPLOY
         case Requirement.BYPASS if readiness.mismatches:
             keys = counted(readiness.mismatches, "key")
             detail = (
@@ -45,13 +42,11 @@ def check(readiness: Readiness, requirement: Requirement) -> Check:
 
 
 def wrappers(found: Wrappers) -> str:
-    needed = "A wrapper of this spec must check in"
-    return {
-        Seen.NONE: f"{needed}, and none has",
-        Seen.ONLY_OTHERS: f"{needed}, and only a wrapper of another mapping or timing has",
-        Seen.OTHERS_STILL_RUNNING: "A wrapper of another mapping or timing is still running",
-        Seen.ONLY_OURS: f"A wrapper of this spec checked in {found.seconds_ago:,.0f} s ago",
-    }[found.seen]
+    if found.has_an_old_one:
+        return "A wrapper from an earlier kvd1 is still running"
+    if found.seconds_ago is None:
+        return "A wrapper of this spec must check in, and none has"
+    return f"A wrapper of this spec checked in {found.seconds_ago:,.0f} s ago"
 
 
 def _obstacle(readiness: Readiness, kind: Accept) -> tuple[str, str]:

@@ -116,13 +116,12 @@ def _add_index_keys(result: Checklist, found: GoAhead) -> None:
 
 def _add_wrappers(result: Checklist, found: GoAhead) -> None:
     result.details["wrappers"] = [
-        {"first_release": seen.is_released, "seconds_ago": round(seen.age)}
+        {"first_release": not seen.is_current, "seconds_ago": round(seen.age)}
         for seen in found.wrappers
     ]
     lines = [
-        f"One of the first release, for {seen.wrapper}, checked in {duration(seen.age)} ago."
-        if seen.is_released
-        else f"An up-to-date one checked in {duration(seen.age)} ago."
+        f"{'An up-to-date one' if seen.is_current else 'One from an earlier kvd1'} checked in "
+        f"{duration(seen.age)} ago."
         for seen in found.wrappers
     ]
     unseen = "A Worker that has no wrapper, or has had no request, cannot be seen here."

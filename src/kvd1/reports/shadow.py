@@ -20,11 +20,6 @@ def shadowing(found: Shadowing) -> Result:
         result.next = "Once there has been some traffic, `kvd1 status` shows the results."
     if found.counts_afresh:
         result.notes.append("The counts begin again from zero.")
-    if found.some_wrapper_cannot:
-        result.notes.append(
-            "A wrapper of the first release is running, and makes no shadow reads. "
-            "Run `kvd1 worker`, and deploy."
-        )
     return result
 
 

@@ -168,12 +168,12 @@ class FamilySpec(TableSpec):
     """The column for the expiration. It may be that of a field."""
     where: str | None = None
     """A SQL condition: the family owns only the rows that meet it."""
-    misfits: Literal["keep", "throw"] = "keep"
-    """With "throw", a put that does not fit fails, once D1 is the store of record."""
+    misfits: Literal["keep", "throw"] = "throw"
+    """Once D1 is the record, a put that does not fit throws. With "keep", it is held raw."""
     readonly: bool = False
     """The wrapper and `purge` never write these tables."""
     purge: bool | None = None
-    """Whether `purge` deletes expired rows. Default: toward D1, or if nothing else is lost."""
+    """Whether `purge` deletes expired rows. Default: only if nothing else is lost."""
     secret_key: bool | None = None
     """Never show the parts of the key. With false, show them even if they look like tokens."""
     why: str | None = None
@@ -210,9 +210,9 @@ class Timing(Section):
 
 
 class CacheSpec(Section):
-    on_miss: Literal["null", "d1"] = "null"
+    on_miss: Literal["null", "d1"] = "d1"
     """With "d1", a key that KV lacks is asked of D1. That does not fill KV."""
-    write_through: bool = False
+    write_through: bool = True
     """A put or a delete also pushes its key to KV at once."""
 
 

@@ -29,9 +29,9 @@ def read_sql(name: str) -> str:
 
 
 def outdate_sql(name: str) -> str:
-    """It moves the seq too, by which the first release's relay tells."""
-    since = f"iif(answers_seq < 0, answers_seq, -{NOW})"
-    return f"UPDATE _kvd1_modes SET seq = seq + 1, answers_seq = {since} WHERE {mine(name)}"
+    """Notes that the answers are out of date, unless they have been for longer."""
+    since = f"iif(answers_seq < 0, max(answers_seq, -{NOW}), -{NOW})"
+    return f"UPDATE _kvd1_modes SET answers_seq = {since} WHERE {mine(name)}"
 
 
 def are_outdated_sql(name: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kvd1.outcomes import totals
 from kvd1.spec.model import Target
-from kvd1.state import rows_mapping
+from kvd1.state import record, rows_mapping
 from kvd1.state.checkpoint import Checkpoint
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Lane, Options, VerifyOptions, parse_options
@@ -20,7 +20,7 @@ class RunRecord:
     fingerprint: str
     checkpoint: Checkpoint | None
     finished: bool
-    began_at: int  # 0 in a released run
+    began_at: int  # 0 in a run of the first release
     updated_at: int
     to: Target | None  # the first release stored neither this nor the namespace
     kv: str | None
@@ -88,7 +88,7 @@ def read_state(ledger: Ledger) -> State:
         )
         for lane, command, options, mapping, checkpoint, finished, began, updated, to, kv in runs
     }
-    by_name = {found.name: found for found in map(ModeRecord.from_row, records)}
+    by_name = record.by_name(records, ledger.scope)
     return State(
         record=by_name.pop(ledger.name, None),
         move=lanes.get(Lane.MOVE),

@@ -64,7 +64,7 @@ def triggers(name: str, layout: Layout, to: Target) -> list[Wanted]:
 def store(name: str, layout: Layout, to: Target) -> Statement:
     stored = []
     for wanted in triggers(name, layout, to):
-        # A released wrapper's trigger may stand under the plain name, and must not be dropped.
+        # Until an upgrade drops it, the first release's trigger stands under the plain name.
         own_name, table = f"{wanted.name}_now", wanted.table.lower()
         create = wanted.ddl.replace(sql.name(wanted.name), sql.name(own_name), 1)
         reached_from = sorted({table, *layout.catalog.cascading_to(table)})

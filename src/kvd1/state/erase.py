@@ -7,7 +7,7 @@ about the user's rows and the remaining triggers.
 
 from kvd1.mapping import sql
 from kvd1.schema.catalog import Catalog
-from kvd1.state import history, objects, released, revisions
+from kvd1.state import history, objects, revisions
 from kvd1.state.ledger import Ledger, mine
 from kvd1.state.options import CleanupOptions, Lane
 from kvd1.state.run import Run
@@ -56,7 +56,6 @@ def everything_sql(catalog: Catalog, names: list[str], drops_the_tables: bool) -
     tables = [item.name for item in catalog.objects if item.is_own and item.type == "table"]
     if not drops_the_tables:
         theirs = {item.name for name in names for item in objects.in_catalog(name, catalog)}
-        theirs |= {released.trigger_name(name) for name in names}
         added = [item for item in added if item.name in theirs]
     drops = [f"DROP {item.type.upper()} IF EXISTS {sql.name(item.name)}" for item in added]
     if drops_the_tables:

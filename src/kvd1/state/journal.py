@@ -60,13 +60,13 @@ def _chunks(items: Sequence[object]) -> Iterator[str]:
 
 
 def _where_triggers_ask(name: str) -> str:
-    return f"WHERE {mine(name)} AND (active OR linked & 1)"
+    return f"WHERE {mine(name)} AND (active OR linked)"
 
 
 def begin_own_writes_sql(name: str) -> str:
     """Names the keys (?1) that this batch writes, so that triggers can tell it from plain SQL.
 
-    The dot tells it from the first release's; see `released`.
+    Stored triggers refuse the list without its leading dot.
     """
     return (
         "UPDATE _kvd1_modes SET own = (SELECT '.' || char(10) || group_concat(json_quote(value),"

@@ -55,6 +55,13 @@ class Ledger:
     def exists(self) -> bool:
         return bool(self._applied) and not self.lost_tables
 
+    @property
+    def misfit_cause(self) -> str:
+        """The name of the misfits' last column, which an upgrade changes."""
+        objects = self._read_catalog().objects if self.pending_revisions else ()
+        is_old = any(item.name == "_kvd1_misfits" and "reason" in item.sql for item in objects)
+        return "reason" if is_old else "cause"
+
     def restore_lost_tables(self) -> bool:
         """They come back empty. False if none was lost."""
         if not self.lost_tables:

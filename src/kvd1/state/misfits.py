@@ -22,11 +22,6 @@ from kvd1.stores.base import Row, Statement
 
 _SMALL_BYTES = 100_000  # a Worker can hold a sample of these in memory
 _UNEXPIRED = "coalesce(expiration > unixepoch(), 1)"
-# `released.refuse_reads` renames the last column.
-_BY_POSITION = (
-    "WITH _held (migration, key, chunk, data, encoding, metadata, expiration, reason)"
-    " AS NOT MATERIALIZED (SELECT * FROM _kvd1_misfits)"
-)
 _DECODERS: dict[str, Callable[[str], bytes]] = {
     "text": str.encode,
     "base64": base64.b64decode,
@@ -55,10 +50,10 @@ def is_misfit(name: str, key: str) -> str:
     return f"EXISTS (SELECT 1 FROM _kvd1_misfits WHERE {mine(name)} AND key = {key})"
 
 
-def read_sql(name: str) -> str:
-    """The chunks of the keys in ?1, for `assemble`."""
+def read_sql(name: str, cause: str) -> str:
+    """The chunks of the keys in ?1, for `assemble`. A wrapper has no use for their `cause`."""
     return (
-        f"{_BY_POSITION} SELECT key, data, encoding, metadata, expiration, reason FROM _held"
+        f"SELECT key, data, encoding, metadata, expiration, {cause} FROM _kvd1_misfits"
         f" WHERE {mine(name)} AND {GIVEN_KEYS} ORDER BY key, chunk"
     )
 
@@ -75,7 +70,7 @@ def assemble(rows: list[Row]) -> dict[str, Misfit]:
 
 
 def read(ledger: Ledger, keys: Sequence[str]) -> dict[str, Misfit]:
-    return assemble(ledger.rows(read_sql(ledger.name), to_json(keys)))
+    return assemble(ledger.rows(read_sql(ledger.name, ledger.misfit_cause), to_json(keys)))
 
 
 def size_guard_sql(name: str) -> str:
@@ -114,7 +109,7 @@ def listing(ledger: Ledger, after: str = "") -> Iterator[Listed]:
         " WHERE m.migration = _held.migration AND m.key = _held.key)"
     )
     query = (
-        f"{_BY_POSITION} SELECT key, expiration, {size}, reason FROM _held"
+        f"SELECT key, expiration, {size}, {ledger.misfit_cause} FROM _kvd1_misfits AS _held"
         f" WHERE {ledger.mine} AND chunk = 0"
     )
     for key, expiration, stored, reason in ledger.by_key(query, after):

@@ -16,11 +16,8 @@ class Purpose(StrEnum):
     JOURNAL = "journal"  # journals plain SQL, or refuses it
     MISFIT = "misfit"  # lets a row that SQL writes replace its key's misfit
     LINK = "link"  # keeps `_kvd1_links` current
-    DEPENDENTS = "dependents"  # see `dependents`; only a released wrapper needs these installed
+    DEPENDENTS = "dependents"  # exists only within a batch; see `dependents`
     INDEX = "index"  # for the wrapper's `list` and `purge`
-
-
-_EXPECTED = frozenset(Purpose) - {Purpose.DEPENDENTS}
 
 
 class Wanted(NamedTuple):
@@ -88,7 +85,7 @@ def installed(ledger: Ledger) -> list[Installed]:
 
 def expect(name: str, items: Iterable[Wanted | Installed]) -> Statement:
     """Records what the health check is to look for. Commit it once they all exist."""
-    tables = {item.name: item.table.lower() for item in items if item.purpose in _EXPECTED}
+    tables = {item.name: item.table.lower() for item in items}
     return Statement(f"UPDATE _kvd1_modes SET objects = ?1 WHERE {mine(name)}", (to_json(tables),))
 
 

@@ -11,6 +11,7 @@ from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import Family, TableFamily
 from kvd1.spec.model import FamilySpec, Spec
 from kvd1.state.ledger import Ledger, mine
+from kvd1.state.upgrade import PLAN_FORMAT
 from kvd1.stores.base import Statement
 
 OTHER_PLAN = "plan"  # the word with which `guard_sql` aborts
@@ -30,16 +31,16 @@ class Plan(NamedTuple):
 
 
 def plan_id(spec: Spec, mapping: Mapping) -> str:
-    """Covers what the user chose. Two releases' plans for one spec can stand in for each other.
+    """A digest of the plan's format, of what the user chose, and of what the tables imply.
 
     A wrapper is generated without seeing the tables. Where they matter, its own plan has another
     id, so it follows the record's.
     """
-    throwing = [name for name, family in spec.families.items() if family.misfits == "throw"]
+    keeping = [name for name, family in spec.families.items() if family.misfits == "keep"]
     timing = [float(seconds) for seconds in spec.timing.model_dump().values()]
     others = [setting for family in mapping.families if (setting := _settings(family))]
-    others += filter(None, [spec.cache.model_dump(exclude_defaults=True)])
-    chosen = json.dumps([spec.name, spec.to, timing, throwing, *others])
+    others += [spec.cache.model_dump()] if spec.to == "cache" else []
+    chosen = json.dumps([PLAN_FORMAT, spec.name, spec.to, timing, keeping, *others])
     return f"{mapping.fingerprint}/{hashlib.sha256(chosen.encode()).hexdigest()[:8]}"
 
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from kvd1.entry import INTERNAL_PREFIX, Entry, to_json
 from kvd1.mapping import sql
 from kvd1.spec.model import Target, Timing
+from kvd1.state import upgrade
 from kvd1.state.ledger import Ledger, mine
 from kvd1.state.scope import Scope, StoreNames
 from kvd1.stores.base import Row, Statement
@@ -18,12 +19,34 @@ MOVED = "moved"  # the word with which `abort_if_moved` aborts
 # Wrappers may have seen epochs in D1 that never reached KV. There are fewer than this.
 _UNPUBLISHED_EPOCHS = 1000
 
+_COLUMNS = [
+    "migration",
+    "target",
+    "mapping",
+    "mode",
+    "active",
+    "settled",
+    "linked",
+    "backfill_seq",
+    "backfills",
+    "id",
+    "epoch",
+    "published",
+    "conflicts",
+    "unguarded",
+    "kv",
+    "d1",
+    "timing",
+    "tables",
+    "objects",
+    "plan_id",
+    "outline",
+    "has_next",
+    "shadow",
+    "has_digests",
+]
 # Every migration's record, since one may own tables that another's spec maps.
-ALL_RECORDS = (
-    "SELECT migration, target, mapping, mode, active, settled, linked & 1, backfill_seq, backfills,"
-    " id, epoch, published, conflicts, unguarded, kv, d1, timing, tables, objects, plan_id,"
-    " outline, has_next, unixepoch() - activated_at, shadow FROM _kvd1_modes"
-)
+ALL_RECORDS = f"SELECT {', '.join(_COLUMNS)}, unixepoch() - activated_at FROM _kvd1_modes"
 # For a wrapper: the record named ?1 as JSON, or NULL. Until the table is upgraded it lacks some of
 # these columns, and their names then mean the outer query's.
 RECORD_SQL = (
@@ -45,56 +68,60 @@ class ModeRecord:
     linked: bool
     backfill_seq: int | None
     backfills: int
-    id: str | None
+    id: str  # empty until a command has claimed a record that it did not make
     epoch: int
     published: bool
     conflicts: int
     unguarded: bool
-    stores: StoreNames | None
-    timing: Timing | None
+    stores: StoreNames
+    timing: Timing
     tables: tuple[str, ...]
-    objects: dict[str, str] | None  # each name, with its table
-    plan_id: str | None
-    outline: dict[str, Any] | None
+    objects: dict[str, str]  # each name, with its table
+    plan_id: str
+    outline: dict[str, Any]
     has_next: bool
     active_for: int  # seconds since `activated_at`
     shadow_percent: float | None
+    has_digests: bool
 
     @property
     def moved_keys(self) -> set[str]:
-        """The templates of its table and query families. A released record gives none."""
-        families = self.outline["families"] if self.outline else []
-        return {family["key"] for family in families if family["kind"] != "keep"}
+        """The templates of its table and query families."""
+        return {family["key"] for family in self.outline["families"] if family["kind"] != "keep"}
+
+    @property
+    def needs_upgrade(self) -> bool:
+        """Whether an earlier release made its plan."""
+        return bool(self.outline["format"] < upgrade.PLAN_FORMAT)
 
     @classmethod
-    def from_row(cls, row: Row) -> "ModeRecord":
-        name, to, fingerprint, mode, active, settled, linked, backfill_seq, backfills = row[:9]
-        own_id, epoch, published, conflicts, unguarded, kv, d1, timing, tables, objects = row[9:19]
-        plan_id, outline, has_next, active_for, shadow_percent = row[19:]
+    def from_row(cls, values: Row, scope: Scope) -> "ModeRecord":
+        row = upgrade.completed(dict(zip([*_COLUMNS, "active_for"], values, strict=True)), scope)
         return cls(
-            name=name,
-            to=to,
-            fingerprint=fingerprint,
-            mode=mode,
-            active=bool(active),
-            settled=bool(settled),
-            linked=bool(linked),
-            backfill_seq=backfill_seq,
-            backfills=backfills,
-            id=own_id,
-            epoch=epoch,
-            published=bool(published),
-            conflicts=conflicts,
-            unguarded=bool(unguarded),
-            stores=StoreNames(kv, d1) if own_id else None,
-            timing=Timing.model_validate_json(timing) if timing else None,
-            tables=tuple(json.loads(tables or "[]")),
-            objects=json.loads(objects) if objects else None,
-            plan_id=plan_id,
-            outline=json.loads(outline) if outline else None,
-            has_next=bool(has_next),
-            active_for=active_for,
-            shadow_percent=shadow_percent,
+            name=row["migration"],
+            to=row["target"],
+            fingerprint=row["mapping"],
+            mode=row["mode"],
+            active=bool(row["active"]),
+            settled=bool(row["settled"]),
+            linked=bool(row["linked"]),
+            backfill_seq=row["backfill_seq"],
+            backfills=row["backfills"],
+            id=row["id"],
+            epoch=row["epoch"],
+            published=bool(row["published"]),
+            conflicts=row["conflicts"],
+            unguarded=bool(row["unguarded"]),
+            stores=StoreNames(row["kv"], row["d1"]),
+            timing=Timing.model_validate_json(row["timing"]),
+            tables=tuple(json.loads(row["tables"])),
+            objects=json.loads(row["objects"]),
+            plan_id=row["plan_id"],
+            outline=row["outline"],
+            has_next=bool(row["has_next"]),
+            active_for=row["active_for"],
+            shadow_percent=row["shadow"],
+            has_digests=bool(row["has_digests"]),
         )
 
 
@@ -118,12 +145,18 @@ class KvCopy(BaseModel):
 def read(ledger: Ledger, name: str | None = None) -> ModeRecord:
     """For a run that knows that there is one. By default, that of the ledger's own migration."""
     [row] = ledger.rows(f"{ALL_RECORDS} WHERE {mine(name or ledger.name)}")
-    return ModeRecord.from_row(row)
+    return ModeRecord.from_row(row, ledger.scope)
 
 
 def read_all(ledger: Ledger) -> dict[str, ModeRecord]:
     [rows] = ledger.read_as_upgraded([ALL_RECORDS])
-    return {found.name: found for found in map(ModeRecord.from_row, rows)}
+    return by_name(rows, ledger.scope)
+
+
+def by_name(rows: list[Row], scope: Scope) -> dict[str, ModeRecord]:
+    """Parses the rows of `ALL_RECORDS`."""
+    records = (ModeRecord.from_row(row, scope) for row in rows)
+    return {found.name: found for found in records}
 
 
 def kv_key(name: str) -> str:
@@ -133,12 +166,12 @@ def kv_key(name: str) -> str:
 def kv_entry(record: ModeRecord, ejected: bool = False) -> Entry:
     copy = KvCopy(
         mode=record.mode,
-        id=record.id,
+        id=record.id or None,
         epoch=record.epoch + ejected,
         to=record.to,
         mapping=record.fingerprint,
-        d1=record.stores.d1 if record.stores else None,
-        outline=record.outline,
+        d1=record.stores.d1,
+        outline=record.outline if record.plan_id else None,
         has_next=record.has_next,
         ejected=ejected,
     )
@@ -171,7 +204,7 @@ def activate(name: str, scope: Scope, fingerprint: str, first_mode: int) -> Stat
         " ON CONFLICT DO UPDATE SET activated_at = iif(active, activated_at, unixepoch()),"
         " epoch = epoch + (NOT active OR mapping != ?3), target = ?2, mapping = ?3,"
         " timing = ?4, tables = ?5, active = 1, backfill_seq = NULL, conflicts = 0,"
-        " unguarded = 0, shadow = iif(active, shadow, NULL)",
+        " unguarded = 0, has_digests = 0, shadow = iif(active, shadow, NULL)",
         (name, scope.to, fingerprint, scope.timing.model_dump_json(), to_json(scope.tables)),
     )
 
@@ -198,7 +231,7 @@ def set_has_next(name: str) -> Statement:
 
 
 def identify(name: str, scope: Scope, new_id: str) -> Statement:
-    """Names the record's stores, and fills in what a new or a released record lacks."""
+    """Names the record's stores, and fills in what a new or an earlier release's record lacks."""
     return _update(
         name,
         "id = coalesce(id, ?1), kv = ?2, d1 = ?3, timing = coalesce(timing, ?4),"
@@ -228,8 +261,8 @@ def deactivate(name: str) -> Statement:
 
 def set_linked(has_foreign_keys: bool) -> Statement:
     """A foreign key may lead to another migration's table, so this holds for all or for none."""
-    condition = "1" if has_foreign_keys else "(SELECT max(linked & 1) FROM _kvd1_modes)"
-    return Statement(f"UPDATE _kvd1_modes SET linked = linked | 1 WHERE {condition}")
+    condition = "1" if has_foreign_keys else "(SELECT max(linked) FROM _kvd1_modes)"
+    return Statement(f"UPDATE _kvd1_modes SET linked = 1 WHERE {condition}")
 
 
 def set_mode(name: str, mode: int) -> Statement:

@@ -95,7 +95,7 @@ class Run:
         """An unfinished run that was made for the same things leaves its checkpoint."""
         scope = self.ledger.scope
         same = " AND ".join(f"{c} = excluded.{c}" for c in ("command", "options", "mapping"))
-        same += " AND coalesce(target = ?7 AND kv = ?8, 1)"  # a released run stored neither
+        same += " AND coalesce(target = ?7 AND kv = ?8, 1)"  # the first release stored neither
         given = (self.name, self.lane, self._command, options.stored(), fingerprint, self._token)
         return Statement(
             "INSERT INTO _kvd1_runs"

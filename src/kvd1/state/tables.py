@@ -39,13 +39,12 @@ _table(
     _number("backfills"),  # how many have been completed; a verify vouches for one of them
     sa.Column("answers_seq", sa.INTEGER),  # `seq` when the queries last ran; see `answers`
     sa.Column("own", sa.TEXT),  # the keys that kvd1 is writing, for the triggers to skip
-    # 1: triggers for foreign keys exist, and need `own` even when not active. 2: see `released`.
-    _number("linked"),
-    _text("spared"),  # the families whose rows stay, hidden, when their key becomes a misfit
-    _number("schema_size"),  # the length of the user's DDL then; if it changes, all are spared
+    _number("linked"),  # some trigger needs `own` even when not active
+    _text("spared"),  # this, `schema_size` and `purgeable` are read only by plans of format 1
+    _number("schema_size"),
     sa.Column("relay", sa.TEXT),  # who holds the relay's lease
     _number("relay_until"),
-    sa.Column("id", sa.TEXT),  # random, and in KV's copy too; NULL in a released record
+    sa.Column("id", sa.TEXT),  # random, and in KV's copy too; see `upgrade` for NULL
     _number("epoch"),  # grows with each change of mode or mapping
     _number("published"),  # KV has had time to show a copy with this id
     _number("conflicts"),  # what the last verify found, since this mode and backfill began
@@ -54,14 +53,15 @@ _table(
     sa.Column("d1", sa.TEXT),
     sa.Column("timing", sa.TEXT),
     sa.Column("tables", sa.TEXT),
-    sa.Column("objects", sa.TEXT),  # each trigger and index installed; NULL in a released record
+    sa.Column("objects", sa.TEXT),  # each trigger and index installed
     sa.Column("dependents", sa.TEXT),  # the triggers that exist only within a deleting batch
-    sa.Column("plan_id", sa.TEXT),  # of the plan in `_kvd1_plans`; NULL in a released record
+    sa.Column("plan_id", sa.TEXT),  # of the plan in `_kvd1_plans`
     sa.Column("outline", sa.TEXT),  # the part of that plan which KV's copy has too
     _number("has_next"),  # a later wave moves other families
     _number("activated_at"),  # when `start` began the journal, in seconds
-    sa.Column("purgeable", sa.TEXT),  # the families whose expired rows hold nothing but the entry
+    sa.Column("purgeable", sa.TEXT),
     sa.Column("shadow", sa.REAL),  # the percentage of reads to repeat; NULL until `shadow` runs
+    _number("has_digests"),  # `_kvd1_digests` covers every entry of the old store
 )
 _table(
     "_kvd1_runs",
@@ -74,7 +74,7 @@ _table(
     sa.Column("checkpoint", sa.TEXT),
     _number("finished"),
     _number("updated_at"),
-    sa.Column("target", sa.TEXT),  # the spec's `to`; NULL in a released run
+    sa.Column("target", sa.TEXT),  # the spec's `to`; NULL in a run of the first release
     sa.Column("kv", sa.TEXT),  # the namespace
     _number("began_at"),  # in seconds; resuming keeps it
 )
@@ -96,7 +96,7 @@ _table(
     _text("encoding"),  # text, base64 or hex
     sa.Column("metadata", sa.TEXT),
     sa.Column("expiration", sa.INTEGER),
-    _text("reason"),
+    _text("cause"),
     with_rowid=True,  # its rows can be large
 )
 _table("_kvd1_wrappers", _key("mapping"), _number("seen_at"))
@@ -126,3 +126,20 @@ _table(
     _number("seen_at"),  # in milliseconds
     _number("decided"),  # no write can explain it any more
 )
+
+_table(
+    "_kvd1_saved",
+    _key("key"),
+    _key("number", sa.INTEGER),  # counts the key's saved values
+    _key("chunk", sa.INTEGER),
+    _text("store"),  # where the value was
+    _text("command"),
+    _text("owner"),  # the token of the run that saved it
+    _number("saved_at"),
+    sa.Column("metadata", sa.TEXT),
+    sa.Column("expiration", sa.INTEGER),
+    _text("encoding"),  # of the joined chunks, as for a misfit
+    sa.Column("data", sa.BLOB, nullable=False),
+    with_rowid=True,  # its rows can be large
+)
+_table("_kvd1_digests", _key("part", sa.INTEGER), _text("digests"), with_rowid=True)

@@ -71,11 +71,6 @@ def misfit_triggers(name: str, family: TableFamily) -> list[Wanted]:
     ]
 
 
-def released_update_trigger(name: str, family: TableFamily) -> Wanted:
-    """A released wrapper creates this one, which brings hidden rows back."""
-    return _replacing_a_misfit(name, family, "UPDATE")
-
-
 def wrapper_indexes(name: str, mapping: Mapping) -> list[Wanted]:
     """For `list` in KV's order, and for `purge`."""
     definitions = {}  # each with its table

@@ -9,7 +9,7 @@ from kvd1.protocol.modes import Mode
 from kvd1.schema.catalog import Catalog, has_any_table_sql
 from kvd1.schema.changes import missing
 from kvd1.spec.model import Spec
-from kvd1.state import objects, plans, record, revisions, triggers
+from kvd1.state import objects, plans, record, triggers
 from kvd1.state.plans import Plan
 from kvd1.state.record import KvCopy
 
@@ -32,7 +32,6 @@ def empty_stores(spec: Spec, mapping: Mapping, plan: Plan) -> dict[str, Any] | N
     return {
         "hasTables": has_any_table_sql(tables),
         "createTables": _tables(mapping) if mode is Mode.D1 and spec.d1.alter else [],
-        "createControlTables": revisions.create_all_sql(),
         "createRecord": [
             *([text, *params] for text, params in statements),
             *([index.ddl] for index in indexes),

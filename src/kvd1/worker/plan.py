@@ -34,10 +34,9 @@ from kvd1.state import (
 from kvd1.state.journal import Dirty
 from kvd1.state.plans import Plan
 from kvd1.state.scope import WAVE_MARK
+from kvd1.state.upgrade import PLAN_FORMAT
 from kvd1.stores import failures
 from kvd1.worker.empty_stores import empty_stores
-
-_FORMAT = 1  # of a stored plan. A wrapper follows only one of its own format.
 
 
 def rules() -> dict[str, Any]:
@@ -109,9 +108,8 @@ def build(spec: Spec, mapping: Mapping, own: Plan) -> dict[str, Any]:
         "kv": spec.kv.binding,
         "d1": spec.d1.binding,
         "origin": int(origin),
-        "checkIn": check_ins.following_id(waits.lingering_seconds(spec.timing)),
-        # Where D1 serves before `kvd1 start`, misfits already need a home.
-        "createControlTables": revisions.create_all_sql() if origin is Mode.D1 else [],
+        "checkIn": check_ins.wrapper_id(waits.lingering_seconds(spec.timing)),
+        "createControlTables": revisions.create_all_sql(),
         "emptyStores": empty_stores(spec, mapping, own),
     }
 
@@ -122,10 +120,14 @@ def plan(spec: Spec, mapping: Mapping, becoming: Mapping | None = None) -> Plan:
     own_id += f"/{becoming.fingerprint}" if becoming else ""
     outline = {
         "id": own_id,
+        "format": PLAN_FORMAT,
         "modeCacheMs": round(timing.mode_cache * 1000),
         "deadlineMs": round(timing.call_deadline * 1000),
         "checkInMs": round(waits.check_in_seconds(timing) * 1000),
-        "families": [_keys(family) for family in mapping.families],
+        "families": [
+            _keys(family) | {"keepsMisfits": spec.families[family.name].misfits == "keep"}
+            for family in mapping.families
+        ],
     }
     if spec.to == "cache":
         outline |= {
@@ -133,7 +135,6 @@ def plan(spec: Spec, mapping: Mapping, becoming: Mapping | None = None) -> Plan:
             "writesThrough": spec.cache.write_through,
         }
     details = {
-        "format": _FORMAT,
         "name": spec.name,
         "families": [_keys(f) | _rows(spec, mapping, f, becoming) for f in mapping.families],
         "becoming": becoming and {"families": [_keys(f) | _home(f) for f in becoming.families]},
@@ -161,7 +162,7 @@ def _control_sql(spec: Spec, mapping: Mapping, own_id: str) -> dict[str, Any]:
         "waiting": journal.waiting_sql(name, relay.clearing_seq(name, timing)),
         "markPushed": journal.mark_pushed_sql(name),
         "pruneJournal": relay.prune_sql(name, timing),
-        "readMisfits": misfits.read_sql(name),
+        "readMisfits": misfits.read_sql(name, cause="NULL"),
         "listMisfits": misfits.list_sql(name),
         "addMisfit": misfits.add_sql(name),
         "deleteMisfits": misfits.delete_sql(name),
@@ -233,7 +234,6 @@ def _appends(family: TableFamily, ordinary: list[str]) -> Iterator[dict[str, Any
 
 def _table_sql(spec: Spec, mapping: Mapping, family: TableFamily) -> dict[str, Any]:
     name, compiled, expired = spec.name, mapping.statements[family.name], read.is_expired(family)
-    outdated = triggers.released_update_trigger(name, family)
     may_purge = purging.may_purge(name, spec.to, mapping, family)
     # Where D1 serves before `start`, which adds the index.
     lacks_an_index = COURSES[spec.to].origin is Mode.D1 and not read.in_key_order(family)
@@ -247,10 +247,7 @@ def _table_sql(spec: Spec, mapping: Mapping, family: TableFamily) -> dict[str, A
         "holds": guards.holds_guards(family, compiled.fit) if family.declares_change else [],
         "delete": compiled.delete,
         "evict": misfits.evict_sql(name, mapping, family),
-        "misfitTriggers": [
-            *(trigger.ddl for trigger in triggers.misfit_triggers(name, family)),
-            f"DROP TRIGGER IF EXISTS {sql.name(outdated.name)}",
-        ],
+        "misfitTriggers": [trigger.ddl for trigger in triggers.misfit_triggers(name, family)],
         "purgeMisfits": misfits.purge_sql(name, family),
         "expired": may_purge and read.expired_query(family, may_purge),
         "purge": write.delete_statements(family, expired) if expired else [],

@@ -28,7 +28,7 @@ export async function finishEmptyStores(stores, hasControlTables) {
   ];
   if (isFromKv ? await hasMovedKeys(kv) : await listsAnything(d1, lists)) return false;
   if (tables.length === 0) await createTables(d1, setup.createTables);
-  await createTables(d1, setup.createControlTables);
+  await createTables(d1, BUILD.createControlTables);
   const text = JSON.stringify(PLAN);
   const parts = [];
   for (let at = 0; at < text.length; at += RULES.limits.planChars) {

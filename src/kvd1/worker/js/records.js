@@ -20,7 +20,7 @@ import { RULES } from "./rules.js";
  */
 
 /**
- * A record with another id is of a migration that began afresh. A released one has none.
+ * A record with another id is of a migration that began afresh. The first release's has none.
  * @param {ModeRecord} record
  * @param {ModeRecord | null} other
  */
@@ -126,8 +126,18 @@ export async function recordInD1(stores, wave, withPlan = false) {
  * @param {string | null} id Null in a record of the first release, which has no plan to follow.
  */
 function planAtHand({ record }, id) {
-  if (id === null || id === PLAN.id) return PLAN;
+  if (id === null) return withTheFirstDefaults();
+  if (id === PLAN.id) return PLAN;
   return record?.plan.id === id && "sql" in record.plan ? record.plan : null;
+}
+
+/**
+ * The built-in plan, with the settings that a migration of the first release has.
+ * @returns {import("./plan.js").Plan}
+ */
+function withTheFirstDefaults() {
+  const families = PLAN.families.map((family) => ({ ...family, throws: false }));
+  return { ...PLAN, families, asksOnMiss: false, writesThrough: false };
 }
 
 /**
@@ -137,8 +147,8 @@ function planAtHand({ record }, id) {
 function parsePlan(text) {
   if (!text) throw new Error("kvd1: the migration's plan has gone from D1; run `kvd1 repair`.");
   const plan = JSON.parse(text);
-  if (plan.format === PLAN.format) return plan;
-  throw new Error("kvd1: another release made the migration's plan; run `kvd1 worker` and deploy.");
+  if (plan.format <= PLAN.format) return plan;
+  throw new Error("kvd1: a later release made the migration's plan; run `kvd1 worker` and deploy.");
 }
 
 /**

@@ -150,7 +150,9 @@ async function poll(stores, wave) {
   const record = await fetchRecord(stores, wave);
   if (record) remember(wave, record);
   else if (isFirst || hadRecord) await withoutARecord(stores, wave, hadRecord);
-  if (wave.lacksTables && !wave.record?.ejected && (isFirst || !wave.record))
+  // Where D1 serves before `kvd1 start`, misfits already need a home.
+  const beginsOnD1 = RULES.modes[BUILD.origin].reads === "D1";
+  if (beginsOnD1 && wave.lacksTables && !wave.record?.ejected && (isFirst || !wave.record))
     await createTables(stores.d1, BUILD.createControlTables);
   // Counted from the asking, so that a slow answer cannot keep an old mode alive.
   wave.until = Math.max(asked + lastKnown(wave).plan.modeCacheMs, wave.until);
@@ -178,9 +180,9 @@ async function refreshRoutes(stores, wave) {
   try {
     const deadline = asked + lastKnown(wave).plan.deadlineMs / 4;
     const copy = await before(deadline, () => recordInKv(stores, wave));
-    if (copy) remember(wave, copy);
-    // A later wave exists, since the one before it says so.
-    if (wave.record || wave.number === 1) {
+    // With no copy, only D1 can say that the wave has not moved the key.
+    if (copy) {
+      remember(wave, copy);
       wave.routesUntil = asked + lastKnown(wave).plan.modeCacheMs;
       return;
     }
@@ -199,19 +201,20 @@ function remember(wave, record) {
 }
 
 /**
- * Tells the CLI that a wrapper is running: at once if `cutover` may be waiting for that, as it may
- * in either mirror mode. So this is also where a wrapper learns how many reads to shadow.
+ * Tells the CLI that a wrapper is running, which `start` and `cutover` both want to know. In the
+ * mirror modes it does so at each poll, so this is also where it learns how many reads to shadow.
  * @param {Stores} stores
  * @param {Wave} wave
  */
 async function checkIn({ d1, ctx, shared }, wave) {
-  const { record } = wave;
-  if (!record || record.ejected) return;
+  const record = lastKnown(wave);
+  if (record.ejected) return;
   const { checkInMs, deadlineMs } = record.plan;
   const isAwaited = record.active && record.mode.checksIn;
   if (!isAwaited && Date.now() < wave.checkedIn + checkInMs) return;
   wave.checkedIn = Date.now();
   const done = before(Date.now() + deadlineMs / 4, async () => {
+    if (wave.lacksTables && !wave.record) await createTables(d1, BUILD.createControlTables);
     const [, [[percent]]] = await batch(d1, [
       [RULES.sql.checkIn, wave.name, BUILD.checkIn, String(checkInMs)],
       [RULES.sql.shadowPercent, wave.name],
