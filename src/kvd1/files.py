@@ -76,3 +76,11 @@ def replacing(path: Path, *, secret: bool = False) -> Iterator[TextIO]:
 def write_text(path: Path, text: str, *, secret: bool = False) -> None:
     with replacing(path, secret=secret) as file:
         file.write(text)
+
+
+def refuse_to_replace(export: Path) -> None:
+    """Raises if a file is in the way of an export."""
+    if export.exists():
+        raise UsageError(
+            f"{export} already exists, and may be the only copy of its values.", "Name a new file."
+        )

@@ -22,6 +22,7 @@ from kvd1.commands import (
     sync,
 )
 from kvd1.commands.health import MAX_LAG_SECONDS
+from kvd1.commands.saved import saved_values
 from kvd1.direction import Store
 from kvd1.errors import StoreError, UsageError
 from kvd1.opening import Opener
@@ -33,11 +34,13 @@ from kvd1.reports import generated, moves
 from kvd1.reports import go_ahead as go_ahead_report
 from kvd1.reports import plan as plan_report
 from kvd1.reports import remap as remap_report
+from kvd1.reports import saved as saved_report
 from kvd1.reports import shadow as shadow_report
 from kvd1.reports import status as status_report
 from kvd1.reports.results import Checklist, Report, Result
 from kvd1.state import history
 from kvd1.state.options import (
+    CleanupOptions,
     CopyOptions,
     PlanOptions,
     RepairOptions,
@@ -45,6 +48,7 @@ from kvd1.state.options import (
     parse_accepted,
 )
 from kvd1.state.scope import wave_suffix
+from kvd1.stores.connect import refuse_to_write_over
 from kvd1.stores.wrangler import MigrationFiles
 from kvd1.worker.gateway import write_gateway
 from kvd1.worker.wrapper import write_wrapper
@@ -70,6 +74,7 @@ class Migration(Opener):
         """Rehearse a copy. Neither store is written."""
         options = PlanOptions(overwrite=overwrite, prune=prune, allow_empty=allow_empty)
         kept = Path(keep) if keep else None
+        refuse_to_write_over(self.path, self.spec, kept)
 
         def command(parts: Parts) -> Report:
             found = plan.plan(
@@ -129,7 +134,7 @@ class Migration(Opener):
         return self._run(command, reads_kv=False)
 
     def cutover(self, *, accept: Collection[str] = ()) -> Result:
-        """Let the new store serve. `accept` may hold "rejects", "unmatched" and "bypass"."""
+        """Let the new store serve. `accept` may hold "rejects", "unmatched", "stale", "bypass"."""
         return self._run(partial(runs.run_cutover, parse_accepted(accept)))
 
     def rollback(self, *, accept: Collection[str] = ()) -> Result:
@@ -171,13 +176,36 @@ class Migration(Opener):
 
         return self._run_on_those_begun(command)
 
-    def cleanup(self, *, delete_old: bool = False, export: StrPath | None = None) -> Result:
+    def cleanup(
+        self,
+        *,
+        delete_old: bool = False,
+        export: StrPath | None = None,
+        accept: Collection[str] = (),
+    ) -> Result:
         """Remove the bookkeeping. `delete_old` also exports the old data, and deletes it."""
         if delete_old != bool(export):
             raise UsageError(
                 "--delete-old and --export FILE go together.", "Pass both, or neither."
             )
-        return self._run_on_those_begun(lambda p: runs.run_cleanup(_for_wave(export, p), p))
+        accepted = parse_accepted(accept) or None
+
+        def command(parts: Parts) -> Result:
+            file = _for_wave(export, parts)
+            return runs.run_cleanup(
+                CleanupOptions(export=str(file) if file else None, accept=accepted), parts
+            )
+
+        return self._run_on_those_begun(command)
+
+    def saved(self, *, export: StrPath | None = None, drop: bool = False) -> Result:
+        """List the values that commands have replaced or deleted; or export them, or drop them."""
+        file = Path(export) if export else None
+
+        def command(whole: Parts) -> Result:
+            return saved_report.saved_values(saved_values(self.mapping, whole.ledger, file, drop))
+
+        return self._run_on_the_whole(command, reads_kv=False)
 
     def eject(self, *, wrangler: bool = False) -> Result:
         """Remove all that kvd1 added to D1. `wrangler` writes that as a migration file."""
@@ -227,6 +255,7 @@ class Migration(Opener):
 
     def document(self, readme: StrPath = "README.md", *, check: bool = False) -> Result:
         """Write, or only check, the section that records where the state lives."""
+        refuse_to_write_over(self.path, self.spec, Path(readme))
         saved = probe.figures_path(self.path)
 
         def command(whole: Parts) -> Result:

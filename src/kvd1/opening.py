@@ -17,7 +17,9 @@ from kvd1.mapping.compiled import Mapping
 from kvd1.parts import Parts, assemble, waves_of
 from kvd1.reports import hints, problems, remap, waves
 from kvd1.reports.results import Result
+from kvd1.reports.saved import just_saved
 from kvd1.spec.load import load_spec
+from kvd1.state import saved
 from kvd1.state.current import read_state
 from kvd1.state.scope import StoreNames
 from kvd1.stores.connect import Access, Connector
@@ -94,7 +96,7 @@ class Opener:
             labels = parts.labels
             self._announce_once(labels)
             try:
-                result = command(parts)
+                result = self._counting_what_is_saved(command, parts)
             except (OutOfTurnError, NotReadyError) as error:
                 raise hints.refusal(error) from error
             except WouldChangeError as error:
@@ -108,6 +110,19 @@ class Opener:
         result.details["stores"] = {store.lower(): label for store, label in labels.items()}
         result.notes += parts.engine.usage.caveats
         result.details["usage"] = dict(parts.engine.usage.counts)
+        return result
+
+    def _counting_what_is_saved(self, command: Callable[[Parts], R], parts: Parts) -> R:
+        """Runs the command, and says how many values it saved, even if it then refused."""
+        savers = parts.engine.usage.savers
+        try:
+            result = command(parts)
+        except GateError:
+            if savers and (count := saved.count_by(parts.ledger, savers)):
+                self.observer.note(just_saved(count))
+            raise
+        count = result.details["saved"] = saved.count_by(parts.ledger, savers) if savers else 0
+        result.notes += [just_saved(count)] if count else []
         return result
 
     @contextmanager

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from kvd1.commands import (
     cleanup,
@@ -87,7 +86,7 @@ def run_resume(parts: Parts) -> Result:
         case RemapOptions():
             return run_remap(found.unchecked, parts)
         case CleanupOptions():
-            return run_cleanup(None, parts)
+            return run_cleanup(CleanupOptions(), parts)
     raise NotImplementedError(found.command)
 
 
@@ -153,6 +152,6 @@ def run_remap(unchecked: bool, parts: Parts) -> Report:
     return remap_report.remapped(remap.remap(parts.spec, *parts.for_a_move, unchecked))
 
 
-def run_cleanup(export: Path | None, parts: Parts) -> Result:
-    found = cleanup.cleanup(parts.spec, parts.tables, parts.ledger, parts.engine, export)
+def run_cleanup(options: CleanupOptions, parts: Parts) -> Result:
+    found = cleanup.cleanup(parts.spec, parts.tables, parts.ledger, parts.engine, options)
     return moves.cleaned_up(found)

@@ -48,7 +48,7 @@ app = typer.Typer(
   Interrupted:        kvd1 status, kvd1 resume
   The spec changed:   kvd1 remap
   Something changed:  kvd1 status --check, kvd1 repair
-
+  A value is gone:    kvd1 saved
 Options follow the command.
 Exit codes: 0 done; 1 differences, rejects or unmatched keys remain, or a --check failed;
 2 bad usage or spec; 3 a store failed or a gate refused; 130 interrupted.""",

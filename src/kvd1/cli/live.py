@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 Accept = Annotated[
     list[str] | None,
     Option(
-        metavar="WHAT", help="Go on despite `rejects`, `unmatched` keys or a `bypass`. Repeatable."
+        metavar="WHAT",
+        help="Go on despite `rejects`, a `bypass`, or `unmatched` or `stale` keys. Repeatable.",
     ),
 ]
 
@@ -200,6 +201,10 @@ def cleanup(
     export: Annotated[
         Path | None, Option(metavar="FILE", help="Where --delete-old saves them first.")
     ] = None,
+    accept: Annotated[
+        list[str] | None,
+        Option(metavar="bypass", help="Also delete what was written there since the finish."),
+    ] = None,
 ) -> "Result":
     """Remove the bookkeeping that is no longer needed.
 
@@ -209,7 +214,27 @@ def cleanup(
     """
     if delete_old and export:
         common.confirm(f"Export the old entries to {export}, and then delete them?", required=True)
-    return common.migration.cleanup(export=export, delete_old=delete_old)
+    return common.migration.cleanup(export=export, delete_old=delete_old, accept=_words(accept))
+
+
+@command(*STORE_OPTIONS)
+def saved(
+    common: Common,
+    export: Annotated[
+        Path | None, Option(metavar="FILE", help="Write them as `wrangler kv bulk put` reads them.")
+    ] = None,
+    drop: Annotated[bool, Option("--drop", help="Delete them from D1.")] = False,
+) -> "Result":
+    """List the values that kvd1 saved before it replaced or deleted them.
+
+    \b
+      kvd1 saved
+      kvd1 saved --export saved.json
+      kvd1 saved --drop
+    """
+    if drop:
+        common.confirm("Delete the saved values from D1? One may be the only copy.", required=True)
+    return common.migration.saved(export=export, drop=drop)
 
 
 @command(*STORE_OPTIONS)

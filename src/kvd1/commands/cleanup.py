@@ -1,33 +1,37 @@
 """`cleanup`: removes the bookkeeping that nothing needs, and on request the old data."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 from kvd1.commands.identity import checked_state, with_an_unfinished_run
 from kvd1.commands.next_step import OutOfTurnError, next_step
 from kvd1.commands.problems import Kind
 from kvd1.commands.upgrade import upgrade_and_claim
-from kvd1.direction import Direction
+from kvd1.direction import Direction, Store
 from kvd1.engine.engine import Engine
-from kvd1.engine.pairs import Pair, batches, by_table_family, pack_keys
-from kvd1.entry import Entry, kv_refusal
-from kvd1.errors import GateError, UsageError
+from kvd1.engine.job import Job
+from kvd1.engine.old_store import OldStore, written_since_the_finish
+from kvd1.engine.pairs import Pair, batches
+from kvd1.engine.saving import Unsaved
+from kvd1.engine.tally import continue_tally
+from kvd1.errors import GateError
+from kvd1.files import refuse_to_replace
 from kvd1.mapping.compiled import Mapping
+from kvd1.outcomes import Outcome
 from kvd1.protocol.install import install, needed, uninstall
 from kvd1.protocol.ladder import COURSES
 from kvd1.protocol.modes import Mode
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
-from kvd1.state import misfits
+from kvd1.state import digests, misfits
 from kvd1.state.current import State
+from kvd1.state.digests import digest_of
 from kvd1.state.erase import erase_bookkeeping
 from kvd1.state.ledger import Ledger
-from kvd1.state.options import CleanupOptions
+from kvd1.state.options import Accept, CleanupOptions
 from kvd1.state.run import Run
-from kvd1.stores.base import Statement
 from kvd1.stores.dump import Dump, write_dump
+from kvd1.words import counted
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,15 @@ class CleanedUp:
     misfits: int = 0
     export: Path | None = None
     deleted: int = 0
+    left: int = 0  # exported entries that had changed by the time of their delete
+    unchecked: Store | None = None  # the old store, if no digests vouch for what was deleted
 
 
 def cleanup(
-    spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, export: Path | None
+    spec: Spec, tables: Tables, ledger: Ledger, engine: Engine, options: CleanupOptions
 ) -> CleanedUp:
-    """With `export`, the old store's entries are written there and then deleted."""
+    """With an export, the old store's entries are written there and then deleted."""
+    export = Path(options.export) if options.export else None
     state = checked_state(
         ledger, engine, allowed=[Kind.OTHER_RUN, Kind.OTHER_OWNER, Kind.OWNED_KEYS]
     )
@@ -52,22 +59,25 @@ def cleanup(
             next_step(spec, tables.mapping, ledger, state),
         )
     has_record, held_raw = state.record is not None, misfits.count_unexpired(ledger)
+    has_digests = bool(state.record and state.record.has_digests)
     if export:
         _check_deletable(spec, tables, state, export)
+        old = OldStore(engine, tables.layout(), spec.direction.source)
+        write_dump(export, old.entries(exact=True))
+        if has_digests and Accept.BYPASS not in (options.accept or ()):
+            _refuse_later_writes(ledger, tables.mapping, old.store, export)
     elif state.move is None and state.verify is None:
         checked_state(ledger, engine)  # is the name mistyped?
         return CleanedUp(erased=False, has_record=has_record, misfits=held_raw)
-    options = CleanupOptions(export=str(export) if export else None)
     run = upgrade_and_claim(spec, tables, ledger, options, state)
     if _serves_these_tables(state, tables):
         install(run, tables.layout())
     else:
         uninstall(run, keep=needed(state.record, ledger))
-    deleted = _delete_old(spec, tables, engine, run, export) if export else 0
+    deleted, left = _delete_old(engine, old, run, export) if export else (0, 0)
     erase_bookkeeping(run)
-    return CleanedUp(
-        erased=True, has_record=has_record, misfits=held_raw, export=export, deleted=deleted
-    )
+    unchecked = old.store if export and not has_digests else None
+    return CleanedUp(True, has_record, held_raw, export, deleted, left, unchecked)
 
 
 def _serves_these_tables(state: State, tables: Tables) -> bool:
@@ -96,11 +106,7 @@ def _check_deletable(spec: Spec, tables: Tables, state: State, export: Path) -> 
         raise GateError(
             "The spec's mapping is not the one that moved the data.", "Restore the spec."
         )
-    if export.exists():
-        raise UsageError(
-            f"{export} already exists, and may be the only copy of deleted data.",
-            "Name a new file.",
-        )
+    refuse_to_replace(export)
     for family in tables.mapping.table_families if spec.direction is Direction.TO_KV else ():
         if tables.layout().holds_more(family):
             raise GateError(
@@ -110,46 +116,39 @@ def _check_deletable(spec: Spec, tables: Tables, state: State, export: Path) -> 
             )
 
 
-def _delete_old(spec: Spec, tables: Tables, engine: Engine, run: Run, export: Path) -> int:
-    mapping, from_kv = tables.mapping, spec.direction is Direction.TO_D1
-    if from_kv:
-        write_dump(export, _old_keys(engine, run.ledger))
-    else:
-        write_dump(export, _old_rows(engine, tables))
+def _refuse_later_writes(ledger: Ledger, mapping: Mapping, old: Store, export: Path) -> None:
+    if keys := written_since_the_finish(ledger, mapping, Dump(export, 0)):
+        export.unlink()
+        raise GateError(
+            f"Something has written {counted(len(keys), 'key')} to {old} since the finish, such as "
+            f"{keys[0]}, so {old} may hold the only copy of a value. Nothing was deleted.",
+            "`kvd1 verify` names them. Stop that writer. Then pass --accept bypass, and they go "
+            "to the export with the old entries.",
+        )
+
+
+def _delete_old(engine: Engine, old: OldStore, run: Run, export: Path) -> tuple[int, int]:
+    """Deletes each entry that is still as the file has it. Gives how many were, and were not."""
+    if old.store is Store.D1:
         run.record_bookmark("deleting the old rows")
-    # Only what can be read back from the file is deleted.
-    saved = (Pair(entry.key, *mapping.route(entry.key)) for entry in Dump(export, 0))
-    deleted = 0
-    for batch in batches(saved):
-        if from_kv:
-            engine.key_writer(run.check).write(dict.fromkeys(pair.key for pair in batch))
+    job, deleted, left = Job.deletion(), 0, 0
+    tally = continue_tally(run, job, counts={})
+    exported = (
+        Pair(entry.key, *engine.mapping.route(entry.key), size=len(entry.value), kv=entry)
+        for entry in Dump(export, 0)
+    )
+    for batch in batches(exported):
+        now = {entry.key: digest_of(entry) for entry in old.current([pair.key for pair in batch])}
+        same = [p._replace(kv=None) for p in batch if p.kv and now.get(p.key) == digest_of(p.kv)]
+        if old.store is Store.KV:
+            writer = engine.key_writer(run.check, Unsaved.EXPORTED)
+            writer.write(dict.fromkeys(pair.key for pair in same))
         else:
-            run.commit(_row_deletes(mapping, batch))
-        deleted += len(batch)
+            engine.write_rows(job, tally, same)
+        deleted, left = deleted + len(same), left + len(now) - len(same)
         run.ledger.observer.progress("Deleting the old data", deleted, None)
-    return deleted
-
-
-def _old_keys(engine: Engine, ledger: Ledger) -> Iterator[Entry]:
-    side = engine.kv_side(exact=True)
-    for pair in side.scan(None, "", wanted=lambda _: True, remember=False):
-        if pair.kv and not pair.kv.expired(ledger.clock.now()):
-            yield pair.kv
-
-
-def _old_rows(engine: Engine, tables: Tables) -> Iterator[Entry]:
-    """Only those that KV could take: the others have no second copy."""
-    side, dependents_first = engine.d1_side(), reversed(tables.layout().load_order)
-    rows = chain.from_iterable(side.scan(family, None, sized=True) for family in dependents_first)
-    for batch in batches(pair for pair in rows if pair.key_problem is None):
-        for pair in side.look_up(batch, lambda _: True):
-            if pair.d1 and not pair.misfit and not kv_refusal(pair.d1):
-                yield pair.d1
-
-
-def _row_deletes(mapping: Mapping, batch: list[Pair]) -> list[Statement]:
-    return [
-        Statement(text, (pack_keys(members),))
-        for family, members in by_table_family(enumerate(batch))
-        for text in mapping.statements[family.name].delete
-    ]
+    refused = tally.totals[Outcome.REJECTED]
+    # The old store should be empty now, so whatever turns up there is a later write.
+    if not refused:
+        run.commit([digests.forget_all(run.name), digests.set_complete(run.name, True)])
+    return deleted - refused, left + refused

@@ -34,7 +34,7 @@ def may_hold_only_copies(live: ModeRecord, tables: Tables, ledger: Ledger) -> bo
         return False  # the stores differ anyway, so a comparison could not tell
     if Mode(live.mode).store_of_record is Store.KV:  # only SQL that no trigger refused
         return live.unguarded or bool(lacking_objects(live, tables, ledger))
-    return live.to == "kv" or live.conflicts > 0
+    return live.mode != Mode.CACHE or live.conflicts > 0
 
 
 def refuse_conflicts(

@@ -8,6 +8,7 @@ from kvd1.commands.upgrade import upgrade_and_claim
 from kvd1.direction import Direction
 from kvd1.engine.engine import Engine
 from kvd1.engine.job import Job, Rows
+from kvd1.engine.saving import Unsaved
 from kvd1.engine.summary import Summary, summarize
 from kvd1.engine.tally import FINDINGS_OF_EACH_OUTCOME, continue_tally, open_tally
 from kvd1.errors import GateError, UsageError
@@ -60,7 +61,7 @@ def copy(
     if to_d1 and state.rows_mapping != fingerprint:
         note = rows_mapping.all_written_by if fresh else rows_mapping.about_to_write
         run.commit([note(run.name, fingerprint)])
-    writer = engine.row_writer(job) if to_d1 else engine.key_writer(run.check)
+    writer = engine.row_writer(job) if to_d1 else engine.key_writer(run.check, Unsaved.FLAGGED)
     coverage = engine.run(job, tally, writer.apply)
     rewritten = [rows_mapping.all_written_by(run.name, fingerprint)] if tally.facts.rewrite else []
     run.finish(rewritten, counts=tally.totals)

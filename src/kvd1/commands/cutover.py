@@ -51,7 +51,7 @@ def cutover(
         found = readiness(spec, mapping, ledger, state, accepted)
         if found.unmet:
             raise NotReadyError(found)
-    elif not isinstance(state.unfinished_move, CutoverOptions):
+    elif spec.to == "d1" and not isinstance(state.unfinished_move, CutoverOptions):
         # It turns an interrupted rollback round. Whatever a sweep finds then, it should repair.
         accepted = parse_accepted([*accepted, Accept.BYPASS])
     if state.live:

@@ -11,6 +11,7 @@ from kvd1 import limits
 from kvd1.commands.health import health
 from kvd1.commands.problems import Problem
 from kvd1.engine.engine import Engine
+from kvd1.engine.saving import Unsaved
 from kvd1.entry import BOM, INTERNAL_PREFIX, Entry, to_json
 from kvd1.errors import Kvd1Error, SqlError
 from kvd1.mapping import sql
@@ -113,7 +114,7 @@ def _write_kv(kv: KV, engine: Engine, waits: Waits) -> Iterator[Tried]:
     values = [
         Entry(f"{prefix}{n}", value, to_json({"n": n}), soon) for n, value in enumerate(_ODD_VALUES)
     ]
-    writer = engine.key_writer(confirm=lambda: None)
+    writer = engine.key_writer(lambda: None, Unsaved.REBUILDABLE)
 
     def as_listed(entries: list[Entry]) -> list[Listed]:
         return [Listed(entry.key, entry.metadata, entry.expiration) for entry in entries]

@@ -1,21 +1,24 @@
 """`eject`: once the wrapper is gone, removes all that kvd1 added to D1."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from kvd1.commands.identity import checked_state, read_records
 from kvd1.commands.next_step import OutOfTurnError, next_step
 from kvd1.commands.problems import Kind, Problem, ProblemError
+from kvd1.commands.saved import export_saved
 from kvd1.commands.schema import write_wrangler_migration
 from kvd1.engine.engine import Engine
-from kvd1.errors import GateError
+from kvd1.engine.saving import Unsaved
+from kvd1.errors import GateError, SqlError
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.waits import settle_seconds
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
-from kvd1.state import check_ins, erase, misfits, record
+from kvd1.state import check_ins, erase, misfits, record, saved
 from kvd1.state.current import State
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import EjectOptions, RemapOptions
@@ -38,6 +41,8 @@ class Ejected:
     queries: list[str]  # the key templates that only a query answers
     shares_the_database: bool  # with another migration, which keeps the control tables
     leaves_old_keys: bool
+    saved: int  # how many values
+    saved_files: list[Path] = field(default_factory=list)
     applied: bool = False
     file: Path | None = None
 
@@ -50,16 +55,22 @@ def eject(waves: Sequence[Wave], dry_run: bool, migrations: MigrationFiles | Non
     statements = erase.everything_sql(first.tables.catalog(), own, drops_the_tables=not others)
     modes = (state.record and state.record.mode for state in states)
     in_d1 = [wave for wave, mode in zip(waves, modes, strict=True) if mode == Mode.D1]
+    values = saved.listing(ledger)
     found = Ejected(
         statements,
         queries=[
             family.key.text for wave in in_d1 for family in wave.tables.mapping.query_families
         ],
         shares_the_database=bool(others),
-        leaves_old_keys=any(wave.engine.kv_side().has_table_entries() for wave in in_d1),
+        leaves_old_keys=any(wave.engine.kv_side().has_entries() for wave in in_d1),
+        saved=len(values),
     )
     if dry_run or not statements:
         return found
+    now = datetime.fromtimestamp(ledger.clock.now(), UTC)
+    files = export_saved(ledger, values, Path(f"kvd1-saved-{now:%Y%m%d-%H%M%S}.json"))
+    saved.drop(ledger, values)
+    found = replace(found, saved_files=files)
     for wave, state in zip(waves, states, strict=True):
         if state.record:
             _leave_word_in_kv(wave, state)
@@ -69,10 +80,12 @@ def eject(waves: Sequence[Wave], dry_run: bool, migrations: MigrationFiles | Non
     if migrations:
         file = write_wrangler_migration(migrations, f"eject_{ledger.name}", statements)
         return replace(found, statements=statements, file=file)
-    # In the same transaction, in case a wrapper has made a misfit after all.
-    in_use = (wave for wave, state in zip(waves, states, strict=True) if _uses_misfits(state))
-    guards = [misfits.abort_if_there_is_one(w.spec.name) for w in in_use if ledger.exists]
-    ledger.database.batch([*guards, *map(Statement, statements)])
+    try:
+        ledger.database.batch([Statement(text) for text in statements])
+    except SqlError as error:
+        if erase.NOT_READY not in error.message:
+            raise
+        raise GateError("D1 changed during the eject.", "Run `kvd1 eject` again.") from error
     return replace(found, statements=statements, applied=True)
 
 
@@ -113,5 +126,5 @@ def _leave_word_in_kv(wave: Wave, state: State) -> None:
     """A forgotten wrapper would take a missing record for the origin, and serve the old store."""
     run = claim(wave.ledger, EjectOptions(), wave.tables.mapping.fingerprint, state)
     copy = record.kv_entry(record.read(wave.ledger), ejected=True)
-    wave.engine.key_writer(run.check).write({copy.key: copy})
+    wave.engine.key_writer(run.check, Unsaved.REBUILDABLE).write({copy.key: copy})
     run.finish([record.set_settled(run.name, True)])

@@ -6,6 +6,7 @@ from kvd1.commands.identity import checked_state
 from kvd1.commands.next_step import OutOfTurnError, Standing, next_step, standing
 from kvd1.commands.upgrade import upgrade_and_claim
 from kvd1.engine.engine import Engine
+from kvd1.engine.old_store import OldStore
 from kvd1.errors import GateError
 from kvd1.protocol.ladder import COURSES, mode_of
 from kvd1.protocol.modes import Mode
@@ -41,8 +42,13 @@ def finish(
     run = upgrade_and_claim(spec, tables, ledger, FinishOptions(accept=accepted or None), state)
     walk = Walk(engine, run, waits, mode)
     refuse_conflicts(spec, tables, engine, waits, walk, accepted)
+    # In mode kv the tables may have been dropped already.
+    has_the_tables = all(tables.catalog().table(name) for name in ledger.scope.tables)
     run.record_bookmark("the finish")
     walk.to(course.finish)
+    if has_the_tables and not state.live.has_digests:
+        waits.for_the_last_writes_to_show()
+        OldStore(engine, tables.layout(), spec.direction.source).keep_digests(run)
     if course.finish is Mode.D1:
         refit(engine, run)
     walk.finish([record.deactivate(spec.name)])

@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 from kvd1.commands.shadow_results import open_mismatches
 from kvd1.direction import Direction
+from kvd1.engine.compare import ONLY_ANSWERED
 from kvd1.mapping.compiled import Mapping
 from kvd1.outcomes import DIFFERENCES, Outcome, how_many, totals
 from kvd1.protocol.ladder import should_be_equal
 from kvd1.protocol.waits import settle_seconds
 from kvd1.spec.model import Spec
-from kvd1.state import check_ins, misfits
+from kvd1.state import check_ins, findings, misfits
 from kvd1.state.checkpoint import Checkpoint
 from kvd1.state.current import State
 from kvd1.state.ledger import Ledger
-from kvd1.state.options import Accept, Accepted, VerifyOptions
+from kvd1.state.options import Accept, Accepted, Lane, VerifyOptions
 
 
 class Wrappers(NamedTuple):
@@ -39,6 +40,7 @@ class Requirement(StrEnum):
     BYPASS = "bypass"
     REJECTS = "rejects"
     UNMATCHED = "unmatched"
+    STALE = "stale"
 
 
 @dataclass(frozen=True)
@@ -83,10 +85,17 @@ def readiness(
             Accept.BYPASS: verified.facts.bypassed if verified else 0,
             Accept.REJECTS: max(counts[Outcome.REJECTED], held_raw),
             Accept.UNMATCHED: counts[Outcome.UNMATCHED],
+            Accept.STALE: _stale_values(ledger, counts[Outcome.STALE]) if spec.to == "d1" else 0,
         },
         mismatches=open_mismatches(ledger, state),
         accepted=accepted,
     )
+
+
+def _stale_values(ledger: Ledger, stale: int) -> int:
+    """How many of the last verify's stale keys have a value in KV, which the answer would hide."""
+    found = findings.read(ledger, Lane.VERIFY, [Outcome.STALE]) if stale else ()
+    return stale - sum(finding.reason == ONLY_ANSWERED for finding in found)
 
 
 def latest_verify(mapping: Mapping, state: State) -> Checkpoint | None:

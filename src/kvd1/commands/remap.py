@@ -33,7 +33,8 @@ from kvd1.commands.verify import verify
 from kvd1.direction import Direction
 from kvd1.engine.cost import remap_cost
 from kvd1.engine.engine import Engine
-from kvd1.engine.job import Rows
+from kvd1.engine.job import Job, Rows
+from kvd1.engine.saving import Saving, Unsaved
 from kvd1.engine.summary import Summary
 from kvd1.errors import GateError
 from kvd1.outcomes import DIFFERENCES, Outcome, how_many
@@ -48,7 +49,7 @@ from kvd1.protocol.waits import Waits
 from kvd1.protocol.walk import Walk
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
-from kvd1.state import answers, record, rows_mapping
+from kvd1.state import answers, digests, record, rows_mapping
 from kvd1.state.current import State, read_state
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import RemapOptions
@@ -127,7 +128,7 @@ def remap(
         run.commit([record.set_unguarded(run.name)])  # the triggers are about to be put back
     _switch(spec, edit, walk)
     tables.read_again()
-    summary, is_verified = _bring_the_stores_along(spec, tables, engine, waits, walk, edit)
+    summary, is_verified = _bring_the_stores_along(spec, tables, engine, waits, walk, edit, options)
     if options.back_to_cache and not how_many(summary.counts, DIFFERENCES):
         walk.to(Mode.CACHE, retreat=Mode.D1)
     walk.finish()
@@ -230,6 +231,8 @@ def _switch(spec: Spec, edit: Edit, walk: Walk) -> None:
         ]
         if _refills(spec, walk):
             writes.append(record.forget_backfill(name))
+        if spec.to == "kv":  # they are of the entries that the old mapping made of the rows
+            writes.append(digests.set_complete(name, False))
         run.save(None, writes)
     else:
         run.commit(writes)
@@ -241,7 +244,13 @@ def _switch(spec: Spec, edit: Edit, walk: Walk) -> None:
 
 
 def _bring_the_stores_along(
-    spec: Spec, tables: Tables, engine: Engine, waits: Waits, walk: Walk, edit: Edit
+    spec: Spec,
+    tables: Tables,
+    engine: Engine,
+    waits: Waits,
+    walk: Walk,
+    edit: Edit,
+    options: RemapOptions,
 ) -> tuple[Summary, bool]:
     """Gives what there is to report, and whether that is a verify's."""
     run, ledger = walk.run, walk.run.ledger
@@ -252,13 +261,14 @@ def _bring_the_stores_along(
         return summary, False
     if edit.way is Way.BACKFILL:
         if outdated or lacks_a_backfill:
-            backfill(engine, run, waits, Direction.TO_D1, Rows.OUTDATED)
+            backfill(engine, run, waits, Job.backfill(Direction.TO_D1, Rows.OUTDATED))
     else:
         if outdated:
             # The application's own rows are left as they are, unless they have a column to fill.
             summary = rewrite(engine, run, Rows.OUTDATED if spec.to == "d1" else Rows.SUSPECT)
         if lacks_a_backfill:
-            backfill(engine, run, waits, Direction.TO_KV, Rows.CURRENT)
+            saving = Saving.none(Unsaved.CACHE_FEED) if options.back_to_cache else Saving()
+            backfill(engine, run, waits, Job.backfill(Direction.TO_KV, saving=saving), DIFFERENCES)
     refit(engine, run)
     if summary.counts[Outcome.REJECTED] or not should_be_equal(record.read(ledger)):
         return summary, False

@@ -15,6 +15,7 @@ from kvd1.commands.upgrade import upgrade_and_claim
 from kvd1.direction import Direction, Store
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError, UsageError
+from kvd1.files import refuse_to_replace
 from kvd1.outcomes import DIFFERENCES
 from kvd1.protocol import reconcile
 from kvd1.protocol.install import install, lacking_objects
@@ -126,10 +127,8 @@ def _export_path(spec: Spec, options: RepairOptions, waits: Waits) -> Path:
     wave = wave_suffix(spec.name)
     now = datetime.fromtimestamp(waits.clock.now(), UTC)
     path = Path(options.export or f"kvd1-repair-{now:%Y%m%d-%H%M%S}{wave}.json")
-    if options.keep and path.exists():
-        raise UsageError(
-            f"{path} already exists, and may be the only copy of replaced data.", "Name a new file."
-        )
+    if options.keep:
+        refuse_to_replace(path)
     return path
 
 

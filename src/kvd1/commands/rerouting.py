@@ -11,7 +11,7 @@ from kvd1.direction import Store
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError
 from kvd1.mapping.families import KeptFamily
-from kvd1.protocol.kv_writes import live_writer
+from kvd1.protocol.kv_writes import saving_writer
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.waits import Waits
 from kvd1.spec.keys import parse_template
@@ -49,7 +49,7 @@ def forget_cached_keys(
     """
     left = (key for key, was_moved in _rerouted_keys(engine, families) if was_moved)
     unmatched = [key for key in left if engine.mapping.family_of(key) is None]
-    live_writer(engine, waits, run.check).write(dict.fromkeys(unmatched))
+    saving_writer(engine, waits, run).write(dict.fromkeys(unmatched))
 
 
 def _would_be_hidden(what: str, store: Store) -> GateError:

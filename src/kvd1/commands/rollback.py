@@ -40,8 +40,11 @@ def rollback(
     walk, goal = Walk(engine, run, waits, mode), course.origin if undoes_start else course.start
     if spec.to != "cache" and mode in (course.cutover, course.finish):
         refuse_conflicts(spec, tables, engine, waits, walk, accepted)
-    # It has looked for conflicts. Whatever a sweep finds now, repairing it is the safe course.
-    walk.to(goal, (*accepted, Accept.BYPASS), retreat=course.cutover)
+    if (
+        spec.to == "kv"
+    ):  # whatever its sweep finds now, saving and repairing that is the safe course
+        accepted = (*accepted, Accept.BYPASS)
+    walk.to(goal, accepted, retreat=course.cutover)
     if undoes_start:
         # First, so that if this run dies no cutover can go ahead without the triggers.
         run.commit([record.forget_backfill(spec.name)])

@@ -15,6 +15,7 @@ from kvd1.direction import Direction, Store
 from kvd1.engine.engine import Engine
 from kvd1.engine.job import Job, Rows
 from kvd1.engine.passes import EmptySourceError
+from kvd1.engine.saving import Saving
 from kvd1.engine.summary import Summary, summarize
 from kvd1.engine.tally import open_tally
 from kvd1.errors import GateError, UsageError
@@ -110,10 +111,15 @@ def start(
     _activate(spec, tables, run, state)
     install(run, tables.layout(), refill=True)
     _bring_the_wrappers_along(spec, state, walk, waits)
+    # Under another mapping, no journal explains why KV's entries differ.
+    replaces = DIFFERENCES if live and live.fingerprint != mapping.fingerprint else options.repairs
     for _ in range(_ROUNDS):
         # A rewrite also tries each misfit again.
         rewrite = to_d1 and (outdated or options.overwrite or misfits.count_unexpired(ledger) > 0)
-        backfill(engine, run, waits, spec.direction, Rows.given(rewrite=rewrite))
+        job = Job.backfill(
+            spec.direction, Rows.given(rewrite=rewrite), Saving.unless_flagged(options)
+        )
+        backfill(engine, run, waits, job, replaces)
         found = verify(spec, tables, ledger, engine, waits, allow_empty=False)
         if found.bypassed or not how_many(found.summary.counts, DIFFERENCES):
             break
@@ -155,13 +161,11 @@ def _is_whole(live: ModeRecord, tables: Tables, ledger: Ledger) -> bool:
 
 def _check_stores(engine: Engine, run: Run, direction: Direction, options: StartOptions) -> None:
     """Dual writes and the backfill make the target equal to the source, whatever it held."""
-    if not engine.mapping.table_families:  # a query's keys are rebuilt, whatever KV holds
-        return
     is_empty = {
         Store.D1: engine.d1_side().is_empty(),
-        Store.KV: not engine.kv_side().has_table_entries(),
+        Store.KV: not engine.kv_side().has_entries(of_queries=direction is Direction.TO_KV),
     }
-    if is_empty[direction.source] and not options.allow_empty:
+    if engine.mapping.table_families and is_empty[direction.source] and not options.allow_empty:
         run.finish(refused="the source is empty")
         raise EmptySourceError(engine.label(direction.source))
     if options.prune and not options.allow_empty:

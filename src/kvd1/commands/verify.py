@@ -11,6 +11,7 @@ from kvd1.direction import Direction
 from kvd1.engine.engine import Engine
 from kvd1.engine.examples import Example
 from kvd1.engine.job import Job, Rows
+from kvd1.engine.old_store import OldStore, written_since_the_finish
 from kvd1.engine.pairs import UNREADABLE, Verdict
 from kvd1.engine.profile import Profile
 from kvd1.engine.summary import Summary, summarize
@@ -19,7 +20,7 @@ from kvd1.errors import GateError
 from kvd1.outcomes import DIFFERENCES, Outcome, how_many
 from kvd1.protocol import relay
 from kvd1.protocol.in_flight import recount_in_flight
-from kvd1.protocol.ladder import should_be_equal
+from kvd1.protocol.ladder import is_over, should_be_equal
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.waits import Waits, in_flight_seconds
 from kvd1.schema.tables import Tables
@@ -39,6 +40,8 @@ class Verified:
     live: bool
     stale_for_good: int  # computed keys that differ in a cache, though no relay has work to do
     drifting: bool  # a live migration has ended, so only one store is written
+    is_finished: bool
+    written_since: list[str] | None  # the finish, to the old store; None if that cannot be told
     bypassed: int  # keys that changed in KV while the journal did not
     conflicts: int
     sizes: dict[int, int]
@@ -78,13 +81,17 @@ def verify(
     run = upgrade_and_claim(spec, tables, ledger, options, state)
     is_suspect = suspects_rows and state.has_rows_of_another_mapping(mapping.fingerprint)
     rows = Rows.SUSPECT if is_suspect and (live or direction is Direction.TO_D1) else Rows.CURRENT
-    job = Job.verify(direction, live=live is not None, allow_empty=allow_empty, rows=rows)
+    has_ended = is_over(state.record, spec.to)  # the old store may have been emptied
+    job = Job.verify(
+        direction, live=live is not None, allow_empty=allow_empty or has_ended, rows=rows
+    )
     tally = open_tally(run, job, lambda: Facts(began=waits.clock.now()))
     recent = 1000 * (tally.facts.began - in_flight_seconds(spec.timing))
 
     def in_flight(write: LastWrite) -> bool:
-        to_be_pushed = write.dirty is Dirty.WAITING and direction is Direction.TO_KV
-        return write.stamp >= recent or to_be_pushed
+        if direction is Direction.TO_KV and write.dirty is not Dirty.STUCK:
+            return write.explains_what_kv_has(recent)
+        return write.stamp >= recent
 
     profile = Profile(mapping, direction)
     coverage = engine.run(
@@ -100,6 +107,11 @@ def verify(
     if live and should_be_equal(live) and not is_suspect:  # an unfilled column is no conflict
         conflicts = how_many(tally.totals, DIFFERENCES)
         noted.append(record.set_conflicts(run.name, conflicts, live.epoch))
+    finished = state.record if has_ended and not live else None
+    written_since = None
+    if finished and finished.has_digests and finished.fingerprint == mapping.fingerprint:
+        old = OldStore(engine, tables.layout(), spec.direction.source)
+        written_since = written_since_the_finish(ledger, mapping, old.entries())
     run.finish(noted, counts=tally.totals)
     is_cached = live is not None and live.mode == Mode.CACHE
     has_no_backlog = is_cached and not relay.backlog(mapping, ledger, Mode.CACHE).waiting
@@ -109,6 +121,8 @@ def verify(
         direction=direction,
         stale_for_good=tally.totals[Outcome.STALE] if has_no_backlog else 0,
         drifting=state.record is not None and live is None,
+        is_finished=finished is not None,
+        written_since=written_since,
         bypassed=bypassed,
         conflicts=conflicts,
         sizes=profile.sizes(),

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from kvd1 import limits
-from kvd1.engine.pairs import Verdict, in_kv, pack_entries
+from kvd1.engine.pairs import Repairs, Verdict, in_kv, pack_entries
 from kvd1.engine.restrictions import REFERRED_TO
-from kvd1.engine.row_statements import ORPHAN, Repairs
+from kvd1.engine.row_statements import ORPHAN
 from kvd1.entry import Reason, ReasonKind
 from kvd1.errors import SqlError, StoreError
 from kvd1.mapping import guards, sql

@@ -16,8 +16,9 @@ from kvd1.mapping.families import Family, QueryFamily, TableFamily, whole_type
 from kvd1.outcomes import DIFFERENCES, EQUAL, Outcome
 from kvd1.state.checkpoint import Task
 
+ONLY_ANSWERED = Reason("key", "is answered by the query, but KV lacks it")
 _STALE = {
-    Outcome.MISSING: Reason("key", "is answered by the query, but KV lacks it"),
+    Outcome.MISSING: ONLY_ANSWERED,
     Outcome.DIFFERS: Reason("value", "differs from the query's answer"),
     Outcome.EXTRA: Reason("key", "is in KV, but the query has no answer for it"),
 }
@@ -30,6 +31,7 @@ class Comparer:
     clock: Clock
     slack: float  # how far apart two expirations may be, in seconds
     bulk_writes: bool  # whether entries reach KV through its bulk API
+    is_a_cache: bool
     d1_is_limited: bool  # a SQLite file has no limit on a row
     rejects_of_last_copy: Callable[[Sequence[str]], dict[str, Reason]]
 
@@ -59,7 +61,7 @@ class Comparer:
             verdict = self._toward_d1(pair, family)
             if verdict.outcome in EQUAL:
                 if self._rewrites(pair):
-                    return verdict.to_be_repaired()
+                    return verdict._replace(repair=True, is_a_rewrite=True)
                 if pair.misfit:
                     return verdict.rejected(pair.misfit)
             # D1's value cannot have come from KV, so this is a conflict, for `repair` to resolve.
@@ -95,7 +97,7 @@ class Comparer:
         # Where the application still writes these keys itself, a difference is no fault of kvd1's.
         if self.job.direction is Direction.TO_D1 or self.job.live:
             return verdict._replace(outcome=Outcome.STALE, reason=stale)
-        return verdict
+        return verdict.to_be_repaired() if verdict.outcome in self.job.repairs else verdict
 
     def _toward_d1(self, pair: Pair, family: Family) -> Verdict:
         now = self.clock.now()
@@ -126,6 +128,8 @@ class Comparer:
             if pair.d1 and (target is None or target.expired(soon)):
                 return Verdict(pair, Outcome.EXPIRED)
             return Verdict(pair, Outcome.EXTRA if target else None)
+        if self.is_a_cache and target is None and source.expired(soon):  # it is kept out of KV
+            return Verdict(pair, Outcome.EXPIRED)
         if target and not pair.misfit:
             source, target = (expected(family, pair.parts, entry) for entry in (source, target))
         if target and target.expired(soon) and source.expired(target.expiration or 0):

@@ -8,6 +8,7 @@ import apsw
 
 from kvd1 import limits
 from kvd1.direction import Direction
+from kvd1.engine.kv_side import is_read_singly
 from kvd1.engine.summary import Summary
 from kvd1.mapping import sql
 from kvd1.outcomes import Outcome, how_many
@@ -128,6 +129,6 @@ class Meter:
         requests = 0
         for family in self._layout.mapping.table_families:
             count = sum(summary.families.get(family.name, {}).values()) * scale
-            single = family.whole == "blob" or (family.whole and self._exact)
+            single = is_read_singly(family, self._exact)
             requests += count if single else math.ceil(count / limits.KV_BULK_GET_KEYS)
         return requests

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kvd1 import limits
-from kvd1.engine.pairs import by_table_family, in_kv, pack_entries
-from kvd1.engine.row_statements import Repairs
+from kvd1.engine.pairs import Repairs, by_table_family, in_kv, pack_entries
 from kvd1.entry import to_json
 from kvd1.mapping import links, sql, wire
 from kvd1.mapping.families import TableFamily

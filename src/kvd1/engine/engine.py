@@ -19,6 +19,7 @@ from kvd1.engine.kv_side import KVSide
 from kvd1.engine.pairs import Pair, Verdict, batches
 from kvd1.engine.passes import EmptySourceError, Pass
 from kvd1.engine.row_writer import Guard, RowWriter
+from kvd1.engine.saving import KvSaver, Saving, Unsaved
 from kvd1.engine.scan import Scanner
 from kvd1.engine.tally import Apply, Tally, count_only
 from kvd1.errors import Kvd1Error
@@ -29,6 +30,7 @@ from kvd1.schema.tables import Tables
 from kvd1.state import dependents, findings
 from kvd1.state.checkpoint import Task
 from kvd1.state.ledger import Ledger
+from kvd1.state.run import Run
 from kvd1.stores.base import KV, Usage
 from kvd1.stores.gateway import GatewayKV
 from kvd1.stores.listing import pages
@@ -82,6 +84,13 @@ class Engine:
     def kv_is_rate_limited(self) -> bool:
         return self._kv.remote and not isinstance(self._kv, GatewayKV)
 
+    @property
+    def _is_a_cache(self) -> bool:
+        return self._ledger.scope.to == "cache"
+
+    def now(self) -> float:
+        return self._clock.now()
+
     def label(self, store: Store) -> str:
         return self._kv.label if store is Store.KV else self._tables.database.store.label
 
@@ -113,7 +122,9 @@ class Engine:
         if family := self.family_only_in(direction.target):
             raise EmptySourceError(self.label(direction.source), f"of families.{family.name}")
 
-    def write_rows(self, job: Job, tally: Tally, pairs: Iterable[Pair], guard: Guard) -> None:
+    def write_rows(
+        self, job: Job, tally: Tally, pairs: Iterable[Pair], guard: Guard | None = None
+    ) -> None:
         """Gives D1 each pair's `kv`, or its absence, without comparing."""
         writer, fit = self.row_writer(job, guard), FitCheck(self.mapping)
         for batch in batches(pair for pair in pairs if pair.key_problem is None):
@@ -130,10 +141,13 @@ class Engine:
         database = self._tables.database
         return RowWriter(name, layout, job, self._kv, database, self.usage, guard, stored)
 
-    def key_writer(self, confirm: Callable[[], None]) -> KeyWriter:
+    def kv_saver(self, run: Run, saving: Saving = Saving()) -> KvSaver:
+        return KvSaver(run, self.kv_side(), self.mapping, saving, self.usage)
+
+    def key_writer(self, confirm: Callable[[], None], saver: KvSaver | Unsaved) -> KeyWriter:
         """For keys that nothing else is writing. Under traffic, see `protocol.kv_writes`."""
         pause = partial(self._clock.sleep, limits.KV_WRITE_INTERVAL_SECONDS)
-        return KeyWriter(self._kv, self._retry, confirm, after_failure=pause)
+        return KeyWriter(self._kv, self._retry, saver, self._is_a_cache, confirm, pause)
 
     def run(
         self,
@@ -151,6 +165,7 @@ class Engine:
             self._clock,
             slack=self.settings.live_slack if job.live else 0,
             bulk_writes=self._kv.remote,
+            is_a_cache=self._is_a_cache,
             d1_is_limited=not isinstance(self._tables.database.store, SqliteD1),
             rejects_of_last_copy=partial(findings.rejects_among, self._ledger),
         )

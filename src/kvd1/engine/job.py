@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from kvd1.direction import Direction
+from kvd1.direction import Direction, Store
+from kvd1.engine.saving import Saving, Unsaved
 from kvd1.outcomes import DIFFERENCES, REPAIRED, UNFINISHED, Outcome
 from kvd1.state.checkpoint import Task
 from kvd1.state.options import WriteOptions
@@ -44,17 +45,18 @@ class Job:
     answers: Answers = Answers.COMPARE
     live: bool = False  # the application is writing, and D1 holds rejects as misfits
     allow_empty: bool = True
+    saving: Saving = Saving()
     sample: int | None = None  # about this many entries, in place of all
 
     @staticmethod
     def copy(direction: Direction, options: WriteOptions) -> "Job":
-        answers = Answers.COMPARE if direction is Direction.TO_D1 else Answers.REBUILD
+        """Adds what is missing. It replaces and deletes only what the flags name."""
         return Job(
             Task.COPY,
             direction,
             repairs=options.repairs,
-            answers=answers,
             allow_empty=options.allow_empty,
+            saving=Saving.none(Unsaved.FLAGGED),
         )
 
     @staticmethod
@@ -69,7 +71,7 @@ class Job:
     @staticmethod
     def retry(options: WriteOptions) -> "Job":
         """Copies only what the last copy left behind."""
-        return Job(Task.RETRY, Direction.TO_D1, repairs=options.repairs)
+        return replace(Job.copy(Direction.TO_D1, options), task=Task.RETRY, allow_empty=True)
 
     @staticmethod
     def verify(
@@ -80,13 +82,16 @@ class Job:
     @staticmethod
     def target_check(direction: Direction) -> "Job":
         """Counts what a live migration would replace or delete."""
-        return Job(Task.TARGET_CHECK, direction, recorded=frozenset(), answers=Answers.SKIP)
+        answers = Answers.SKIP if direction is Direction.TO_D1 else Answers.COMPARE
+        return Job(Task.TARGET_CHECK, direction, recorded=frozenset(), answers=answers)
 
     @staticmethod
-    def backfill(direction: Direction, rows: Rows = Rows.CURRENT) -> "Job":
+    def backfill(
+        direction: Direction, rows: Rows = Rows.CURRENT, saving: Saving = Saving()
+    ) -> "Job":
         answers = Answers.SKIP if direction is Direction.TO_D1 else Answers.REBUILD
-        repairs = frozenset(DIFFERENCES)
-        return Job(Task.BACKFILL, direction, repairs, rows=rows, answers=answers, live=True)
+        job = Job(Task.BACKFILL, direction, frozenset(DIFFERENCES), live=True)
+        return replace(job, rows=rows, answers=answers, saving=saving)
 
     @staticmethod
     def sweep() -> "Job":
@@ -102,10 +107,27 @@ class Job:
     @staticmethod
     def rewrite(rows: Rows) -> "Job":
         """Writes entries back over their own rows. It leaves alone those that do not fit."""
-        return Job(Task.REWRITE, Direction.TO_D1, frozenset([Outcome.DIFFERS]), rows=rows)
+        repairs, saving = frozenset([Outcome.DIFFERS]), Saving.none(Unsaved.REBUILDABLE)
+        return Job(Task.REWRITE, Direction.TO_D1, repairs, rows=rows, saving=saving)
+
+    @staticmethod
+    def refit() -> "Job":
+        """Turns misfits into rows. It is no pass: `Engine.write_rows` runs it."""
+        return replace(Job.repair(), saving=Saving.none(Unsaved.REBUILDABLE))
+
+    @staticmethod
+    def digests(store: Store) -> "Job":
+        """Notes what the old store holds. It is no pass: `OldStore.keep_digests` runs it."""
+        return Job(Task.DIGESTS, Direction.away_from(store), recorded=frozenset())
+
+    @staticmethod
+    def deletion() -> "Job":
+        """Deletes exported rows. It is no pass: `Engine.write_rows` runs it."""
+        saving = Saving.none(Unsaved.EXPORTED)
+        return Job(Task.DELETION, Direction.TO_D1, recorded=frozenset(), saving=saving)
 
     @staticmethod
     def comparison() -> "Job":
         """Finds what KV lacks, before KV is to serve."""
-        recorded = frozenset([Outcome.REJECTED])
+        recorded = frozenset([Outcome.REJECTED, *DIFFERENCES])
         return Job(Task.COMPARISON, Direction.TO_KV, recorded=recorded, live=True)

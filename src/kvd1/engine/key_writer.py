@@ -1,10 +1,15 @@
-"""Writes to KV, each request straight after a check that this process may still write."""
+"""The CLI's one writer to KV.
+
+It saves what it is about to replace. Each request then comes straight after a check that this
+process may still write.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from kvd1 import limits
 from kvd1.engine.pairs import Verdict
+from kvd1.engine.saving import KvSaver, Unsaved
 from kvd1.engine.tally import Tally
 from kvd1.entry import Entry
 from kvd1.errors import TransientError
@@ -18,6 +23,8 @@ Changes = dict[str, Entry | None]  # None deletes the key
 class KeyWriter:
     kv: KV
     retry: Retry
+    saver: KvSaver | Unsaved
+    is_a_cache: bool
     confirm: Callable[[], None]  # raises unless this process may still write
     after_failure: Callable[[], None]  # waits, since a write that seemed to fail may yet land
     # Picks, from the keys whose write failed, those that need no other try.
@@ -49,15 +56,18 @@ class KeyWriter:
 
     def attempt(self, changes: Changes) -> tuple[set[str], TransientError | None]:
         """One try at each change. Returns the keys that may not be written, and any error."""
-        now = self.retry.clock.now()
-        puts = [entry for entry in changes.values() if entry and not entry.expired(now)]
+        if isinstance(self.saver, KvSaver):
+            self.saver.save(changes)
+        # KV would keep a short-lived entry for too long. A cache can do without it.
+        last_moment = self.retry.clock.now() + self.is_a_cache * limits.SHORTEST_LIFE_SECONDS
+        puts = [entry for entry in changes.values() if entry and not entry.expired(last_moment)]
         failed, error = set(changes), None
         deletes = sorted(failed.difference(entry.key for entry in puts))
         size = self.kv.write_keys
         try:
             for some in (puts[start : start + size] for start in range(0, len(puts), size)):
                 self.confirm()
-                refused = self.kv.put(self._with_lives_that_kv_takes(some))
+                refused = self.kv.put(some if self.is_a_cache else self._lengthened(some))
                 failed -= {entry.key for entry in some}.difference(refused)
             for keys in (deletes[start : start + size] for start in range(0, len(deletes), size)):
                 self.confirm()
@@ -68,6 +78,7 @@ class KeyWriter:
             self.after_failure()
         return failed, error
 
-    def _with_lives_that_kv_takes(self, entries: list[Entry]) -> list[Entry]:
+    def _lengthened(self, entries: list[Entry]) -> list[Entry]:
+        """Gives each entry at least the shortest life that KV takes."""
         earliest = int(self.retry.clock.now()) + limits.SHORTEST_LIFE_SECONDS
         return [e._replace(expiration=earliest) if e.expired(earliest) else e for e in entries]

@@ -11,24 +11,24 @@ from kvd1.clock import Clock, Observer
 from kvd1.engine.pairs import UNREADABLE, Pair
 from kvd1.entry import Entry, to_json
 from kvd1.mapping.compiled import Mapping
-from kvd1.mapping.families import Family, KeptFamily, TableFamily, whole_type
+from kvd1.mapping.families import Family, KeptFamily, QueryFamily, TableFamily, whole_type
 from kvd1.state.checkpoint import Position
 from kvd1.stores.ahead import one_ahead
-from kvd1.stores.base import KV, Listed
+from kvd1.stores.base import KV, Listed, Unlisted
 from kvd1.stores.listing import pages
 from kvd1.stores.sqlite_d1 import scratch, transaction
 
-_FEW_KEYS = 300  # reading this many singly is quick, and well inside the rate limit
+_FEW_LISTINGS = 20  # of one key each
 
 
 class KVSide:
     def __init__(
         self, kv: KV, mapping: Mapping, clock: Clock, observer: Observer, exact: bool
     ) -> None:
-        """`exact`: read every whole value singly, however many there are."""
+        """With `exact`, every whole value is read singly, even one that is JSON."""
         self._kv, self._mapping, self._clock, self._observer = kv, mapping, clock, observer
         self.inexact = 0  # whole values that were read in a way that hides a BOM
-        self._always_exact = self._exact = exact
+        self._exact = exact
         self._complete = False  # whether the whole listing is remembered
         self._index = scratch()
         self._index.execute(
@@ -90,13 +90,28 @@ class KVSide:
         [entry] = self._kv.get([Listed(key)], lambda _: False)
         return entry
 
+    def current(self, keys: Sequence[str]) -> Iterator[Entry]:
+        """What KV holds for these keys now, whatever it has listed before."""
+        for entry in self._read([Unlisted(key) for key in keys]):
+            if entry:
+                listed = self._listing_of(entry.key, is_one_of_few=len(keys) <= _FEW_LISTINGS)
+                yield listed.entry(entry.value, entry.exact)
+
+    def _listing_of(self, key: str, is_one_of_few: bool) -> Listed:
+        """The key's metadata and expiration. For many keys, one listing of all is cheaper."""
+        if not is_one_of_few and (listed := self.listed([key]).get(key)):
+            return listed
+        _, [first, *_] = next(pages(self._kv, key), (None, [Listed(key)]))
+        return first if first.key == key else Listed(key)
+
     def count(self) -> int:
         self._list_all()
         return int(self._index.execute("SELECT count(*) FROM listed").get)
 
-    def has_table_entries(self) -> bool:
-        keys = self.every_key()
-        return any(isinstance(self._mapping.family_of(key), TableFamily) for key in keys)
+    def has_entries(self, of_queries: bool = False) -> bool:
+        """Whether KV has a key of any table family; or, `of_queries`, of a query family too."""
+        kinds = (TableFamily, QueryFamily) if of_queries else TableFamily
+        return any(isinstance(self._mapping.family_of(key), kinds) for key in self.every_key())
 
     def every_key(self) -> Iterator[str]:
         return (listed.key for _, keys in pages(self._kv) for listed in keys)
@@ -133,10 +148,6 @@ class KVSide:
         start = position or Position("")
         listing = pages(self._kv, prefix, start.cursor, start.after)
         for cursor, keys in one_ahead(listing) if ahead else listing:
-            if cursor is not None:
-                self._exact = self._always_exact
-            elif whole and len(keys) <= _FEW_KEYS:
-                self._exact = True
             if remember and whole:
                 with transaction(self._index):
                     self._index.executemany("REPLACE INTO listed VALUES (?, ?, ?, ?, 0)", keys)
@@ -158,15 +169,11 @@ class KVSide:
         return self._kv.get(keys, lambda _: False)
 
     def _read_whole_values(self, keys: Sequence[Listed]) -> Iterator[Entry | None]:
-        def whole(key: str) -> str | None:
-            return whole_type(self._mapping.family_of(key))
-
         def exact(key: str) -> bool:
-            kind = whole(key)
-            return kind == "blob" or (kind is not None and self._exact)
+            return is_read_singly(self._mapping.family_of(key), self._exact)
 
         for entry in self._kv.get(keys, exact):
-            if entry and not entry.exact and whole(entry.key):
+            if entry and not entry.exact and whole_type(self._mapping.family_of(entry.key)):
                 self.inexact += 1
             yield entry
 
@@ -179,3 +186,11 @@ class KVSide:
 
 def _moves(family: Family | None) -> bool:
     return family is not None and not isinstance(family, KeptFamily)
+
+
+def is_read_singly(family: Family | None, exact: bool) -> bool:
+    """Whether a bulk read, which drops a leading BOM with no sign, will not do for its values."""
+    if not isinstance(family, TableFamily) or family.whole is None:
+        return False
+    keeps_a_bom = family.whole == "text" and "bom" not in family.drops
+    return exact or keeps_a_bom or family.whole == "blob"

@@ -46,6 +46,7 @@ class Verdict(NamedTuple):
     differences: Sequence[Difference] = ()
     changed: bool = False  # the spec declares a change to this entry
     repair: bool = False  # the target is to be written
+    is_a_rewrite: bool = False  # though it already has this entry
 
     @property
     def key(self) -> str:
@@ -70,13 +71,14 @@ class Verdict(NamedTuple):
 
     def to_be_repaired(self) -> "Verdict":
         # A first copy does this for every entry, and `_replace` takes three times as long.
-        pair, outcome, reason, differences, changed, _ = self
+        pair, outcome, reason, differences, changed, *_ = self
         return Verdict(pair, outcome, reason, differences, changed, True)
 
     def in_flight(self) -> "Verdict":
         return Verdict(self.pair, Outcome.IN_FLIGHT)
 
 
+Repairs = Sequence[tuple[int, Verdict]]  # each with its place in a batch
 Numbered = list[tuple[int, Pair]]  # each with its place in a batch, by which SQL names it
 
 

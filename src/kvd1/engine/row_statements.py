@@ -3,7 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from kvd1.engine.job import Job, Rows
-from kvd1.engine.pairs import Numbered, Verdict, by_table_family, in_kv, pack_entries, pack_keys
+from kvd1.engine.pairs import (
+    Numbered,
+    Repairs,
+    by_table_family,
+    in_kv,
+    pack_entries,
+    pack_keys,
+)
 from kvd1.engine.restrictions import Restrictions, restricted, restrictions
 from kvd1.mapping import links, sql, wire
 from kvd1.mapping.families import TableFamily
@@ -14,7 +21,6 @@ from kvd1.stores.base import Statement
 
 ORPHAN = "orphan"  # the word with which a reference guard aborts
 
-Repairs = Sequence[tuple[int, Verdict]]  # each with its place in the batch
 _ByFamily = dict[str, Numbered]
 
 

@@ -1,5 +1,6 @@
-"""Writes repairs to D1, each batch in one transaction with its checkpoint.
+"""The CLI's one writer of entries to D1.
 
+A batch is one transaction: it saves what it replaces, writes the repairs, and moves the checkpoint.
 One bad entry never stops its neighbours. A guard that fails names its entries, and so does a query
 for `duplicates`. Any other refusal is narrowed down by halving the batch.
 """
@@ -7,12 +8,12 @@ for `duplicates`. Any other refusal is narrowed down by halving the batch.
 from collections.abc import Callable, Sequence
 
 from kvd1 import limits
-from kvd1.engine import duplicates
+from kvd1.engine import duplicates, saving
 from kvd1.engine.blame import Blame, numbers_in, refusal
 from kvd1.engine.duplicates import Duplicates
 from kvd1.engine.job import Job
-from kvd1.engine.pairs import UNREADABLE, Verdict
-from kvd1.engine.row_statements import Repairs, RowStatements, tables_deleted_from
+from kvd1.engine.pairs import UNREADABLE, Repairs, Verdict
+from kvd1.engine.row_statements import RowStatements, tables_deleted_from
 from kvd1.engine.tally import Tally
 from kvd1.entry import Entry, Reason
 from kvd1.errors import SqlError, StoreError
@@ -20,7 +21,7 @@ from kvd1.mapping import sql
 from kvd1.outcomes import Outcome
 from kvd1.schema.layout import Layout
 from kvd1.state import dependents, journal
-from kvd1.state.run import ShrinkError
+from kvd1.state.run import Run, ShrinkError
 from kvd1.stores.base import KV, Listed, Statement, Usage
 from kvd1.stores.failures import TAKEN
 from kvd1.stores.retry import Database
@@ -48,7 +49,7 @@ class RowWriter:
     ) -> None:
         """A live job needs a `guard`, which names the keys that it must leave alone."""
         self._name, self._mapping, self._live = name, layout.mapping, job.live
-        self._layout, self._database = layout, database
+        self._layout, self._database, self._saving = layout, database, job.saving
         self._kv, self._usage, self._guard = kv, usage, guard
         self._statements = RowStatements(name, layout, job)
         self._for_dependents = for_dependents
@@ -86,7 +87,7 @@ class RowWriter:
         """False if the batch must be halved first."""
         if len(repairs) > self._most:
             return False
-        statements, can_be_halved = self._for_batch(repairs), len(repairs) > 1
+        statements, can_be_halved = self._for_batch(repairs, tally.run), len(repairs) > 1
         if can_be_halved and not _fits_one_request(statements):
             return False
         try:
@@ -99,15 +100,17 @@ class RowWriter:
         self._adapt_batch_size(len(repairs))
         return True
 
-    def _for_batch(self, repairs: Repairs) -> list[Statement]:
+    def _for_batch(self, repairs: Repairs, run: Run) -> list[Statement]:
         if not repairs:
             return []
-        statements = self._statements.for_batch(repairs)
+        if saves := saving.from_d1(run, self._saving, repairs):
+            self._usage.savers.add(run.token)
+        statements = saves + self._statements.for_batch(repairs)
         if self._guard is None:
             return statements
         keys = [(number, verdict.key) for number, verdict in repairs]
-        saving = dependents.around(self._for_dependents, tables_deleted_from(repairs), statements)
-        own = journal.as_own_writes(self._name, [key for _, key in keys], saving)
+        writes = dependents.around(self._for_dependents, tables_deleted_from(repairs), statements)
+        own = journal.as_own_writes(self._name, [key for _, key in keys], writes)
         guards = self._guard(keys)
         return [*guards, *own] if isinstance(guards, list) else [guards, *own]
 

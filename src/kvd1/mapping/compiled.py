@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from kvd1 import limits
-from kvd1.entry import INTERNAL_PREFIX
+from kvd1.entry import INTERNAL_PREFIX, Entry
 from kvd1.errors import UsageError
 from kvd1.mapping import fit, guards, read, write
 from kvd1.mapping.families import Family, KeptFamily, QueryFamily, TableFamily
 from kvd1.mapping.fingerprint import fingerprint
 from kvd1.mapping.resolve import resolve
-from kvd1.mapping.secrets import key_without_tokens, masked_key
+from kvd1.mapping.secrets import Masking, key_without_tokens, masked_key
 from kvd1.spec.model import Spec
 
 Route = tuple[Family | None, tuple[str, ...]]  # a key's family, if it has one, and its parts
@@ -68,6 +68,12 @@ class Mapping:
             if family.secret_key and key.startswith(family.key.prefix):
                 return masked_key(key, family.key.prefix)
         return key_without_tokens(key)
+
+    def show_key_of(self, entry: Entry) -> str:
+        """The entry's key as it may be printed."""
+        family = self.family_of(entry.key)
+        repeats = family is not None and Masking(family, entry.key, entry).key_repeats_a_secret
+        return self.show_key(entry.key, repeats)
 
 
 @lru_cache(maxsize=256)

@@ -18,7 +18,7 @@ from kvd1.errors import TransientError
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import QueryFamily
 from kvd1.protocol import comparison
-from kvd1.protocol.kv_writes import live_writer
+from kvd1.protocol.kv_writes import saving_writer
 from kvd1.protocol.push import Pushed, push
 from kvd1.protocol.waits import Waits
 from kvd1.state import answers, journal, record
@@ -31,7 +31,7 @@ _QUERY_ROUNDS = 4  # after these, a query's keys are left to the application, wh
 
 
 def drain(engine: Engine, run: Run, waits: Waits, accepted: Accepted) -> None:
-    comparison.mark_differences(engine, run, waits, accepted, push_all_answers=False)
+    comparison.mark_differences(engine, run, waits, accepted, for_a_cache=False)
     queries, fruitless = engine.mapping.query_families, 0
     for earlier_rounds in count():
         began_at = record.seq(run.ledger)
@@ -54,7 +54,7 @@ def _push_dirty_keys(
     engine: Engine, run: Run, waits: Waits, accepted: Accepted, began_at: int
 ) -> Pushed:
     """One round. An accepted reject counts as written."""
-    this_round, writer = Pushed(), live_writer(engine, waits, run.check)
+    this_round, writer = Pushed(), saving_writer(engine, waits, run)
     for page in journal.waiting_pages(run.ledger):
         rewritten = rewritten_since(engine.mapping, page, began_at)
         if rewritten:

@@ -6,7 +6,7 @@ that changes meanwhile stays dirty, for the relay.
 
 from kvd1.engine.engine import Engine
 from kvd1.protocol import comparison
-from kvd1.protocol.kv_writes import live_writer
+from kvd1.protocol.kv_writes import saving_writer
 from kvd1.protocol.push import push_all
 from kvd1.protocol.waits import Waits
 from kvd1.state import journal
@@ -15,9 +15,8 @@ from kvd1.state.run import Run
 
 
 def fill(engine: Engine, run: Run, waits: Waits, accepted: Accepted) -> None:
-    # The application's own value for a query's key may equal the answer as JSON and not as text.
-    comparison.mark_differences(engine, run, waits, accepted, push_all_answers=True)
-    writer = live_writer(engine, waits, run.check)
+    comparison.mark_differences(engine, run, waits, accepted, for_a_cache=True)
+    writer = saving_writer(engine, waits, run)
     for page in journal.waiting_pages(run.ledger):
         for (key, _), reason in push_all(engine, writer, page).items():
             comparison.refuse_unless_accepted(engine.mapping, key, reason, accepted)

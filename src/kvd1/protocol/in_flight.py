@@ -1,11 +1,11 @@
 """Asks the journal whether traffic explains what a pass found."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from kvd1.engine.tally import Tally
 from kvd1.entry import ReasonKind
 from kvd1.outcomes import DIFFERENCES, REPAIRED, Outcome
-from kvd1.protocol.waits import Waits
+from kvd1.protocol.waits import Waits, in_flight_seconds
 from kvd1.state import journal
 from kvd1.state.journal import LastWrite
 
@@ -33,3 +33,10 @@ def recount_in_flight(
     tally.recount([finding for finding in suspects if finding.key in explained], Outcome.IN_FLIGHT)
     others = (finding.key for finding in suspects if finding.key not in explained)
     return [writes[key].seq if key in writes else 0 for key in others]
+
+
+def unexplained(tally: Tally, waits: Waits, keys: Sequence[str]) -> set[str]:
+    """Those of the keys whose value in KV no journalled write accounts for."""
+    since = 1000 * (tally.facts.began - in_flight_seconds(waits.timing))
+    writes = journal.last_writes(tally.run.ledger, keys)
+    return set(keys) - {key for key, write in writes.items() if write.explains_what_kv_has(since)}

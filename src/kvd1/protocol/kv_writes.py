@@ -10,16 +10,25 @@ from functools import partial
 
 from kvd1.engine.engine import Engine
 from kvd1.engine.key_writer import KeyWriter
+from kvd1.engine.saving import KvSaver, Unsaved
 from kvd1.errors import TransientError
 from kvd1.protocol.waits import Waits
+from kvd1.state.run import Run
 
 _TRIES = 5
 
 
-def live_writer(engine: Engine, waits: Waits, check: Callable[[], None]) -> KeyWriter:
-    """`check` raises unless this process may still write."""
-    writer = engine.key_writer(partial(confirm_just_now, waits, check))
+def live_writer(
+    engine: Engine, waits: Waits, check: Callable[[], None], saver: KvSaver | Unsaved
+) -> KeyWriter:
+    """A writer that confirms by `check`, which raises unless this process may still write."""
+    writer = engine.key_writer(partial(confirm_just_now, waits, check), saver)
     return replace(writer, after_failure=waits.after_a_failed_write)
+
+
+def saving_writer(engine: Engine, waits: Waits, run: Run) -> KeyWriter:
+    """A live writer that saves every value that it changes."""
+    return live_writer(engine, waits, run.check, engine.kv_saver(run))
 
 
 def confirm_just_now(waits: Waits, check: Callable[[], None]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from kvd1.engine.engine import Engine
-from kvd1.engine.key_writer import Changes, KeyWriter
+from kvd1.engine.key_writer import KeyWriter
 from kvd1.engine.pairs import Pair, refusal_by_kv
 from kvd1.entry import Reason, key_refusal
 from kvd1.errors import TransientError
@@ -22,22 +22,28 @@ class Pushed:
 
 
 def push(engine: Engine, writer: KeyWriter, dirty: Sequence[DirtyKey]) -> Pushed:
-    """One try at each key. Its value is read after its seq, so a change between leaves it dirty."""
+    """Tries each key once. Its value is read after its seq, so a change between leaves it dirty.
+
+    A key whose value KV cannot take is deleted there, or KV would go on serving an older one.
+    """
     pushed = Pushed()
     for start in range(0, len(dirty), _KEYS_AT_A_TIME):
         some = dirty[start : start + _KEYS_AT_A_TIME]
         pairs = [Pair(key, *engine.mapping.route(key)) for key, _ in some]
-        changes: Changes = {}
-        for known, pair in zip(
-            some, engine.d1_side(kept=True).look_up(pairs, _is_in_d1), strict=True
-        ):
-            if reason := refusal_by_kv(pair):
-                pushed.refused[known] = reason
-            elif _is_in_d1(pair) and not key_refusal(pair.key):
-                changes[pair.key] = pair.d1
+        pairs = engine.d1_side(kept=True).look_up(pairs, _is_in_d1)
+        reasons = {pair.key: refusal_by_kv(pair) for pair in pairs}
+        changes = {
+            pair.key: None if reasons[pair.key] else pair.d1
+            for pair in pairs
+            if _is_in_d1(pair) and not key_refusal(pair.key)
+        }
         failed, _ = writer.attempt(changes)
         pushed.failed += len(failed)
-        pushed.written += [k for k in some if k.key not in failed and k not in pushed.refused]
+        for known in (known for known in some if known.key not in failed):
+            if reason := reasons[known.key]:
+                pushed.refused[known] = reason
+            else:
+                pushed.written.append(known)
     return pushed
 
 

@@ -9,7 +9,7 @@ from kvd1.engine.job import Job
 from kvd1.engine.pairs import Pair
 from kvd1.engine.tally import continue_tally
 from kvd1.entry import Entry
-from kvd1.protocol.kv_writes import live_writer
+from kvd1.protocol.kv_writes import saving_writer
 from kvd1.protocol.push import push_all
 from kvd1.protocol.sweep import guard_later_writes
 from kvd1.protocol.waits import Waits
@@ -45,16 +45,12 @@ def keep_kv(engine: Engine, run: Run, layout: Layout, mark: int, keys: Sequence[
 
 
 def keep_d1(engine: Engine, run: Run, waits: Waits, keys: Sequence[str]) -> None:
-    """By the drain's rule: a key is pushed again if a write may have landed under its push.
-
-    A key that KV cannot take is deleted there, so that KV does not go on serving the loser.
-    """
-    writer, left = live_writer(engine, waits, run.check), list(keys)
+    """By the drain's rule: a key is pushed again if a write may have landed under its push."""
+    writer, left = saving_writer(engine, waits, run), list(keys)
     for _ in range(_PUSH_ROUNDS):
         before = journal.last_writes(run.ledger, left)
         dirty = [DirtyKey(key, before[key].seq if key in before else 0) for key in left]
-        refused = push_all(engine, writer, dirty)
-        writer.write(dict.fromkeys(key for key, _ in refused))
+        push_all(engine, writer, dirty)
         waits.for_racing_writes()
         after = journal.last_writes(run.ledger, left)
         left = [key for key, seq in dirty if key in after and after[key].seq != seq]

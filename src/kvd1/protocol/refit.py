@@ -29,7 +29,7 @@ def refit(engine: Engine, run: Run) -> int:
 
 
 def _try_each(engine: Engine, run: Run) -> None:
-    job, fit, now = Job.repair(), FitCheck(engine.mapping), run.ledger.clock.now()
+    job, fit, now = Job.refit(), FitCheck(engine.mapping), run.ledger.clock.now()
     tally = continue_tally(run, job, counts={})
     # A larger one would not fit in the guard's parameter.
     small = (p for p in engine.d1_side().scan_misfits(None) if p.size <= limits.MISFIT_CHUNK_BYTES)

@@ -14,6 +14,7 @@ but clears it only by a push that began later. See `state.early_pushes`.
 from typing import NamedTuple
 
 from kvd1.engine.engine import Engine
+from kvd1.engine.saving import Unsaved
 from kvd1.errors import SqlError, TransientError
 from kvd1.mapping.compiled import Mapping
 from kvd1.protocol import waits as durations
@@ -103,7 +104,7 @@ def relay_once(
     broken_query = bool(tables_changed) and not _recompute(engine.mapping, ledger)
     earlier = too_soon.copy()
     too_soon.clear()
-    writer, written, failed = live_writer(engine, waits, renew), 0, 0
+    writer, written, failed = live_writer(engine, waits, renew, Unsaved.CACHE_FEED), 0, 0
     try:
         for page in journal.waiting_pages(ledger, clearing_seq(name, waits.timing)):
             pushed = push(engine, writer, [key for key in page if key not in earlier])

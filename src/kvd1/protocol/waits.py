@@ -132,6 +132,9 @@ class Waits:
     def for_the_backfill_to_show(self) -> None:
         self._wait("Waiting for KV to show the backfill", self.timing.kv_staleness)
 
+    def for_the_last_writes_to_show(self) -> None:
+        self._wait("Waiting for KV to show its last writes", self.timing.kv_staleness)
+
     def for_scratch_keys_to_show(self) -> None:
         self._wait("Waiting for KV to show the scratch keys", self.timing.kv_staleness)
 

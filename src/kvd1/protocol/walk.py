@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from kvd1.engine.engine import Engine
+from kvd1.engine.saving import Unsaved
 from kvd1.errors import GateError, QuotaError, StoreError, TransientError
 from kvd1.protocol import ladder
 from kvd1.protocol.drain import drain
@@ -85,7 +86,8 @@ class Walk:
     def _write_the_copy(self, found: ModeRecord) -> None:
         copy = record.kv_entry(found)
         try:
-            live_writer(self._engine, self._waits, self.run.check).write({copy.key: copy})
+            writer = live_writer(self._engine, self._waits, self.run.check, Unsaved.REBUILDABLE)
+            writer.write({copy.key: copy})
         except QuotaError as error:
             unpublished = f"Mode {self.mode.label} cannot be published."
             raise QuotaError(f"{error.message} {unpublished}", error.hint) from error

@@ -67,6 +67,10 @@ def _obstacle(readiness: Readiness, kind: Accept) -> tuple[str, str]:
             none = "Every key matches a family"
             some = f"{counted(count, 'unmatched key')} would stay in KV"
             remedy = "Give them a family (keep = true leaves them in KV)"
+        case Accept.STALE:
+            none = "No index key holds more than its query gives"
+            some = f"{counted(count, 'index key')} in KV would give way to the query's other answer"
+            remedy = "`kvd1 verify` shows what they hold. Mend the query or the keys"
     if kind in readiness.accepted:
         some += " (accepted)"
     return some if count else none, f"{remedy}, or pass --accept {kind}."

@@ -4,6 +4,7 @@ from kvd1.commands.eject import Ejected
 from kvd1.reports.results import Block, Result
 from kvd1.reports.text import ddl_blocks
 from kvd1.spec.model import Spec
+from kvd1.words import counted
 
 
 def ejected(spec: Spec, found: Ejected) -> Result:
@@ -14,7 +15,16 @@ def ejected(spec: Spec, found: Ejected) -> Result:
         "applied": found.applied,
         "file": file,
         "query_templates": found.queries,
+        "saved_files": list(map(str, found.saved_files)),
     }
+    if found.saved:
+        values, files = (
+            counted(found.saved, "saved value"),
+            ", ".join(result.details["saved_files"]),
+        )
+        result.notes.append(
+            f"Moved {values} to {files}." if files else f"{values} would go to a file."
+        )
     if found.queries:
         result.blocks.append(Block("Only a query answers these keys", found.queries))
         result.notes.append("Without the wrapper, the application must run those queries itself.")

@@ -3,6 +3,7 @@
 from kvd1 import limits
 from kvd1.commands.cutover import NotReadyError
 from kvd1.commands.next_step import Do, NextStep, OutOfTurnError, Resume
+from kvd1.direction import Store
 from kvd1.errors import GateError
 from kvd1.reports import checks
 
@@ -45,3 +46,11 @@ def refusal(error: OutOfTurnError | NotReadyError) -> GateError:
     if isinstance(error, OutOfTurnError):
         return GateError(error.message, hint(error.step))
     return GateError("\n".join([error.message, *checks.unmet(error.readiness)]), error.hint)
+
+
+def cannot_tell(old: Store) -> str:
+    """For a finished migration that has no digests."""
+    return (
+        f"kvd1 cannot tell whether anything has written {old} since the finish, because it has no "
+        "digests from then."
+    )

@@ -8,7 +8,7 @@ from kvd1.commands.resume import NothingInterrupted
 from kvd1.commands.sync import BROKEN_QUERY, Synced
 from kvd1.direction import Store
 from kvd1.protocol.modes import Mode
-from kvd1.reports.hints import hint
+from kvd1.reports.hints import cannot_tell, hint
 from kvd1.reports.results import Result
 from kvd1.spec.model import Spec
 from kvd1.words import counted
@@ -85,6 +85,13 @@ def cleaned_up(found: CleanedUp) -> Result:
             "and deleted them from the old store."
         )
         result.details |= {"deleted": found.deleted, "export": str(found.export)}
+    if found.unchecked:
+        result.notes.append(f"{cannot_tell(found.unchecked)} The export has whatever was there.")
+    if found.left:
+        result.summary += (
+            f" Left there, since they changed meanwhile or are in use: {found.left:,}."
+        )
+        result.failed, result.next = True, "`kvd1 verify` names what has been written."
     if found.has_record:
         result.notes.append("The mode record and any misfits stay, so the wrapper is fit to keep.")
     return result
@@ -100,7 +107,7 @@ def synced(found: Synced) -> Result:
     )
     if found.stuck:
         stuck = counted(len(found.stuck), "more key")
-        result.summary += f" KV cannot take {stuck}, and keeps the old values."
+        result.summary += f" KV cannot take {stuck}, so the cache lacks them."
         result.next = "`kvd1 verify` says why."
     if found.broken_query:
         result.summary += f" {BROKEN_QUERY}"

@@ -22,8 +22,8 @@ from kvd1.outcomes import (
     how_many,
     in_words,
 )
-from kvd1.reports.hints import CHANGES_COUNT, SEE_STATUS, hint
-from kvd1.reports.results import Report
+from kvd1.reports.hints import CHANGES_COUNT, SEE_STATUS, cannot_tell, hint
+from kvd1.reports.results import Block, Report
 from kvd1.words import counted
 
 _SIZE_LABELS = ("100 B", "1 KB", "10 KB", "100 KB", "1 MB", "25 MiB")
@@ -36,11 +36,6 @@ _FIND_THE_CAUSE = (
 def report_of(command: str, summary: Summary) -> Report:
     report = Report(command, families=summary.families, findings=summary.findings)
     report.details["inexact"] = summary.inexact
-    if summary.inexact and command == "plan":  # which is when the spec can still be changed
-        report.notes.append(
-            f"{counted(summary.inexact, 'whole value')} came from bulk reads, which hide a leading "
-            'byte order mark. If values may begin with one, pass --exact or use type = "blob".'
-        )
     return report
 
 
@@ -92,7 +87,22 @@ def verified(found: Verified) -> Report:
         report.summary = f"Verified: {equal} equal in value, metadata and expiration."
     else:
         report.summary = f"Not verified: {equal} equal, but {in_words(counts, UNFINISHED)}."
-    if found.stale_for_good:
+    if found.is_finished:
+        report.details["written_since_finish"] = found.written_since
+    if found.is_finished and found.written_since is None:
+        report.notes.append(cannot_tell(found.direction.source))
+    if found.written_since:
+        keys, old = counted(len(found.written_since), "key"), found.direction.source
+        report.failed = True
+        report.summary = f"Not verified: something has written {keys} to {old} since the finish."
+        report.blocks.append(
+            Block(f"Written to {old}, which nothing reads", found.written_since[:25])
+        )
+        report.next = (
+            "Find that writer, and give it the wrapper. `kvd1 cleanup --delete-old --export FILE "
+            "--accept bypass` puts what it wrote in a file, with the old entries."
+        )
+    elif found.stale_for_good:
         stale = counted(found.stale_for_good, "computed key")
         report.failed, report.summary = True, f"Not verified: {stale} stale, with no backlog."
         report.next = (

@@ -111,15 +111,14 @@ _WORDS = {
         "only copy of a value.",
         "`kvd1 verify` shows them. If D1 has lost data, or a writer bypassed the wrapper (stop it "
         "first), run `kvd1 repair --keep kv`. If D1 is right, run `kvd1 repair --keep d1`. Each "
-        "exports what it replaces. With --accept bypass, a move lets the store that serves win, "
-        "and exports nothing.",
+        "exports what it replaces. With --accept bypass, a move lets the store that serves win.",
     ),
     Kind.RELAY_LAG: Worded(
         "A change has waited {found} s for the relay, which is over {expected} s.",
         "Run `kvd1 sync`, and check that the cron trigger calls `relay`.",
     ),
     Kind.STUCK_KEYS: Worded(
-        "KV cannot take {found}, and keeps the old values.",
+        "KV cannot take {found}, so the cache lacks them.",
         "`kvd1 verify` says why. Fix those rows, and the relay sends them.",
     ),
     Kind.SHADOW_MISMATCH: Worded(

@@ -25,6 +25,8 @@ class Task(StrEnum):
     COMPARISON = "comparison"
     REPAIR = "repair"
     REWRITE = "rewrite"
+    DIGESTS = "digests"
+    DELETION = "deletion"
 
 
 class Position(NamedTuple):

@@ -33,6 +33,13 @@ class LastWrite(NamedTuple):
     stamp: int  # milliseconds
     dirty: Dirty
 
+    def explains_what_kv_has(self, since_ms: float) -> bool:
+        """Whether KV may lack this write: it is still to be pushed, or began after `since_ms`.
+
+        A key that only kvd1 has marked has no seq, and that mark explains nothing.
+        """
+        return (self.dirty is not Dirty.CLEAN and self.seq > 0) or self.stamp >= since_ms
+
 
 class DirtyKey(NamedTuple):
     key: str
@@ -176,12 +183,17 @@ def backlog(ledger: Ledger) -> Backlog:
 
 
 def mark_waiting(name: str, keys: Sequence[str]) -> list[Statement]:
-    """It also resets the seq. A relay that stalled after a push could otherwise undo the mark."""
+    """Marks keys dirty. One that a write had made dirty gets a new seq, and any other none.
+
+    If the seq stayed, a relay that stalled after a push could undo the mark.
+    """
+    seq = f"(SELECT seq FROM _kvd1_modes WHERE {mine(name)})"
     mark = (
-        f"INSERT INTO _kvd1_journal SELECT {sql.literal(name)}, value, 0, 0, 1"
-        " FROM json_each(?1) WHERE true ON CONFLICT DO UPDATE SET dirty = 1, seq = 0"
+        f"INSERT INTO _kvd1_journal SELECT {sql.literal(name)}, value, 0, 0, 1 FROM json_each(?1)"
+        f" WHERE true ON CONFLICT DO UPDATE SET dirty = 1, seq = iif(dirty AND seq > 0, {seq}, 0)"
     )
-    return [Statement(mark, (chunk,)) for chunk in _chunks(keys)]
+    advance = Statement(f"UPDATE _kvd1_modes SET seq = seq + 1 WHERE {mine(name)}")
+    return [advance, *(Statement(mark, (chunk,)) for chunk in _chunks(keys))] if keys else []
 
 
 def mark_unmirrored_sql(name: str) -> str:

@@ -55,6 +55,10 @@ class Ledger:
     def exists(self) -> bool:
         return bool(self._applied) and not self.lost_tables
 
+    def has(self, table: str) -> bool:
+        """Whether D1 has this control table, whatever has become of the others."""
+        return self._read_catalog().has(table)
+
     @property
     def misfit_cause(self) -> str:
         """The name of the misfits' last column, which an upgrade changes."""

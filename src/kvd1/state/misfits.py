@@ -22,7 +22,7 @@ from kvd1.stores.base import Row, Statement
 
 _SMALL_BYTES = 100_000  # a Worker can hold a sample of these in memory
 _UNEXPIRED = "coalesce(expiration > unixepoch(), 1)"
-_DECODERS: dict[str, Callable[[str], bytes]] = {
+DECODERS: dict[str, Callable[[str], bytes]] = {
     "text": str.encode,
     "base64": base64.b64decode,
     "hex": bytes.fromhex,
@@ -64,7 +64,7 @@ def assemble(rows: list[Row]) -> dict[str, Misfit]:
         chunks = list(group)
         *_, encoding, metadata, expiration, reason = chunks[0]
         data = "".join(chunk[1] for chunk in chunks)
-        entry = Entry(key, _DECODERS[encoding](data), metadata, expiration)
+        entry = Entry(key, DECODERS[encoding](data), metadata, expiration)
         found[key] = Misfit(entry, Reason.parse(reason), data)
     return found
 
@@ -173,11 +173,6 @@ def abort_if_any(name: str, keys: Sequence[tuple[int, str]]) -> Statement:
         f" WHERE {is_misfit(name, 'j.value ->> 1')}"
     )
     return Statement(sql.abort(held), (to_json(keys),))
-
-
-def abort_if_there_is_one(name: str) -> Statement:
-    unexpired = f"SELECT 'misfits' FROM _kvd1_misfits WHERE {mine(name)} AND {_UNEXPIRED}"
-    return Statement(sql.abort(unexpired))
 
 
 def changed_guard_sql(name: str) -> str:

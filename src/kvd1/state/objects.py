@@ -34,7 +34,7 @@ class Installed(NamedTuple):
     table: str
 
 
-def _prefix(name: str) -> str:
+def prefix(name: str) -> str:
     return f"_kvd1_{name}/"
 
 
@@ -48,7 +48,7 @@ TRACES_SQL = (
 def define(name: str, purpose: Purpose, table: str, definition: str) -> Wanted:
     """The object's name holds a digest of its definition, so a changed one is another object."""
     digest = hashlib.sha256(definition.encode()).hexdigest()[:10]
-    own_name = f"{_prefix(name)}{purpose}_{digest}"
+    own_name = f"{prefix(name)}{purpose}_{digest}"
     kind = "INDEX" if purpose is Purpose.INDEX else "TRIGGER"
     ddl = f"CREATE {kind} IF NOT EXISTS {sql.name(own_name)} {definition}"
     return Wanted(own_name, purpose, table, ddl)
@@ -78,7 +78,7 @@ def installed(ledger: Ledger) -> list[Installed]:
         " FROM sqlite_master AS m"
         f" LEFT JOIN _kvd1_objects AS o ON {ledger.mine} AND o.name = m.name"
         " WHERE substr(m.name, 1, length(?1)) = ?1",
-        _prefix(ledger.name),
+        prefix(ledger.name),
     )
     return [Installed(name, Purpose(purpose), *rest) for name, purpose, *rest in rows]
 
@@ -96,7 +96,7 @@ def some_are_missing_sql() -> str:
 
 
 def in_catalog(name: str, catalog: Catalog) -> list[SchemaObject]:
-    return [item for item in catalog.objects if item.name.startswith(_prefix(name))]
+    return [item for item in catalog.objects if item.name.startswith(prefix(name))]
 
 
 def drop(item: Installed) -> Statement:

@@ -29,6 +29,7 @@ class Accept(StrEnum):
     REJECTS = "rejects"
     UNMATCHED = "unmatched"
     BYPASS = "bypass"
+    STALE = "stale"
 
 
 Accepted = tuple[Accept, ...]
@@ -144,6 +145,7 @@ class CleanupOptions(Options):
     command = "cleanup"
 
     export: str | None = None  # with it, the old store's entries are being deleted
+    accept: Accepted | None = None
 
 
 _BY_COMMAND: dict[str, type[Options]] = {

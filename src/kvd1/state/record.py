@@ -266,8 +266,8 @@ def set_linked(has_foreign_keys: bool) -> Statement:
 
 
 def set_mode(name: str, mode: int) -> Statement:
-    """It also takes the lease from any relay."""
-    return _update(name, f"mode = {mode:d}, epoch = epoch + 1, relay = NULL")
+    """It also takes the lease from any relay. In another mode the old store is written again."""
+    return _update(name, f"mode = {mode:d}, epoch = epoch + 1, relay = NULL, has_digests = 0")
 
 
 def forget_conflicts(name: str) -> Statement:

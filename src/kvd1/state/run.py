@@ -71,12 +71,12 @@ class Run:
         self, ledger: Ledger, options: Options, fingerprint: str, first: Sequence[Statement]
     ) -> None:
         self.ledger, self.name, self.lane = ledger, ledger.name, options.lane
-        self._command, self._database = options.command, ledger.database
-        self._token = ledger.clock.token()
+        self.command, self._database = options.command, ledger.database
+        self.token = ledger.clock.token()
         self._step = 0
         self._unsaved = False
         self._row = f"{ledger.mine} AND lane = '{self.lane}'"
-        self._held = f"{self._row} AND owner = '{self._token}'"
+        self._held = f"{self._row} AND owner = '{self.token}'"
         statements = [
             Statement(f"SELECT settled FROM _kvd1_modes WHERE {ledger.mine}"),
             self._take_the_lane(options, fingerprint),
@@ -86,7 +86,7 @@ class Run:
         ]
         if self.lane is Lane.MOVE:
             statements.append(record.set_settled(self.name, False))
-            statements.append(record.identify(self.name, ledger.scope, new_id=self._token))
+            statements.append(record.identify(self.name, ledger.scope, new_id=self.token))
         found, _, [(saved,)], *_ = self._database.batch(statements)
         self.found_settled = not found or bool(found[0][0])  # with no record, no mode ever changed
         self.checkpoint = Checkpoint.parse(saved) if saved else None
@@ -96,7 +96,7 @@ class Run:
         scope = self.ledger.scope
         same = " AND ".join(f"{c} = excluded.{c}" for c in ("command", "options", "mapping"))
         same += " AND coalesce(target = ?7 AND kv = ?8, 1)"  # the first release stored neither
-        given = (self.name, self.lane, self._command, options.stored(), fingerprint, self._token)
+        given = (self.name, self.lane, self.command, options.stored(), fingerprint, self.token)
         return Statement(
             "INSERT INTO _kvd1_runs"
             " VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, NULL, 0, unixepoch(), ?7, ?8, unixepoch())"
@@ -164,7 +164,7 @@ class Run:
         """Aborts the batch unless this process owns the lane, and no later batch has committed."""
         held = f"SELECT 1 FROM _kvd1_runs WHERE {self._row} AND owner = ?1 AND step = 0 + ?2"
         guard = sql.abort(f"SELECT '{_NOT_THE_OWNER}' WHERE NOT EXISTS ({held})")
-        return Statement(guard, (self._token, str(self._step)))
+        return Statement(guard, (self.token, str(self._step)))
 
     def _advance(self) -> Statement:
         return Statement(
@@ -196,6 +196,6 @@ class Run:
 
     def finish(self, writes: Sequence[Statement] = (), **detail: object) -> None:
         """`detail` goes into the history."""
-        ended = history.add(self.name, f"{self._command} ended", **detail)
+        ended = history.add(self.name, f"{self.command} ended", **detail)
         finished = Statement(f"UPDATE _kvd1_runs SET finished = 1 WHERE {self._row}")
         self.commit([*writes, ended, finished])

@@ -20,6 +20,10 @@ class Listed(NamedTuple):
         return Entry(self.key, value, self.metadata, self.expiration, exact, self.from_ttl)
 
 
+class Unlisted(Listed):
+    """A key that KV may well lack, so that a bulk read's null is believed."""
+
+
 class Page(NamedTuple):
     keys: list[Listed]  # may be empty although more follow
     cursor: str | None  # None at the end
@@ -37,6 +41,7 @@ class Usage:
     counts: Counter[str] = field(default_factory=Counter)
     last_duration: float = 0  # seconds that D1 says it spent on the latest batch
     extra_batches: int = 0  # beyond one for each batch of repairs, to find what D1 refuses
+    savers: set[str] = field(default_factory=set)  # the tokens of runs that may have saved values
     caveats: list[str] = field(default_factory=list)  # what a store could not tell
 
 

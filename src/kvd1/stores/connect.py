@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from kvd1 import limits
 from kvd1.errors import StoreError, UsageError
-from kvd1.spec.model import StoreSpec
+from kvd1.spec.model import Spec, StoreSpec
 from kvd1.stores.api import Api, check_url
 from kvd1.stores.base import D1, KV, Usage
 from kvd1.stores.credentials import bearer, credentials, variable
@@ -49,6 +49,16 @@ class Access:
 
 def is_sql_export(spec: StoreSpec) -> bool:
     return (spec.file or "").lower().endswith(".sql")
+
+
+def refuse_to_write_over(spec_path: Path, spec: Spec, output: Path | None) -> None:
+    """Raises if `output` is the spec, or the file of one of its stores."""
+    inputs = {"the spec": spec_path}
+    for name, store in (("KV", spec.kv), ("D1", spec.d1)):
+        inputs |= {f"the spec's {name} store": spec_path.parent / store.file} if store.file else {}
+    for what, path in inputs.items():
+        if output and output.resolve() == path.resolve():
+            raise UsageError(f"{output} is {what}, and would be replaced.", "Name another file.")
 
 
 def _local_state(path: Path) -> UsageError:

@@ -2,19 +2,23 @@
 
 The dump is indexed in a scratch database. A write is acknowledged once it is in a log beside the
 dump, which `close` folds in and which a later open replays if the process died first.
+
+A dump has one writer at a time, since each would fold in only what it had read itself.
 """
 
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import apsw
+from filelock import FileLock, Timeout
 
 from kvd1 import limits
 from kvd1.clock import Clock
 from kvd1.entry import Entry, to_json
-from kvd1.errors import StoreError, UsageError
+from kvd1.errors import GateError, StoreError, UsageError
 from kvd1.files import private
 from kvd1.stores.base import Listed, Page, Usage
 from kvd1.stores.dump import Dump, from_record, to_record, write_dump
@@ -31,11 +35,13 @@ class FileKV:
         self._log = path.with_name(f"{path.name}.kvd1-log")
         self._loaded: apsw.Connection | None = None
         self._is_foreign = False
+        self._lock = FileLock(path.with_name(f".{path.name}.kvd1-lock"), thread_local=False)
+        self._as_loaded: Sequence[tuple[int, int]] = []
 
     @property
     def _index(self) -> apsw.Connection:
         if self._loaded is None:
-            index = scratch()
+            index, self._as_loaded = scratch(), self._versions()
             index.execute(
                 "CREATE TABLE kv (key TEXT PRIMARY KEY, metadata, expiration, from_ttl, value)"
             )
@@ -105,6 +111,11 @@ class FileKV:
             )
         try:
             self._log.parent.mkdir(parents=True, exist_ok=True)
+            if not self._become_the_writer():
+                raise GateError(
+                    f"Another kvd1 process is writing {self.path}, or has changed it.",
+                    "Nothing was lost. Once that has ended, repeat this command.",
+                )
             with open(self._log, "ab", opener=private) as log:
                 log.write(b"\n")
                 log.write(to_json({"put": list(map(to_record, puts)), "delete": deletes}).encode())
@@ -119,13 +130,27 @@ class FileKV:
         self.writable = True
         return []
 
+    def _versions(self) -> Sequence[tuple[int, int]]:
+        stats = (path.stat() for path in (self.path, self._log) if path.exists())
+        return [(stat.st_mtime_ns, stat.st_size) for stat in stats]
+
+    def _become_the_writer(self) -> bool:
+        """Takes the lock until `close`. False if another has it, or has written since the load."""
+        if not self._lock.is_locked:
+            with suppress(Timeout):
+                self._lock.acquire(blocking=False)
+            if self._versions() != self._as_loaded:
+                self._lock.release()
+        return self._lock.is_locked
+
     def close(self) -> None:
-        if self.writable and self._log.exists():
-            rows = self._index.execute(
-                "SELECT key, value, metadata, expiration FROM kv ORDER BY key"
-            )
-            write_dump(self.path, (Entry(*row) for row in rows))
-            self._log.unlink(missing_ok=True)
+        try:
+            if self.writable and self._log.exists() and self._index and self._become_the_writer():
+                query = "SELECT key, value, metadata, expiration FROM kv ORDER BY key"
+                write_dump(self.path, (Entry(*row) for row in self._index.execute(query)))
+                self._log.unlink(missing_ok=True)
+        finally:
+            self._lock.release()
         if self._loaded:
             self._loaded.close()
 

@@ -11,7 +11,7 @@ from kvd1 import limits
 from kvd1.entry import Entry, to_json
 from kvd1.errors import CursorError, TransientError
 from kvd1.stores.api import Api, PartlyWrittenError
-from kvd1.stores.base import Listed, Page
+from kvd1.stores.base import Listed, Page, Unlisted
 from kvd1.stores.dump import to_record
 from kvd1.stores.failures import NotFoundError, RefusedError, TooLargeError
 from kvd1.stores.retry import Retry
@@ -98,7 +98,8 @@ class RestKV:
                 yield from self._entries(half, self._bulk(half, exact), exact)
             return
         texts = texts or {}
-        doubtful = [_may_be_damaged(texts.get(listed.key)) for listed in keys]
+        absent = {k.key for k in keys if isinstance(k, Unlisted) and texts.get(k.key, "") is None}
+        doubtful = [k.key not in absent and _may_be_damaged(texts.get(k.key)) for k in keys]
         refetches = (
             partial(self._value, listed.key, _SMALL_VALUE_BYTES)
             for listed, doubt in zip(keys, doubtful, strict=True)
@@ -106,6 +107,9 @@ class RestKV:
         )
         values = in_order(self._pool, refetches)
         for listed, doubt in zip(keys, doubtful, strict=True):
+            if listed.key in absent:
+                yield None
+                continue
             if not doubt:
                 yield listed.entry(texts[listed.key].encode(errors="surrogatepass"), exact=False)
                 continue
