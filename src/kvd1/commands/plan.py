@@ -19,14 +19,13 @@ from kvd1.engine.job import Job, Rows
 from kvd1.engine.odd_values import OddTime, OddValues
 from kvd1.engine.pairs import Verdict
 from kvd1.engine.profile import Profile, UnusedName
-from kvd1.engine.restrictions import restrictions
 from kvd1.engine.summary import Summary, summarize
 from kvd1.engine.tally import Apply, count_only, open_tally
 from kvd1.engine.text_changes import TextChange, TextChanges
 from kvd1.errors import GateError, UsageError
 from kvd1.mapping.families import QueryFamily, TableFamily
 from kvd1.protocol import unsafe_tables
-from kvd1.schema.catalog import Catalog, ForeignKey
+from kvd1.schema.catalog import Catalog
 from kvd1.schema.reach import TriggeredWrite
 from kvd1.schema.rehearsal import rehearse
 from kvd1.schema.tables import Tables
@@ -56,7 +55,6 @@ class Planned:
     nulled: Counter[str]  # by column, the entries in which `convert` turns a value into null
     overridden: list[TriggeredWrite]
     outliving: list[tuple[QueryFamily, TableFamily]]
-    cascades_from_elements: list[ForeignKey]
     start_refusals: list[GateError]
     sampled: bool
     kept: Path | None  # where the rehearsal database is
@@ -125,7 +123,6 @@ def plan(
         nulled=odd_values.nulled,
         overridden=layout.overridden(),
         outliving=list(layout.outliving_queries()),
-        cascades_from_elements=restrictions(layout).on_writes,
         start_refusals=refusals,
         sampled=bool(sample),
         kept=keep,

@@ -11,7 +11,7 @@ then on it makes no difference to a reader whether `rewrite` has reached a row.
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kvd1.commands.conflicts import may_hold_only_copies, refuse_conflicts
 from kvd1.commands.identity import checked_state
@@ -115,9 +115,11 @@ def remap(
         raise UncheckedError(edit.why_unchecked)
 
     interrupted = state.unfinished_move
-    was_cached = isinstance(interrupted, RemapOptions) and interrupted.back_to_cache
+    begun = interrupted if isinstance(interrupted, RemapOptions) else RemapOptions()
     options = RemapOptions(
-        unchecked=unchecked, back_to_cache=was_cached or found.mode == Mode.CACHE
+        unchecked=unchecked,
+        back_to_cache=begun.back_to_cache or found.mode == Mode.CACHE,
+        recomputed=tuple(sorted({*(begun.recomputed or ()), *edit.recomputed})) or None,
     )
     run = upgrade_and_claim(spec, tables, ledger, options, state)
     walk = Walk(engine, run, waits.covering(found.timing), Mode(found.mode))
@@ -259,13 +261,16 @@ def _bring_the_stores_along(
     lacks_a_backfill = state.live and state.live.backfill_seq is None and _refills(spec, walk)
     if edit.way is Way.PLAN_ONLY:
         return summary, False
+    recomputed = frozenset(options.recomputed or ())
     if edit.way is Way.BACKFILL:
         if outdated or lacks_a_backfill:
-            backfill(engine, run, waits, Job.backfill(Direction.TO_D1, Rows.OUTDATED))
+            job = replace(Job.backfill(Direction.TO_D1, Rows.OUTDATED), recomputed=recomputed)
+            backfill(engine, run, waits, job)
     else:
         if outdated:
             # The application's own rows are left as they are, unless they have a column to fill.
-            summary = rewrite(engine, run, Rows.OUTDATED if spec.to == "d1" else Rows.SUSPECT)
+            rows = Rows.OUTDATED if spec.to == "d1" or recomputed else Rows.SUSPECT
+            summary = rewrite(engine, run, Job.rewrite(rows, recomputed))
         if lacks_a_backfill:
             saving = Saving.none(Unsaved.CACHE_FEED) if options.back_to_cache else Saving()
             backfill(engine, run, waits, Job.backfill(Direction.TO_KV, saving=saving), DIFFERENCES)

@@ -68,6 +68,14 @@ class Edit:
         return () if self.way is Way.PLAN_ONLY else self.tables.layout().ddl
 
     @property
+    def recomputed(self) -> set[str]:
+        """The `sql` columns, as `table.column`, that the recorded mapping computes otherwise."""
+        old = _expressions(self.earlier.tables.mapping) if self.earlier else {}
+        return {
+            c for c, text in _expressions(self.tables.mapping).items() if old.get(c, text) != text
+        }
+
+    @property
     def must_read_the_same(self) -> bool:
         return self.is_of_the_mapping and self.way is Way.IN_PLACE
 
@@ -161,6 +169,11 @@ def _if_it_runs(
 def _has_rest(mapping: Mapping) -> bool:
     contents = (node.content for family in mapping.table_families for node in family.root.walk())
     return any(isinstance(content, Document) and content.rest for content in contents)
+
+
+def _expressions(mapping: Mapping) -> dict[str, str]:
+    nodes = (node for family in mapping.table_families for node in family.root.walk())
+    return {f"{node.table}.{c.column}": c.sql for node in nodes for c in node.derived}
 
 
 def changes_in_d1(earlier: Earlier, tables: Tables, ledger: Ledger, way: Way) -> Summary:

@@ -6,17 +6,21 @@ from functools import cached_property
 
 from kvd1 import limits
 from kvd1.engine.pairs import Repairs, Verdict, in_kv, pack_entries
-from kvd1.engine.restrictions import REFERRED_TO
+from kvd1.engine.restrictions import HOLDS_MORE
 from kvd1.engine.row_statements import ORPHAN
 from kvd1.entry import Reason, ReasonKind
 from kvd1.errors import SqlError, StoreError
 from kvd1.mapping import guards, sql
 from kvd1.mapping.families import TableFamily
+from kvd1.mapping.referrers import REFERRED_TO
 from kvd1.outcomes import Outcome
 from kvd1.schema.layout import Layout
 from kvd1.stores.base import Statement
 from kvd1.stores.failures import ABOUT_AN_ENTRY, TOO_BIG
 from kvd1.stores.sqlite_d1 import SqliteD1
+
+WOULD_CASCADE = "has a row that refers to this entry's, and would be deleted or changed with them"
+WOULD_LOSE_MORE = "has unmapped data in a row that would be deleted"
 
 # These match SQLite's words.
 _CONSTRAINT = re.compile(r"(UNIQUE|NOT NULL|CHECK) constraint failed: (.*)", re.S)
@@ -35,6 +39,11 @@ class Blame:
             case [guards.ALTERED | guards.DISAGREES, node, check, numbers]:
                 return {
                     number: guards.blamed(family, int(node), int(check))
+                    for number, family in _named(repairs, numbers)
+                }
+            case [guards.CANNOT_KEEP, node, _, numbers]:
+                return {
+                    number: Reason(family.tables[int(node)], guards.LOSES_A_ROW)
                     for number, family in _named(repairs, numbers)
                 }
             case [word, reference, numbers] if word == ORPHAN:
@@ -111,8 +120,9 @@ def refusal(message: str) -> Reason:
         kind = ReasonKind.OTHER_ROWS if constraint == "UNIQUE" else ReasonKind.ENTRY
         return Reason(subject, f"fails a {constraint} constraint", kind)
     if table := message.partition(REFERRED_TO)[2]:
-        cause = "has a row that refers to this entry's, and would be deleted or changed with them"
-        return Reason(table, cause, ReasonKind.OTHER_ROWS)
+        return Reason(table, WOULD_CASCADE, ReasonKind.OTHER_ROWS)
+    if table := message.partition(HOLDS_MORE)[2]:
+        return Reason(table, WOULD_LOSE_MORE, ReasonKind.OTHER_ROWS)
     if TOO_BIG.search(message):
         return Reason("row", f"would be over D1's limit of {limits.D1_ROW_BYTES:,} bytes")
     if "JSON path" in message:  # the rest would quote the entry's own data

@@ -8,7 +8,7 @@ from kvd1.clock import Clock
 from kvd1.direction import Direction
 from kvd1.engine.fit import FitCheck
 from kvd1.engine.job import Answers, Job, Rows
-from kvd1.engine.pairs import Pair, Verdict
+from kvd1.engine.pairs import Numbered, Pair, Verdict
 from kvd1.entry import TOO_LARGE_TO_READ, Entry, Reason, bulk_refusal, kv_refusal
 from kvd1.mapping.diff import Difference, differences
 from kvd1.mapping.expected import expected
@@ -34,11 +34,14 @@ class Comparer:
     is_a_cache: bool
     d1_is_limited: bool  # a SQLite file has no limit on a row
     rejects_of_last_copy: Callable[[Sequence[str]], dict[str, Reason]]
+    miscomputed: Callable[[Numbered], dict[int, str]]
 
     def compare(self, pairs: Iterable[Pair]) -> list[Verdict]:
         verdicts = [self._verdict(pair) for pair in pairs]
         if self.job.direction is Direction.TO_KV:
             return verdicts if self.job.live else self._reject_what_could_not_return(verdicts)
+        if not self.job.live and self.job.task is not Task.REWRITE:
+            verdicts = self._with_wrong_sql_columns(verdicts)
         verdicts = self._reject_what_does_not_fit(verdicts)
         if self.job.repairs or self.job.live:
             return verdicts
@@ -157,6 +160,22 @@ class Comparer:
         if found:
             return Verdict(pair, Outcome.DIFFERS, differences=found, changed=changed)
         return Verdict(pair, Outcome.CHANGED if changed else Outcome.SAME, changed=changed)
+
+    def _with_wrong_sql_columns(self, verdicts: list[Verdict]) -> list[Verdict]:
+        """Finds what no entry shows. Under traffic, plain SQL may set those columns."""
+        equal = [
+            (number, verdict.pair)
+            for number, verdict in enumerate(verdicts)
+            if verdict.outcome in EQUAL and not (verdict.repair or verdict.pair.misfit)
+        ]
+        for number, column in self.miscomputed(equal).items():
+            found = [Difference(column, "what its `sql` gives", "another value")]
+            verdicts[number] = verdicts[number]._replace(
+                outcome=Outcome.DIFFERS,
+                differences=found,
+                repair=Outcome.DIFFERS in self.job.repairs,
+            )
+        return verdicts
 
     def _reject_what_does_not_fit(self, verdicts: list[Verdict]) -> list[Verdict]:
         """Checks each entry that is to be written, and each that `verify` finds missing.

@@ -2,11 +2,20 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from kvd1.engine.pairs import Pair, batches, by_table_family, pack_keys
+from kvd1.engine.pairs import (
+    Numbered,
+    Pair,
+    batches,
+    by_table_family,
+    in_kv,
+    pack_entries,
+    pack_keys,
+)
 from kvd1.entry import TOO_LARGE_TO_READ, Entry, Reason, key_refusal, to_json
 from kvd1.errors import SqlError
 from kvd1.mapping import links, queries, read, sql
 from kvd1.mapping.families import Family, QueryFamily, TableFamily, whole_type
+from kvd1.mapping.miscomputed import miscomputed_queries
 from kvd1.mapping.unfilled import unfilled_query
 from kvd1.schema.paging import PAGE_ROWS, RowPages
 from kvd1.schema.tables import Tables
@@ -152,6 +161,16 @@ class D1Side:
             row[0]: row[1] for rows in (self._read(queries) if queries else []) for row in rows
         }
         return [pair._replace(unfilled=found.get(pair.key)) for pair in pairs]
+
+    def miscomputed(self, numbered: Numbered) -> dict[int, str]:
+        """For pairs that are equal: by number, a `sql` column that is wrong for KV's entry."""
+        queries = [
+            Statement(query, (pack_entries(family, members, in_kv),))
+            for family, members in by_table_family(numbered)
+            for query in miscomputed_queries(family)
+        ]
+        results = self._tables.database.batch(queries) if queries else []
+        return {number: column for rows in results for number, column in rows}
 
     def look_up_lazily(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
         """For pairs whose sizes are unknown, so that only a few values are held at a time."""

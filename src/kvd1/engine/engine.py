@@ -27,7 +27,7 @@ from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
 from kvd1.outcomes import Outcome
 from kvd1.schema.tables import Tables
-from kvd1.state import dependents, findings
+from kvd1.state import findings
 from kvd1.state.checkpoint import Task
 from kvd1.state.ledger import Ledger
 from kvd1.state.run import Run
@@ -136,10 +136,8 @@ class Engine:
             writer.apply(checked, tally)
 
     def row_writer(self, job: Job, guard: Guard | None = None) -> RowWriter:
-        name, layout = self._ledger.name, self._tables.layout()
-        stored = dependents.read_stored(self._ledger) if guard else []
-        database = self._tables.database
-        return RowWriter(name, layout, job, self._kv, database, self.usage, guard, stored)
+        layout, database = self._tables.layout(), self._tables.database
+        return RowWriter(self._ledger, layout, job, self._kv, database, self.usage, guard)
 
     def kv_saver(self, run: Run, saving: Saving = Saving()) -> KvSaver:
         return KvSaver(run, self.kv_side(), self.mapping, saving, self.usage)
@@ -168,6 +166,7 @@ class Engine:
             is_a_cache=self._is_a_cache,
             d1_is_limited=not isinstance(self._tables.database.store, SqliteD1),
             rejects_of_last_copy=partial(findings.rejects_among, self._ledger),
+            miscomputed=scanner.d1.miscomputed,
         )
         layout, source = self._tables.layout(), self.label(job.direction.source)
         began = self._clock.now()

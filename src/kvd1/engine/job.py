@@ -46,6 +46,9 @@ class Job:
     live: bool = False  # the application is writing, and D1 holds rejects as misfits
     allow_empty: bool = True
     saving: Saving = Saving()
+    # In a remap, the `sql` columns whose expressions are new. Otherwise rows are only filled.
+    recomputed: frozenset[str] | None = None
+    keeps_unmapped_data: bool = False  # it leaves an entry whose write would delete some
     sample: int | None = None  # about this many entries, in place of all
 
     @staticmethod
@@ -102,13 +105,15 @@ class Job:
     @staticmethod
     def repair() -> "Job":
         """Writes chosen entries to D1. It is no pass: `Engine.write_rows` runs it."""
-        return Job(Task.REPAIR, Direction.TO_D1, recorded=frozenset(), live=True)
+        job = Job(Task.REPAIR, Direction.TO_D1, recorded=frozenset(), live=True)
+        return replace(job, keeps_unmapped_data=True)
 
     @staticmethod
-    def rewrite(rows: Rows) -> "Job":
-        """Writes entries back over their own rows. It leaves alone those that do not fit."""
+    def rewrite(rows: Rows, recomputed: frozenset[str]) -> "Job":
+        """Fills each entry's rows for a new mapping. It leaves alone those that do not fit."""
         repairs, saving = frozenset([Outcome.DIFFERS]), Saving.none(Unsaved.REBUILDABLE)
-        return Job(Task.REWRITE, Direction.TO_D1, repairs, rows=rows, saving=saving)
+        job = Job(Task.REWRITE, Direction.TO_D1, repairs, rows=rows, saving=saving)
+        return replace(job, recomputed=recomputed)
 
     @staticmethod
     def refit() -> "Job":

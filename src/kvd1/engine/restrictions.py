@@ -1,38 +1,57 @@
-"""Keeps a copy's deletes from reaching rows that it was not asked to change.
+"""Triggers that keep a batch from reaching data that it was not asked to change.
 
-Under traffic, `state.dependents` turns such entries into misfits. A copy has no place for those, so
-it rejects the entry whose rows would take others along. The triggers exist only within a batch.
+They exist only within that batch, and the entry that sets one off is not written.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from kvd1.mapping import sql
+from kvd1.mapping.columns import columns_of
+from kvd1.mapping.families import TableFamily
+from kvd1.mapping.referrers import REFERRED_TO
 from kvd1.mapping.tree import Lookup
 from kvd1.schema.catalog import ForeignKey
 from kvd1.schema.layout import Layout
 from kvd1.stores.base import Statement
 
-REFERRED_TO = "kvd1 would also change a row of "  # how a trigger's message begins
+HOLDS_MORE = "kvd1 would delete unmapped data from "  # how a trigger's message begins
+
+Trigger = tuple[str, str]  # its CREATE and its DROP
 
 
-class Restrictions(NamedTuple):
-    on_removals: list[ForeignKey]
-    on_writes: list[ForeignKey]  # which delete the elements that have changed
+def around(triggers: Sequence[Trigger], statements: list[Statement]) -> list[Statement]:
+    if not statements:
+        return []
+    creates = [Statement(create) for create, _ in triggers]
+    return [*creates, *statements, *(Statement(drop) for _, drop in triggers)]
 
 
-def restrictions(layout: Layout) -> Restrictions:
-    """Pruning an entry may cascade to a table outside the spec, since the user declared that."""
-    families = layout.mapping.table_families
-    mapped = {rows.table.lower() for family in families for rows in family.holders}
-    roots = {family.root.table.lower() for family in families}
-    on_removals = [key for key in layout.cascades if key.table.lower() in mapped]
-    on_writes = [
-        key
-        for key in layout.cascades
-        if ({key.parent} | layout.catalog.cascading_to(key.parent)) & (layout.owners.keys() - roots)
+def on_a_copys_removals(layout: Layout) -> list[Trigger]:
+    """Under traffic, `state.dependents` saves an entry that refers to deleted rows. A copy cannot.
+
+    Pruning an entry may cascade to a table outside the spec, since the user declared that.
+    """
+    mapped = {rows.table.lower() for f in layout.mapping.table_families for rows in f.holders}
+    keys = [*(key for key in layout.cascades if key.table.lower() in mapped), *_lookups(layout)]
+    return [
+        _refusing(f"referred_{number}", key.parent, _is_referred_to(key), REFERRED_TO + key.table)
+        for number, key in enumerate(keys)
     ]
-    return Restrictions([*on_removals, *_lookups(layout)], on_writes)
+
+
+def on_unmapped_data(layout: Layout, family: TableFamily) -> Iterator[Trigger]:
+    """For a repair, whose export holds entries, and nothing else that an element's row has."""
+    for child in family.children:
+        table = layout.table(child.table)
+        mapped = {column.name.lower() for column in columns_of(family, child)}
+        held = [
+            f"OLD.{sql.name(column.name)} IS NOT NULL"
+            for name, column in table.columns.items()
+            if not (name in mapped or column.generated or table.numbers(column.name))
+        ]
+        if held:
+            name = f"unmapped_{table.name}"
+            yield _refusing(name, table.name, sql.either(held), HOLDS_MORE + table.name)
 
 
 def _lookups(layout: Layout) -> Iterator[ForeignKey]:
@@ -45,22 +64,18 @@ def _lookups(layout: Layout) -> Iterator[ForeignKey]:
                 )
 
 
-def restricted(keys: Sequence[ForeignKey], statements: list[Statement]) -> list[Statement]:
-    if not statements:
-        return []
-    names = [sql.name(f"_kvd1_restriction_{number}") for number in range(len(keys))]
-    creates = [Statement(_trigger(name, key)) for name, key in zip(names, keys, strict=True)]
-    return [*creates, *statements, *(Statement(f"DROP TRIGGER {name}") for name in names)]
-
-
-def _trigger(name: str, key: ForeignKey) -> str:
+def _is_referred_to(key: ForeignKey) -> str:
     pairs = list(zip(map(sql.name, key.columns), map(sql.name, key.parent_columns), strict=True))
     refers = [f"OLD.{theirs} = _r.{own}" for own, theirs in pairs]
     if key.table.lower() == key.parent:  # a row may refer to itself
         refers.append(sql.either(f"OLD.{theirs} IS NOT _r.{theirs}" for _, theirs in pairs))
-    message = sql.literal(REFERRED_TO + key.table)
-    return (
-        f"CREATE TRIGGER {name} BEFORE DELETE ON {sql.name(key.parent)}"
-        f" WHEN EXISTS (SELECT 1 FROM {sql.name(key.table)} AS _r WHERE {sql.every(refers)})"
-        f" BEGIN SELECT RAISE(ABORT, {message}); END"
+    return f"EXISTS (SELECT 1 FROM {sql.name(key.table)} AS _r WHERE {sql.every(refers)})"
+
+
+def _refusing(name: str, table: str, condition: str, message: str) -> Trigger:
+    own_name = sql.name(f"_kvd1_restriction_{name}")
+    create = (
+        f"CREATE TRIGGER {own_name} BEFORE DELETE ON {sql.name(table)} WHEN {condition}"
+        f" BEGIN SELECT RAISE(ABORT, {sql.literal(message)}); END"
     )
+    return create, f"DROP TRIGGER {own_name}"

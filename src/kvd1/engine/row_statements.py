@@ -1,22 +1,26 @@
 """The statements that write one batch of repairs to D1."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
+from kvd1.engine import restrictions
 from kvd1.engine.job import Job, Rows
 from kvd1.engine.pairs import (
     Numbered,
     Repairs,
+    Verdict,
     by_table_family,
+    in_d1,
     in_kv,
     pack_entries,
     pack_keys,
 )
-from kvd1.engine.restrictions import Restrictions, restricted, restrictions
-from kvd1.mapping import links, sql, wire
+from kvd1.mapping import compiled, links, sql, wire
 from kvd1.mapping.families import TableFamily
 from kvd1.outcomes import Outcome
 from kvd1.schema.layout import Layout
-from kvd1.state import misfits
+from kvd1.spec.model import Target
+from kvd1.state import dependents, misfits
+from kvd1.state.checkpoint import Task
 from kvd1.stores.base import Statement
 
 ORPHAN = "orphan"  # the word with which a reference guard aborts
@@ -25,63 +29,82 @@ _ByFamily = dict[str, Numbered]
 
 
 class RowStatements:
-    def __init__(self, name: str, layout: Layout, job: Job) -> None:
-        self._name, self._mapping, self._families = name, layout.mapping, layout.load_order
+    def __init__(
+        self, name: str, to: Target, layout: Layout, job: Job, saving: list[dependents.Stored]
+    ) -> None:
+        """`saving` are the triggers that save the entries which refer to a deleted one."""
+        self._name, self._to, self._layout, self._job = name, to, layout, job
+        self._mapping, self._families, self._saving = layout.mapping, layout.load_order, saving
         self._began_empty = job.rows is Rows.NONE
         self._guarded = {family.name for family in self._families if layout.can_alter(family)}
-        unrestricted = job.live or self._began_empty
-        self._restrictions = Restrictions([], []) if unrestricted else restrictions(layout)
+        is_restricted = not (job.live or self._began_empty)
+        self._on_removals = restrictions.on_a_copys_removals(layout) if is_restricted else []
         # A sample lacks most of the rows that foreign keys point at.
         checked = [] if job.sample else self._families
         self._reference_guards = {f.name: _reference_guards(layout, f) for f in checked}
 
     def for_batch(self, repairs: Repairs) -> list[Statement]:
         rejects = [(n, v) for n, v in repairs if v.outcome is Outcome.REJECTED]
-        others = [(n, v.pair) for n, v in repairs if v.outcome is not Outcome.REJECTED]
-        deleted = _by_family([(n, pair) for n, pair in others if pair.kv is None])
+        others = [(n, v) for n, v in repairs if v.outcome is not Outcome.REJECTED]
+        deleted = _by_family([(n, v.pair) for n, v in others if v.pair.kv is None])
         evicted = _by_family([(n, verdict.pair) for n, verdict in rejects])
-        statements = restricted(self._restrictions.on_removals, [*self._removals(deleted, evicted)])
+        statements = self._removals(deleted, evicted)
         if not self._began_empty:
             statements.append(misfits.delete(self._name, [verdict.key for _, verdict in repairs]))
         for _, reject in rejects:
             if reject.pair.kv and reject.reason:
                 statements += misfits.add(self._name, reject.pair.kv, reject.reason)
-        writes = self._writes(_by_family([(n, pair) for n, pair in others if pair.kv]))
-        return statements + restricted(self._restrictions.on_writes, writes)
+        written = _by_family([(n, v.pair) for n, v in others if v.pair.kv and not self._fills(v)])
+        filled = _by_family([(n, v.pair) for n, v in others if self._fills(v)])
+        return statements + self._writes(written, filled)
 
-    def _removals(self, deleted: _ByFamily, evicted: _ByFamily) -> Iterator[Statement]:
+    def _fills(self, verdict: Verdict) -> bool:
+        """Whether a remap only has columns to fill in the entry's rows."""
+        is_equal = verdict.is_a_rewrite or self._job.task is Task.REWRITE
+        return self._job.recomputed is not None and is_equal and not verdict.pair.misfit
+
+    def _removals(self, deleted: _ByFamily, evicted: _ByFamily) -> list[Statement]:
+        statements, tables = [], []
         for family in reversed(self._families):
             if members := deleted.get(family.name):
-                yield from _each(self._mapping.statements[family.name].delete, pack_keys(members))
+                tables += family.tables
+                statements += _each(
+                    self._mapping.statements[family.name].delete, pack_keys(members)
+                )
             if members := evicted.get(family.name):
-                evictions = misfits.evict_sql(self._name, self._mapping, family)
-                yield from _each(evictions, pack_keys(members))
+                evictions = misfits.evict_sql(self._name, self._to, self._mapping, family)
+                statements += _each(evictions, pack_keys(members))
+        restricted = restrictions.around(self._on_removals, statements)
+        return dependents.around(self._saving, tables, restricted)
 
-    def _writes(self, written: _ByFamily) -> list[Statement]:
+    def _writes(self, written: _ByFamily, filled: _ByFamily) -> list[Statement]:
         statements, guards = [], []
         for family in self._families:
+            if members := filled.get(family.name):
+                fill = compiled.fill(family, self._job.recomputed or frozenset())
+                statements += _each(fill, pack_entries(family, members, in_d1))
             if members := written.get(family.name):
-                compiled = self._mapping.statements[family.name]
-                entries = pack_entries(family, members, in_kv)
-                statements += _each(compiled.add if self._began_empty else compiled.write, entries)
-                if family.name in self._guarded:
-                    statements += _each(compiled.guards, entries)
-                if references := self._reference_guards.get(family.name):
-                    guards += _each(references, pack_keys(members))
+                statements += self._write(family, pack_entries(family, members, in_kv))
+            members = [*filled.get(family.name, []), *written.get(family.name, [])]
+            if members and (references := self._reference_guards.get(family.name)):
+                guards += _each(references, pack_keys(members))
         if not guards:
             return statements
         # Deferred, so that the guards can name the orphans before the commit would fail on them.
         return [Statement("PRAGMA defer_foreign_keys = ON"), *statements, *guards]
 
-
-def tables_deleted_from(repairs: Repairs) -> set[str]:
-    """Writing an entry can delete its children's rows. Removing one deletes its own too."""
-    found: set[str] = set()
-    for _, verdict in repairs:
-        if isinstance(family := verdict.pair.family, TableFamily):
-            is_removed = verdict.pair.kv is None or verdict.outcome is Outcome.REJECTED
-            found.update(family.tables if is_removed else (c.table for c in family.children))
-    return found
+    def _write(self, family: TableFamily, entries: str) -> list[Statement]:
+        statements = self._mapping.statements[family.name]
+        checks = statements.guards if family.name in self._guarded else []
+        if self._began_empty:
+            return _each([*statements.add, *checks], entries)
+        # Under traffic, plain SQL may have changed a `sql` column on purpose.
+        recomputes = not self._job.live or self._job.rows is Rows.OUTDATED
+        write = compiled.write_anew(family) if recomputes else statements.write
+        triggers = list(self._layout.keep_triggers[family.name])
+        if self._job.keeps_unmapped_data:
+            triggers += restrictions.on_unmapped_data(self._layout, family)
+        return restrictions.around(triggers, _each([*write, *checks], entries))
 
 
 def _by_family(numbered: Numbered) -> _ByFamily:
@@ -89,7 +112,7 @@ def _by_family(numbered: Numbered) -> _ByFamily:
 
 
 def _each(texts: Sequence[str], parameter: str) -> list[Statement]:
-    return [Statement(text, (parameter,)) for text in texts]
+    return [Statement(text, (parameter,) if wire.takes_entries(text) else ()) for text in texts]
 
 
 def _reference_guards(layout: Layout, family: TableFamily) -> list[str]:

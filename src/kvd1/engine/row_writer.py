@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 
 from kvd1 import limits
 from kvd1.engine import duplicates, saving
-from kvd1.engine.blame import Blame, numbers_in, refusal
+from kvd1.engine.blame import WOULD_CASCADE, WOULD_LOSE_MORE, Blame, numbers_in, refusal
 from kvd1.engine.duplicates import Duplicates
 from kvd1.engine.job import Job
 from kvd1.engine.pairs import UNREADABLE, Repairs, Verdict
-from kvd1.engine.row_statements import RowStatements, tables_deleted_from
+from kvd1.engine.row_statements import RowStatements
 from kvd1.engine.tally import Tally
 from kvd1.entry import Entry, Reason
 from kvd1.errors import SqlError, StoreError
@@ -21,6 +21,7 @@ from kvd1.mapping import sql
 from kvd1.outcomes import Outcome
 from kvd1.schema.layout import Layout
 from kvd1.state import dependents, journal
+from kvd1.state.ledger import Ledger
 from kvd1.state.run import Run, ShrinkError
 from kvd1.stores.base import KV, Listed, Statement, Usage
 from kvd1.stores.failures import TAKEN
@@ -38,21 +39,21 @@ _FEWEST_ENTRIES = 20
 class RowWriter:
     def __init__(
         self,
-        name: str,
+        ledger: Ledger,
         layout: Layout,
         job: Job,
         kv: KV,
         database: Database,
         usage: Usage,
         guard: Guard | None,
-        for_dependents: list[dependents.Stored],
     ) -> None:
         """A live job needs a `guard`, which names the keys that it must leave alone."""
-        self._name, self._mapping, self._live = name, layout.mapping, job.live
+        self._name, self._mapping, self._live = ledger.name, layout.mapping, job.live
         self._layout, self._database, self._saving = layout, database, job.saving
         self._kv, self._usage, self._guard = kv, usage, guard
-        self._statements = RowStatements(name, layout, job)
-        self._for_dependents = for_dependents
+        for_dependents = dependents.read_stored(ledger) if guard else []
+        self._statements = RowStatements(ledger.name, ledger.scope.to, layout, job, for_dependents)
+        self._keeps_unmapped_data = job.keeps_unmapped_data
         self._blame = Blame(layout)
         self._most = limits.BATCH_ENTRIES
 
@@ -109,8 +110,7 @@ class RowWriter:
         if self._guard is None:
             return statements
         keys = [(number, verdict.key) for number, verdict in repairs]
-        writes = dependents.around(self._for_dependents, tables_deleted_from(repairs), statements)
-        own = journal.as_own_writes(self._name, [key for _, key in keys], writes)
+        own = journal.as_own_writes(self._name, [key for _, key in keys], statements)
         guards = self._guard(keys)
         return [*guards, *own] if isinstance(guards, list) else [guards, *own]
 
@@ -144,6 +144,8 @@ class RowWriter:
         )
 
     def _reject(self, verdict: Verdict, reason: Reason) -> Verdict:
+        if self._keeps_unmapped_data and reason.cause in (WOULD_CASCADE, WOULD_LOSE_MORE):
+            return verdict._replace(repair=False)  # so it stays a conflict
         only_removes_rows = verdict.pair.kv is None or verdict.outcome is Outcome.REJECTED
         if self._live and only_removes_rows:
             raise StoreError(

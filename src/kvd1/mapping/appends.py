@@ -1,25 +1,28 @@
 """A cheaper way to write one entry whose long array has only grown at its end, or not changed.
 
-The ordinary statements compare the elements with the rows three times, and each time D1 bills
-several rows read for each element. These add the elements after the last row, and then compare two
+The ordinary statements compare each element with the rows leaf by leaf, and D1 bills a row read
+for every leaf. These add the elements after the last row, and then compare two
 texts. If those differ the batch aborts, and the wrapper falls back on the ordinary statements.
 """
 
-from kvd1.mapping import guards, links, sql, stored, write
+from kvd1.mapping import guards, links, sql, stored
+from kvd1.mapping.edits import edit_statements
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.tree import Child
 from kvd1.mapping.wanted import WantedRows, wanted_rows
 
 
 def replacements(family: TableFamily, child: Child, position: str) -> dict[str, str | None]:
-    """For a child of the root. Each ordinary statement, with what runs in its place."""
+    """For a child of the root that has none of its own, since only its own columns are compared.
+
+    Gives each ordinary statement, with what runs in its place.
+    """
     wanted, column = wanted_rows(family, child), links.column(child, position)
     last = _of_the_entry(family, f"SELECT max({column}) {links.rows_of(family.root, child)}")
-    adding = write.insert(wanted, f"{wanted.written[position]} > coalesce({last}, -1)")
-    return dict.fromkeys(write.delete_outdated(family, child, wanted)) | {
-        write.insert(wanted, write.is_missing(family, child)): adding,
-        guards.stored_guard(family, child): _same_rows_guard(family, child, wanted, column),
-    }
+    adding = wanted.insert(f"{wanted.written[position]} > coalesce({last}, -1)")
+    first, *others = edit_statements(family, child)
+    checking = _same_rows_guard(family, child, wanted, column)
+    return dict.fromkeys(others) | {first: adding, guards.stored_guard(family, child): checking}
 
 
 def _same_rows_guard(family: TableFamily, child: Child, wanted: WantedRows, position: str) -> str:

@@ -9,6 +9,7 @@ from kvd1.entry import INTERNAL_PREFIX, Entry
 from kvd1.errors import UsageError
 from kvd1.mapping import fit, guards, read, write
 from kvd1.mapping.families import Family, KeptFamily, QueryFamily, TableFamily
+from kvd1.mapping.fill import fill_statements
 from kvd1.mapping.fingerprint import fingerprint
 from kvd1.mapping.resolve import resolve
 from kvd1.mapping.secrets import Masking, key_without_tokens, masked_key
@@ -19,7 +20,7 @@ Route = tuple[Family | None, tuple[str, ...]]  # a key's family, if it has one, 
 
 @dataclass(frozen=True)
 class Statements:
-    """A table family's SQL. Each takes entries or keys as its one parameter; see `wire`."""
+    """A table family's SQL. A statement's one parameter, if it has any, is described in `wire`."""
 
     fit: str
     add: list[str]
@@ -93,3 +94,14 @@ def _compile(family: TableFamily) -> Statements:
             "Map fewer columns, and leave the others to `rest`.",
         )
     return statements
+
+
+@lru_cache(maxsize=256)
+def write_anew(family: TableFamily) -> list[str]:
+    """As `Statements.write`, but it also corrects the `sql` columns of unchanged elements."""
+    return write.write_statements(family, recomputes=True)
+
+
+@lru_cache(maxsize=256)
+def fill(family: TableFamily, recomputed: frozenset[str]) -> list[str]:
+    return [*fill_statements(family, recomputed), guards.reads_as_given_guard(family)]

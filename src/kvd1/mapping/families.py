@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 from kvd1.mapping.tree import Branch, Child, Field, Lookup, Node
 from kvd1.spec.keys import Template
@@ -43,6 +43,15 @@ class QueryFamily(Family):
     unordered: bool = False
 
 
+class ChildTable(NamedTuple):
+    """What the SQL that edits a child's rows must know of its table."""
+
+    key: tuple[str, ...]  # unique mapped columns, by which an element is recognised; or none
+    address: tuple[str, ...]  # the columns that find one row through an index
+    defers: bool = False  # its foreign key would refuse a change to the parent's linked columns
+    renumbers: bool = False  # its order is that of a rowid which no column shows
+
+
 @dataclass(frozen=True, kw_only=True)
 class TableFamily(Family):
     """Keys whose entries become the rows of a tree of tables."""
@@ -59,6 +68,7 @@ class TableFamily(Family):
     unwritten: frozenset[tuple[str, str]] = frozenset()  # table and column, in lowercase
     views: frozenset[str] = frozenset()  # those of its tables that are views, in lowercase
     is_recomputed: bool = False  # no trigger can say which of its keys a write has changed
+    child_tables: tuple[tuple[str, ChildTable], ...] = ()  # those that are not as kvd1 makes them
 
     @cached_property
     def identity(self) -> list[str]:
@@ -128,6 +138,27 @@ class TableFamily(Family):
         if isinstance(node, Child):
             return [*(own for own, _ in node.link), *node.place]
         return self.identity
+
+    def table_of(self, child: Child) -> ChildTable:
+        return dict(self.child_tables).get(child.table) or self.usual_table_of(child)
+
+    def usual_table_of(self, child: Child) -> ChildTable:
+        """Describes the table that kvd1 would create."""
+        link, identity = [own for own, _ in child.link], tuple(self.identity_of(child))
+        address = identity if child.place else (*link, *child.order)
+        if child.map:
+            return ChildTable(identity, address)
+        own = {*link, *(f.column for f in child.fields if f.via is None and f.part is None)}
+        for below in child.children:  # what its children point at must be unique
+            linked = tuple(theirs for _, theirs in below.link)
+            if set(linked) <= own and not (child.sorted_by and set(identity) <= set(linked)):
+                return ChildTable(linked, address)
+        return ChildTable(identity if child.sorted_by else (), address)
+
+    def key_spans_parents(self, child: Child) -> bool:
+        """Whether an element is recognised even under another element of its entry."""
+        key, is_nested = self.table_of(child).key, self.node_of(child) is not self.root
+        return bool(key) and is_nested and not {own for own, _ in child.link} <= set(key)
 
     def writes(self, table: str, column: str) -> bool:
         """False if the table fills that column itself."""

@@ -6,12 +6,16 @@ from kvd1.mapping.families import TableFamily
 from kvd1.mapping.tree import Child, Node
 from kvd1.mapping.wanted import WantedRows, wanted_rows
 
-# The words with which they abort. The last two go on `:<node>:<check>:<entries>`; see `blamed`.
+# The words with which they abort. All but the first go on `:<node>:<check>:<entries>`.
 UNFIT = "unfit"
 ALTERED = "altered"
 DISAGREES = "disagrees"
-
+CANNOT_KEEP = "unkept"
 NO_AGREEING_ROW = "has no one row that agrees with the entry"
+LOSES_A_ROW = (
+    "cannot keep an element's row: the element left a parent that was removed, or would come"
+    " before older rows in an unmapped `order`"
+)
 
 
 def fit_guard(fit_query: str) -> str:
@@ -32,8 +36,19 @@ def reads_the_same_guard(family: TableFamily, other: TableFamily) -> str:
     )
 
 
+def reads_as_given_guard(family: TableFamily) -> str:
+    """Aborts with `altered` if an entry's rows no longer give the JSON that is given."""
+    now = sql.computed_once(read.read_query(family))
+    differs = [_differs_as_json("_a._m", "_e._m")]
+    differs += [] if family.whole else [_differs_as_json("_a._v", "_e._v")]
+    entries = f"FROM _e LEFT JOIN {now} AS _a USING (_k) WHERE {sql.either(differs)}"
+    offenders = f"SELECT '{ALTERED}:0:-1:' || group_concat(_i) {entries}"
+    return f"{wire.entries_table(family)} {sql.abort(offenders)}"
+
+
 def _differs_as_json(a: str, b: str) -> str:
-    first, second = (f"SELECT fullkey, type, atom FROM json_tree({text})" for text in (a, b))
+    leaves = "SELECT fullkey, replace(type, 'real', 'integer'), atom FROM json_tree"
+    first, second = f"{leaves}({a})", f"{leaves}({b})"
     some_leaf = f"EXISTS ({first} EXCEPT {second}) OR EXISTS ({second} EXCEPT {first})"
     return f"({a} IS NOT {b} AND ({some_leaf}))"
 
@@ -57,6 +72,14 @@ def pointer_guards(family: TableFamily, node: Node, wanted: WantedRows, is_new: 
         return []
     cases = sql.first((unfound, str(check)) for unfound, check in wanted.unfound)
     return [_naming(family, node, wanted, f"SELECT _i, {cases} AS _check FROM _w WHERE {is_new}")]
+
+
+def cannot_keep_guard(family: TableFamily, child: Child, entries: str) -> str:
+    """Aborts if the query `entries` gives any `_i`."""
+    number = list(family.root.walk()).index(child)
+    return sql.abort(
+        f"SELECT '{CANNOT_KEEP}:{number}:0:' || group_concat(DISTINCT _i) FROM ({entries})"
+    )
 
 
 def stored_guards(family: TableFamily) -> list[str]:

@@ -100,7 +100,7 @@ def _of_the_one_match(source: Source, lookup: Lookup, column: str) -> str:
 def _or_as_it_is(source: Source, lookup: Lookup, pointer: str, value: str) -> str:
     """An entry may not say which row it means. Then a pointer that reads right is left alone.
 
-    An element's row needs no such care: if it reads right, it is not written at all.
+    For an element's row, `edits` does the same.
     """
     node = source.node
     if isinstance(node, Child) or lookup.via:

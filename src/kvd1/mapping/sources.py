@@ -49,7 +49,15 @@ class Source:
 
 
 def source_of(family: TableFamily, node: Node) -> Source:
-    return _elements(family, node) if isinstance(node, Child) else _entries(family)
+    if isinstance(node, Child):
+        return elements_of(source_of(family, family.node_of(node)), node)
+    return _entries(family)
+
+
+def carried(family: TableFamily) -> list[str]:
+    """For a SELECT: what every source keeps of its entry."""
+    names = ["_i", "_k", "_m", "_x", *(f"_p{n}" for n in range(len(family.key.parts)))]
+    return [f"_e.{name} AS {name}" for name in names]
 
 
 def _entries(family: TableFamily) -> Source:
@@ -65,8 +73,9 @@ def _entries(family: TableFamily) -> Source:
     )
 
 
-def _elements(family: TableFamily, child: Child) -> Source:
-    above = source_of(family, family.node_of(child))
+def elements_of(above: Source, child: Child) -> Source:
+    """The child's elements in the documents of its parent's source."""
+    family = above.family
     parents, link = _parents(above, [theirs for _, theirs in child.link])
     found = elements.elements_in(child, above.document)
     element = found.text
@@ -77,9 +86,8 @@ def _elements(family: TableFamily, child: Child) -> Source:
         numbered = f"row_number() OVER (PARTITION BY {above.trail} ORDER BY {found.order}) - 1"
         index = numbered if child.position else "NULL"
     step = f"json_quote({elements.KEY})" if child.map else f"({found.position})"
-    carried = ["_i", "_k", "_m", "_x", *(f"_p{n}" for n in range(len(family.key.parts)))]
     selected = [
-        *(f"_e.{name} AS {name}" for name in carried),
+        *carried(family),
         *(f"{value} AS _l{number}" for number, value in enumerate(link)),
         f"{above.trail} || '/' || {step} AS _trail",
         f"{index} AS _at, {elements.KEY} AS _key, {elements.GIVEN} AS _given, {element} AS _el",

@@ -27,18 +27,6 @@ def element_id(child: Child, link: Sequence[str], place: Sequence[str]) -> str:
     return sql.signature([*(f"('' || {value})" for value in link), *placed])
 
 
-def row_id(child: Child) -> str:
-    """Tells the table's current row from all others."""
-    link = [links.column(child, own) for own, _ in child.link]
-    if not child.place:
-        return sql.signature([*link, *order_of(child)])
-    return element_id(child, link, order_of(child) if child.sorted_by else [_placing(child)])
-
-
-def _placing(child: Child) -> str:
-    return links.column(child, child.place[0])
-
-
 def order_of(child: Child) -> list[str]:
     """What sorts the child's rows as its elements."""
     if column := child.position or child.map:
@@ -51,24 +39,23 @@ def order_of(child: Child) -> list[str]:
 
 
 def stored_rows(family: TableFamily, child: Child, values: Sequence[str] = ()) -> str:
-    """A subquery with `_id`, `_row`, `_copies` (of that id), and `values` as `_s0` and so on.
+    """A subquery with `_id`, `_copies` (of that id), and `values` as `_s0` and so on.
 
-    Where no written column gives a row its place, its rank among its siblings does. Then there are
-    also `_siblings` and `_rank`.
+    Where no written column gives a row its place, its rank among its siblings does.
     """
     named = "".join(f", {value} AS _s{number}" for number, value in enumerate(values))
     rows = of_the_entries(family, child)
-    if child.place:
-        found = f"SELECT {row_id(child)} AS _row, count(*) AS _copies{named} {rows} GROUP BY _row"
-        return sql.computed_once(f"SELECT *, _row AS _id FROM ({found})")
     link = [links.column(child, own) for own, _ in child.link]
+    if child.place:
+        place = order_of(child) if child.sorted_by else [links.column(child, child.place[0])]
+        selected = f"{element_id(child, link, place)} AS _row, count(*) AS _copies{named}"
+        return sql.computed_once(
+            f"SELECT *, _row AS _id FROM (SELECT {selected} {rows} GROUP BY 1)"
+        )
     order = ", ".join(f"{term} COLLATE BINARY" for term in order_of(child))
     siblings = sql.signature(link)
     rank = f"row_number() OVER (PARTITION BY {siblings} ORDER BY {order}) - 1"
     linked = "".join(f", {value} AS _l{number}" for number, value in enumerate(link))
-    found = (
-        f"SELECT {row_id(child)} AS _row, {siblings} AS _siblings, {rank} AS _rank{linked}{named}"
-        f" {rows}"
-    )
+    found = f"SELECT {rank} AS _rank{linked}{named} {rows}"
     own_id = element_id(child, [f"_l{number}" for number in range(len(link))], ["_rank"])
     return sql.computed_once(f"SELECT *, 1 AS _copies, {own_id} AS _id FROM ({found})")

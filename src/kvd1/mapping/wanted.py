@@ -1,5 +1,6 @@
 """The rows that a batch of entries should have in one node's table, as a SQL table `_w`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ class Check(NamedTuple):
     wanted: str
     as_text: bool  # whether 5 and '5' are the same in it
     lookup: Lookup | None = None  # set if it is only referred to
+    column: str | None = None  # set if it is the node's own
 
     def holds(self, stored: str | None = None) -> str:
         return sql.same(stored or self.stored, self.wanted, self.as_text)
@@ -25,11 +27,12 @@ class Check(NamedTuple):
 
 @dataclass(frozen=True)
 class WantedRows:
-    """`prelude` defines `_w`. It has `_i`, and what finds the stored row: the key, or `_id`."""
+    """`prelude` defines `_w`, which has `_i`, `_trail` and the columns that these name."""
 
     table: str
     prelude: str
     written: Values
+    pointers: dict[str, list[Check]]  # for each, what holds if it points at the right row
     checks: list[Check]  # the node's own come first
     creates: list[str]  # statements for the rows that these refer to
     unfound: list[tuple[str, int]]  # when a pointer has no row to point at, and the check to blame
@@ -39,36 +42,49 @@ class WantedRows:
         own = (check for check in self.checks if check.wanted == wanted)
         return sql.same(stored, wanted, any(check.as_text for check in own))
 
+    def insert(self, condition: str) -> str:
+        names, values = ", ".join(map(sql.name, self.written)), ", ".join(self.written.values())
+        rows = f"SELECT {values} FROM _w WHERE {condition}"
+        return f"{self.prelude} INSERT INTO {self.table} ({names}) {rows}"
 
-def wanted_rows(family: TableFamily, node: Node, are_new: bool = False) -> WantedRows:
-    """If they `are_new`, an element needs no `_id`, which is slow to compute."""
-    source, selected = source_of(family, node), _Selected()
+
+def wanted_rows(family: TableFamily, node: Node) -> WantedRows:
+    """With what finds each stored row: the key and its parts, or an element's `_id`."""
+    source = source_of(family, node)
+    if isinstance(node, Child):
+        return rows_from(source, [f"{source.element_id(node)} AS _id"])
+    parts = (f"{part} AS _p{n}" for n, part in enumerate(wire.parts_of(family)))
+    return rows_from(source, ["_k", *parts])
+
+
+def rows_from(source: Source, also: Sequence[str] = ()) -> WantedRows:
+    """`also` are more columns for `_w`."""
+    family, node, selected = source.family, source.node, _Selected()
     read_back = _read_back(source)
     mapped = read_back | {column.column: source.derived(column) for column in node.derived}
     row = mapped | lookups.pointers(source, mapped)
     written = {c: selected.add(value) for c, value in row.items() if family.writes(node.table, c)}
     as_text = _read_as_text(family, node)
     checks = [
-        Check(f"{node.table}.{c}", links.column(node, c), selected.add(value), c in as_text)
-        for c, value in read_back.items()
+        Check(f"{node.table}.{c}", links.column(node, c), selected.add(v), c in as_text, column=c)
+        for c, v in read_back.items()
     ]
     checks += [c._replace(wanted=selected.add(c.wanted)) for c in _referred(source)]
+    pointers: dict[str, list[Check]] = {}
     unfound = []
     for lookup in (lookup for lookup in node.lookups if lookup.via is None):
-        pointing = [written[ours] for _, ours in lookup.link if ours in written.keys() - mapped]
+        pointing = [ours for _, ours in lookup.link if ours in written.keys() - mapped]
+        reached = [c for c in checks if c.lookup and lookup in node.lookups_to(c.lookup.alias)]
+        pointers |= dict.fromkeys(pointing, reached)
         if pointing and lookups.is_found_by_its_fields(source, lookup, mapped):
             is_given = selected.add(lookups.is_given(source, lookup))
             blamed = next(n for n, check in enumerate(checks) if check.lookup is lookup)
-            unfound.append((f"{is_given} AND {pointing[0]} IS NULL", blamed))
-    if isinstance(node, Child):
-        finding = [] if are_new else [f"{source.element_id(node)} AS _id"]
-    else:
-        finding = ["_k", *(f"{part} AS _p{n}" for n, part in enumerate(wire.parts_of(family)))]
-    columns = ", ".join(["_i", *finding, *selected.columns])
+            unfound.append((f"{is_given} AND {written[pointing[0]]} IS NULL", blamed))
+    columns = ", ".join(["_i", f"{source.trail} AS _trail", *also, *selected.columns])
     rows = sql.computed_once(f"SELECT {columns} FROM {source.rows}")
     prelude = f"{wire.entries_table(family)}, _w AS {rows}"
     creates = lookups.create_statements(source, mapped)
-    return WantedRows(sql.name(node.table), prelude, written, checks, creates, unfound)
+    return WantedRows(sql.name(node.table), prelude, written, pointers, checks, creates, unfound)
 
 
 class _Selected:

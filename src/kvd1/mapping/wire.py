@@ -13,6 +13,12 @@ from kvd1.mapping.declared import declared
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.tree import Document
 
+GIVEN = "json_each(?1)"  # in every statement that takes the parameter, and in no other
+
+
+def takes_entries(statement: str) -> bool:
+    return GIVEN in statement
+
 
 def pack_keys(keys: Iterable[tuple[int, str, Sequence[str]]]) -> str:
     """The parameter for `keys_table`, from each key's index, text and parts."""
@@ -28,13 +34,13 @@ def pack_entries(family: TableFamily, entries: Iterable[tuple[int, Sequence[str]
 
 
 def keys_table(family: TableFamily) -> str:
-    return f"WITH _e AS MATERIALIZED (SELECT {_key_columns(family)} FROM json_each(?1))"
+    return f"WITH _e AS MATERIALIZED (SELECT {_key_columns(family)} FROM {GIVEN})"
 
 
 def entries_table(family: TableFamily) -> str:
     raw = (
         f"SELECT {_key_columns(family)}, value ->> 3 AS _v, value ->> 4 AS _m, value ->> 5 AS _x"
-        " FROM json_each(?1)"
+        f" FROM {GIVEN}"
     )
     if not family.declares_change:
         return f"WITH _e AS MATERIALIZED ({raw})"

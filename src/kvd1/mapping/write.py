@@ -1,43 +1,45 @@
 """The statements that turn entries which fit into rows, and that delete those rows.
 
 None is an UPSERT or a REPLACE. REPLACE cascades, and an UPSERT fails on a NOT NULL column that
-the spec does not map even when the row exists. A row that would not change is not written. An
-entry's row is updated, since other rows may refer to it. An element's row that would change is
-deleted, with the rows below it, and written anew.
+the spec does not map even when the row exists. A row that would not change is not written, and one
+that would is updated in place, since it may have columns of the user's, and rows that refer to it.
 """
 
-from kvd1.mapping import guards, links, sql, stored, wire
+from kvd1.mapping import guards, links, relinking, script, sql, stored, wire
+from kvd1.mapping.edits import edit_statements
 from kvd1.mapping.families import TableFamily
+from kvd1.mapping.script import KEEP, Edit
+from kvd1.mapping.sources import source_of
 from kvd1.mapping.tree import Child, Node
-from kvd1.mapping.wanted import WantedRows, wanted_rows
+from kvd1.mapping.wanted import WantedRows, rows_from, wanted_rows
 
 
 def add_statements(family: TableFamily) -> list[str]:
     """For keys that have no rows yet."""
     statements = []
     for node in family.root.walk():
-        wanted = wanted_rows(family, node, are_new=True)
+        wanted = rows_from(source_of(family, node))
         statements += [*wanted.creates, *guards.pointer_guards(family, node, wanted, sql.TRUE)]
-        statements.append(insert(wanted, sql.TRUE))
+        statements.append(wanted.insert(sql.TRUE))
     return statements
 
 
-def write_statements(family: TableFamily) -> list[str]:
-    """For keys that may have rows."""
+def write_statements(family: TableFamily, recomputes: bool = False) -> list[str]:
+    """For keys that may have rows. `matching` explains `recomputes`."""
     root, wanted = family.root, wanted_rows(family, family.root)
     found = sql.every(wire.finds(family, "_w"))
-    statements = [*wanted.creates, *guards.pointer_guards(family, root, wanted, sql.TRUE)]
-    for child in root.children:
-        statements += _delete_if_its_link_changes(family, child, wanted)
-    statements += _update(family, wanted)
-    statements.append(insert(wanted, f"NOT EXISTS (SELECT 1 FROM {wanted.table} WHERE {found})"))
+    statements = [
+        *wanted.creates,
+        *guards.pointer_guards(family, root, wanted, sql.TRUE),
+        *_update(family, wanted),
+        wanted.insert(f"NOT EXISTS (SELECT 1 FROM {wanted.table} WHERE {found})"),
+    ]
+    if not family.children:
+        return statements
     for child in family.children:
-        wanted = wanted_rows(family, child)
-        missing = is_missing(family, child)
-        statements += [*wanted.creates, *delete_outdated(family, child, wanted)]
-        statements += guards.pointer_guards(family, child, wanted, missing)
-        statements.append(insert(wanted, missing))
-    return statements
+        statements += wanted_rows(family, child).creates
+        statements += edit_statements(family, child, recomputes)
+    return [script.CREATE, *relinking.deferring(family), *statements, script.CLEAR]
 
 
 def delete_statements(family: TableFamily, condition: str = "1") -> list[str]:
@@ -60,65 +62,26 @@ def delete_statements(family: TableFamily, condition: str = "1") -> list[str]:
     ]
 
 
-def insert(wanted: WantedRows, condition: str) -> str:
-    names, values = ", ".join(map(sql.name, wanted.written)), ", ".join(wanted.written.values())
-    return (
-        f"{wanted.prelude} INSERT INTO {wanted.table} ({names}) SELECT {values} FROM _w"
-        f" WHERE {condition}"
-    )
-
-
-def is_missing(family: TableFamily, child: Child) -> str:
-    """For an element, once the outdated rows have gone."""
-    return f"_w._id NOT IN (SELECT _id FROM {stored.stored_rows(family, child)})"
-
-
-def _changing(family: TableFamily, wanted: WantedRows) -> list[str]:
-    return [column for column in wanted.written if column not in family.identity]
-
-
 def _update(family: TableFamily, wanted: WantedRows) -> list[str]:
-    changing = _changing(family, wanted)
+    """Updates the root's rows. Children that point at a column which changes follow it."""
+    root = family.root
+    changing = [column for column in wanted.written if column not in family.identity]
     if not changing:
         return []
     sets = ", ".join(f"{sql.name(column)} = {wanted.written[column]}" for column in changing)
-    found, same = sql.every(wire.finds(family, "_w")), sql.every(map(wanted.is_unchanged, changing))
-    return [
-        f"{wanted.prelude} UPDATE {wanted.table} SET {sets} FROM _w WHERE {found} AND NOT {same}"
-    ]
-
-
-def _delete_if_its_link_changes(family: TableFamily, child: Child, root: WantedRows) -> list[str]:
-    """Before the root's update, while that row still has the values that the child's point at."""
-    linked = [theirs for _, theirs in child.link if theirs not in family.identity]
-    changing = _changing(family, root)
-    # A generated column can change with any other.
-    if all(family.writes(family.root.table, column) for column in linked):
-        changing = [column for column in changing if column in linked]
-    if not changing:
-        return []
-    changes = f"NOT {sql.every(map(root.is_unchanged, changing))}"
-    found = sql.every([*wire.finds(family, "_w"), changes])
-    changed = f"_e._i IN (SELECT _i FROM _w CROSS JOIN {root.table} WHERE {found})"
-    return [
-        f"{root.prelude} {_delete_below(family, node, changed)}"
-        for node in child.walk_up()
-        if isinstance(node, Child)
-    ]
-
-
-def delete_outdated(family: TableFamily, child: Child, wanted: WantedRows) -> list[str]:
-    existing = stored.stored_rows(family, child, [check.stored for check in wanted.checks])
-    same = [check.holds(f"_s._s{number}") for number, check in enumerate(wanted.checks)]
-    differs = f"NOT {sql.every(['_w._id IS NOT NULL', '_s._copies = 1', *same])}"
-    if not child.place:  # a new row goes to the end, so the rows after it must be new too
-        differs = f"max({differs}) OVER (PARTITION BY _siblings ORDER BY _rank)"
-    judged = f"SELECT _row, {differs} AS _differs FROM {existing} AS _s LEFT JOIN _w USING (_id)"
-    is_outdated = f"{stored.row_id(child)} IN (SELECT _row FROM ({judged}) WHERE _differs)"
-    *below, _ = child.walk_up()
-    statements = [_delete_below(family, n, is_outdated) for n in below if isinstance(n, Child)]
-    statements.append(f"{_delete_below(family, child, sql.TRUE)} AND {is_outdated}")
-    return [f"{wanted.prelude} {statement}" for statement in statements]
+    same = sql.every(map(wanted.is_unchanged, changing))
+    changes = sql.every([*wire.finds(family, "_w"), f"NOT {same}"])
+    update = f"{wanted.prelude} UPDATE {wanted.table} SET {sets} FROM _w WHERE {changes}"
+    if not relinking.followers(family, root):
+        return [update]
+    edit = Edit(
+        KEEP,
+        new_address=[links.column(root, column) for column in family.identity],
+        linked=[links.column(root, column) for column in script.linked_columns(root)],
+    )
+    rows = f"FROM _w CROSS JOIN {wanted.table} WHERE {changes}"
+    note = f"{wanted.prelude} {script.record(root.table, edit, rows, '_w._i')}"
+    return [note, update, *relinking.after_update(family, root)]
 
 
 def _delete_below(family: TableFamily, child: Child, condition: str) -> str:

@@ -1,6 +1,7 @@
 """Puts a live migration's triggers and indexes in place, and takes them away."""
 
 from collections.abc import Collection
+from functools import partial
 
 from kvd1.errors import StoreError
 from kvd1.protocol import modes
@@ -13,7 +14,6 @@ from kvd1.state import (
     dependents,
     misfits,
     objects,
-    purging,
     record,
     row_keys,
     triggers,
@@ -36,7 +36,7 @@ def needed(found: ModeRecord | None, ledger: Ledger) -> frozenset[Purpose]:
         return frozenset()
     kinds = {Purpose.INDEX}
     if found and found.to == "d1":  # otherwise the move was abandoned, and the tables are SQL's
-        kinds.add(Purpose.DEPENDENTS)
+        kinds |= {Purpose.DEPENDENTS, Purpose.CHILDREN}
     # The wrapper creates the misfit triggers again before it next makes a misfit. A trigger for a
     # foreign key makes misfits too, and cannot do that.
     if (found and found.linked) or misfits.exist(ledger):
@@ -51,7 +51,7 @@ def lacking_objects(found: ModeRecord, tables: Tables, ledger: Ledger) -> list[s
     }
     lost = {table for name, table in found.objects.items() if present.get(name) != table}
     # The first release's record lists none, and no record lists those that a wrapper has created.
-    wanted = _wanted(found, tables.layout(), needed(found, ledger))
+    wanted = _wanted(found, tables.layout(), needed(found, ledger) - {Purpose.CHILDREN})
     bare = {item.table.lower() for item in wanted} - set(present.values())
     return sorted(lost | bare)
 
@@ -109,11 +109,12 @@ def uninstall(run: Run, keep: Collection[Purpose]) -> None:
 
 def _wanted(found: ModeRecord, layout: Layout, purposes: Collection[Purpose]) -> list[Wanted]:
     name = found.name
-    ban = triggers.SqlBan(until=modes.first_mode_for_sql(), strict_from=Mode.KV_STRICT)
-    defined = triggers.journal_triggers(name, layout, ban, found.to)
+    defined = triggers.journal_triggers(name, layout, modes.first_mode_for_sql(), found.to)
     defined += row_keys.link_triggers(name, layout)
     for family in layout.mapping.table_families:
         defined += triggers.misfit_triggers(name, family)
+        cascading = filter(partial(layout.goes_with_its_parent, family), family.children)
+        defined += [triggers.keeping_children(name, family, child) for child in cascading]
     defined += triggers.wrapper_indexes(name, layout.mapping)
     return [item for item in dict.fromkeys(defined) if item.purpose in purposes]
 
@@ -123,12 +124,8 @@ def _describe_tables(
 ) -> list[Statement]:
     """Records what the wrapper, which cannot see the schema, must know of it."""
     name, families = found.name, layout.mapping.table_families
-    # Under a cache the tables are the application's own, and a bad put must not delete from them.
-    spared = [family for family in families if found.to == "cache" or layout.holds_more(family)]
     saves = Purpose.DEPENDENTS in purposes
     return [
-        misfits.set_spared(name, layout.mapping, spared),
-        purging.set_purgeable(name, list(filter(layout.loses_only_the_entry, families))),
         record.set_linked(has_foreign_keys=any(map(layout.references, families))),
         dependents.store(name, layout, found.to) if saves else dependents.forget(name),
     ]

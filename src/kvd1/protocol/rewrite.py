@@ -1,4 +1,4 @@
-"""Writes each entry back over its own rows, so that they are as the mapping would write them.
+"""Fills each entry's rows, so that they are as a new mapping would write them.
 
 It is safe in any mode and needs no journal. No entry changes, so KV needs nothing; and each write
 commits only if its entry still reads as it did.
@@ -22,24 +22,29 @@ from kvd1.stores.base import Statement
 _ROUNDS = 6
 
 
-def rewrite(engine: Engine, run: Run, rows: Rows) -> Summary:
+def rewrite(engine: Engine, run: Run, job: Job) -> Summary:
     """With `Rows.SUSPECT`, only the entries that have a column to fill."""
-    first = None
+    first, only = None, None
     for _ in range(_ROUNDS):
-        tally = _one_pass(engine, run, Job.rewrite(rows))
+        tally, passed_over = _one_pass(engine, run, job, only)
         first = first or summarize(engine.mapping, run.ledger, run.lane, tally.checkpoint.counts)
-        # A put fills every column, but an UPDATE by plain SQL may have left one unfilled.
-        is_whole = not tally.totals[Outcome.IN_FLIGHT]
+        in_flight = tally.totals[Outcome.IN_FLIGHT]
+        is_whole = not (
+            in_flight or first.counts[Outcome.REJECTED] or tally.totals[Outcome.REJECTED]
+        )
         done = [rows_mapping.all_written_by(run.name, engine.mapping.fingerprint)]
-        run.save(None, done if is_whole and not tally.totals[Outcome.REJECTED] else [])
-        if is_whole:
+        run.save(None, done if is_whole else [])
+        if not in_flight:
             return first
-        rows = Rows.SUSPECT
-    raise TransientError("Plain SQL keeps changing some rows before they can be rewritten.")
+        # Those that an interrupted process passed over are known only by their number.
+        only = passed_over if len(passed_over) == in_flight else None
+    raise TransientError("Some entries keep changing before their rows can be rewritten.")
 
 
-def _one_pass(engine: Engine, run: Run, job: Job) -> Tally:
+def _one_pass(engine: Engine, run: Run, job: Job, only: set[str] | None) -> tuple[Tally, set[str]]:
+    """Also gives the keys that changed before they could be written."""
     as_read: dict[str, Verdict] = {}
+    passed_over: set[str] = set()
 
     def guard(keys: Sequence[tuple[int, str]]) -> list[Statement]:
         [(family, members)] = by_table_family((n, as_read[key].pair) for n, key in keys)
@@ -50,10 +55,13 @@ def _one_pass(engine: Engine, run: Run, job: Job) -> Tally:
     def apply(verdicts: Sequence[Verdict], tally: Tally) -> Sequence[Verdict]:
         as_read.clear()
         as_read.update((verdict.key, verdict) for verdict in verdicts)
-        return writer.apply(verdicts, tally)
+        chosen = [v if only is None or v.key in only else Verdict(v.pair, None) for v in verdicts]
+        written = writer.apply(chosen, tally)
+        passed_over.update(v.key for v in written if v.outcome is Outcome.IN_FLIGHT)
+        return written
 
     writer = engine.row_writer(job, guard)
     facts = Facts(rewrite=job.rows is Rows.OUTDATED)
     tally = open_tally(run, job, lambda: facts)
     engine.run(job, tally, apply)
-    return tally
+    return tally, passed_over

@@ -100,12 +100,6 @@ def _notes(found: Planned) -> Iterator[str]:
             f"The `convert` of {nulled} turns a value into null in {counted(count, 'entry')}. "
             "If that is not meant, its CASE may lack ELSE value."
         )
-    for key in found.cascades_from_elements:
-        yield (
-            f"An element that changes is deleted and written anew, and {key.table} refers to "
-            f"{key.parent} with ON DELETE {key.on_delete}. A copy rejects such an entry, but a put "
-            "through the wrapper would set that off. Without the clause, it would be a misfit."
-        )
     for queried, expiring in found.outliving:
         yield (
             f"The query of {queried.name} reads rows of {expiring.name}, which expire, and its "

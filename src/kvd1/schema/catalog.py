@@ -55,6 +55,7 @@ class ForeignKey(NamedTuple):
     parent: str  # lowercase
     parent_columns: tuple[str, ...]
     on_delete: str  # as SQLite spells it
+    on_update: str = ""
 
     @property
     def cascades(self) -> bool:
@@ -247,11 +248,11 @@ def _describe(local: apsw.Connection, item: SchemaObject, without_rowid: int, st
         names, collations = zip(*local.execute(terms, (name,)), strict=True)
         if not partial and all(names):
             indexes.append(Index(tuple(map(str.lower, names)), bool(unique), collations))
-    references: dict[tuple[int, str, str], list[tuple[str, str]]] = {}
-    for number, _, parent, own, theirs, _, on_delete, _ in list(
+    references: dict[tuple[int, str, str, str], list[tuple[str, str]]] = {}
+    for number, _, parent, own, theirs, on_update, on_delete, _ in list(
         local.execute(f"PRAGMA foreign_key_list({sql.name(item.name)})")
     ):
-        references.setdefault((number, parent, on_delete), []).append((own, theirs))
+        references.setdefault((number, parent, on_delete, on_update), []).append((own, theirs))
     foreign_keys = tuple(
         ForeignKey(
             item.name,
@@ -259,8 +260,9 @@ def _describe(local: apsw.Connection, item: SchemaObject, without_rowid: int, st
             parent.lower(),
             tuple(theirs for _, theirs in links if theirs) or _primary_key(local, parent),
             on_delete,
+            on_update,
         )
-        for (_, parent, on_delete), links in references.items()
+        for (_, parent, on_delete, on_update), links in references.items()
     )
     described = (columns, primary_key, not without_rowid, tuple(indexes), foreign_keys)
     return Table(item.name, item.sql, *described, is_strict=bool(strict))

@@ -9,12 +9,12 @@ import apsw
 
 from kvd1.direction import Direction
 from kvd1.errors import UsageError
-from kvd1.mapping import queries
+from kvd1.mapping import queries, referrers
 from kvd1.mapping.columns import columns_of
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import QueryFamily, TableFamily
 from kvd1.mapping.guards import may_outgrow_its_entry
-from kvd1.mapping.rules import told_apart
+from kvd1.mapping.tree import Child
 from kvd1.schema import refusals
 from kvd1.schema.catalog import Catalog, ForeignKey, Table
 from kvd1.schema.changes import AddIndex, missing
@@ -63,9 +63,7 @@ class Layout:
             if not family.is_recomputed:
                 self._read |= reach_of(local, family, [mapping.statements[family.name].read]).read
         for recomputed in mapping.recomputed:
-            reach = reach_of(
-                local, recomputed, [f"SELECT *, ?1 FROM ({queries.to_keep(recomputed)})"]
-            )
+            reach = reach_of(local, recomputed, [queries.to_keep(recomputed)])
             self._queried[recomputed.name] = reach.read
             self.query_tables |= reach.tables & self.catalog.tables.keys()
         self.involved |= self.query_tables
@@ -104,11 +102,6 @@ class Layout:
                 if field and table in dict(read) and (table, field.column.lower()) not in read:
                     yield queried, family
 
-    def loses_only_the_entry(self, family: TableFamily) -> bool:
-        """Whether its rows can be deleted with nothing else being lost, not even another key."""
-        others = (o for t in family.tables for o in self.owners[t.lower()] if o is not family)
-        return not self.holds_more(family) and all(told_apart(family, other) for other in others)
-
     def overridden(self) -> list[TriggeredWrite]:
         """The mapped columns that a user's trigger sets when kvd1 writes their own family."""
         return [
@@ -133,6 +126,19 @@ class Layout:
         """The family's foreign keys, without those that tie its children to their own parent."""
         keys = (key for table in family.tables for key in self.table(table).foreign_keys)
         return [key for key in keys if self._is_a_reference(key, [family])]
+
+    def goes_with_its_parent(self, family: TableFamily, child: Child) -> bool:
+        """Whether a foreign key deletes the child's rows along with their parent's."""
+        parent = family.node_of(child).table.lower()
+        return any(k.cascades and k.parent == parent for k in self.table(child.table).foreign_keys)
+
+    @cached_property
+    def keep_triggers(self) -> dict[str, list[tuple[str, str]]]:
+        """For each family, the CREATE and the DROP of the triggers in `mapping.referrers`."""
+        local, families = self.catalog.local_copy(), self.mapping.table_families
+        return {
+            f.name: list(local.execute(referrers.triggers_query(f, families))) for f in families
+        }
 
     @cached_property
     def cascades(self) -> list[ForeignKey]:

@@ -7,6 +7,7 @@ import apsw
 
 from kvd1 import limits
 from kvd1.errors import UsageError
+from kvd1.mapping import script, wire
 from kvd1.mapping.families import Family, QueryFamily
 
 _WRITES = (apsw.SQLITE_INSERT, apsw.SQLITE_UPDATE, apsw.SQLITE_DELETE)
@@ -49,12 +50,15 @@ def reach_of(local: apsw.Connection, family: Family, statements: Iterable[str]) 
 def _prepare(
     local: apsw.Connection, family: Family, statements: Iterable[str], note: Callable[..., int]
 ) -> None:
+    local.authorizer = None
+    local.execute(script.CREATE)
     local.authorizer = note
     local.limit(apsw.SQLITE_LIMIT_EXPR_DEPTH, limits.D1_EXPRESSION_DEPTH)
     for statement in statements:
         try:
             # A statement from the cache would not be shown to the authorizer.
-            local.execute(f"EXPLAIN {statement}", ("[]",), can_cache=False).close(force=True)
+            given = ("[]",) if wire.takes_entries(statement) else ()
+            local.execute(f"EXPLAIN {statement}", given, can_cache=False).close(force=True)
         except apsw.Error as error:
             if not any(cause in str(error) for cause in _ONLY_OF_WRITES):
                 raise _does_not_compile(family, str(error)) from error

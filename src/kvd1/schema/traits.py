@@ -1,23 +1,16 @@
 """Adds to a mapping what the spec does not say, and its SQL must know about the real tables."""
 
-import re
 from dataclasses import replace
 from functools import partial
 
+from kvd1.mapping import expressions
 from kvd1.mapping.columns import columns_of, pointers_of
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import Family, QueryFamily, TableFamily
 from kvd1.mapping.tree import Child, Lookup, Node
 from kvd1.schema.catalog import Catalog, Table
+from kvd1.schema.child_tables import with_child_tables
 from kvd1.spec.model import Spec, Target
-
-# A false match only makes a relay do more work.
-_READS_THE_TIME = re.compile(
-    r"""['"](now|subsec|subsecond)['"]|\bcurrent_(time|date)|\brandom(blob)?\s*\("""
-    r"|\b(unixepoch|julianday|date|time|datetime)\s*\(\s*\)|\bstrftime\s*\(\s*'[^']*'\s*\)",
-    re.I,
-)
-_READS_OTHER_ROWS = re.compile(r"\bselect\b|\bin\s*[^\s(]", re.I)
 
 
 def mapping_for(spec: Spec, catalog: Catalog) -> Mapping:
@@ -37,16 +30,15 @@ def suited(catalog: Catalog, to: Target, family: Family) -> Family:
             views |= {name} if table.is_view else set()
     where = family.where or ""
     is_timed = to == "cache" and _reads_the_time(catalog, " ".join([where, *views]))
-    has_a_wide_where = to == "cache" and bool(
-        _READS_OTHER_ROWS.search(re.sub("'[^']*'", "''", where))
-    )
-    return replace(
+    has_a_wide_where = to == "cache" and expressions.reads_other_rows(where)
+    family = replace(
         family,
         unwritten=frozenset(unwritten),
         views=frozenset(views),
         is_timed=is_timed,
         is_recomputed=bool(views) or is_timed or has_a_wide_where,
     )
+    return with_child_tables(catalog, family)
 
 
 def _reads_the_time(catalog: Catalog, text: str) -> bool:
@@ -54,7 +46,7 @@ def _reads_the_time(catalog: Catalog, text: str) -> bool:
     left = {item.name.lower(): item.sql for item in catalog.objects if item.type == "view"}
     while named := [name for name in left if name in text.lower()]:
         text += " ".join(map(left.pop, named))
-    return bool(_READS_THE_TIME.search(text))
+    return expressions.changes_with_time(text)
 
 
 def _filled_by_the_table(family: TableFamily, rows: Node | Lookup, table: Table) -> set[str]:

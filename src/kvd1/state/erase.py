@@ -5,7 +5,7 @@ wrapper names them. So do the saved values, the digests, the history, the check-
 looks at, and what is recorded about the user's rows and the remaining triggers.
 """
 
-from kvd1.mapping import sql
+from kvd1.mapping import script, sql
 from kvd1.schema.catalog import Catalog
 from kvd1.state import history, objects, revisions, saved
 from kvd1.state.ledger import Ledger, mine
@@ -71,7 +71,8 @@ def everything_sql(catalog: Catalog, names: list[str], drops_the_tables: bool) -
     ours = sql.either(mine(name) for name in names)
     if drops_the_tables:
         erasures = [
-            f"DROP TABLE IF EXISTS {table}" for table in {**dict.fromkeys(tables), **_ASKED}
+            f"DROP TABLE IF EXISTS {table}"
+            for table in dict.fromkeys([*tables, *_ASKED, script.TABLE])
         ]
     else:
         theirs = {item.name for name in names for item in objects.in_catalog(name, catalog)}

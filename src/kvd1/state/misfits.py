@@ -1,8 +1,8 @@
 """Misfits: entries that a live migration holds raw in D1, because the tables cannot take them.
 
-A misfit takes the place of its key's rows. If deleting those rows would delete more than the entry
-(an unmapped column, or a row that refers to them), the family is *spared*: the rows stay, and the
-misfit hides them from the wrapper.
+A misfit takes the place of its key's rows. If deleting those rows could touch more than the entry
+(an unmapped column, or a row that refers to them), the rows stay, and the misfit hides them from
+the wrapper.
 """
 
 import base64
@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 from kvd1 import limits
 from kvd1.entry import Entry, Reason, to_json, to_text
-from kvd1.mapping import sql, wire, write
+from kvd1.mapping import sql, unmapped, wire, write
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.read import too_large_together
+from kvd1.spec.model import Target
 from kvd1.state.journal import WRITTEN_SINCE
 from kvd1.state.ledger import GIVEN_KEYS, Ledger, mine
 from kvd1.stores.base import Row, Statement
@@ -214,47 +215,10 @@ def purge_sql(name: str, family: TableFamily) -> str:
     )
 
 
-# Sparing rows
-
-
-def set_spared(name: str, mapping: Mapping, spared: Sequence[TableFamily]) -> Statement:
-    """While a misfit may hide rows, a family stays spared.
-
-    A released wrapper purges expired misfits if none is, and would uncover those rows.
-    """
-    size = schema_size(mapping)
-    was_spared = f"schema_size != {size} OR value IN (SELECT value FROM json_each(spared))"
-    may_hide_rows = f"({was_spared}) AND EXISTS ({first(name).sql})"
-    is_spared = f"value IN (SELECT value FROM json_each(?1)) OR ({may_hide_rows})"
-    families = f"SELECT json_group_array(value) FROM json_each(?2) WHERE {is_spared}"
-    return Statement(
-        f"UPDATE _kvd1_modes SET spared = ({families}), schema_size = {size} WHERE {mine(name)}",
-        (_names(spared), _names(mapping.table_families)),
-    )
-
-
-def _names(families: Sequence[TableFamily]) -> str:
-    return to_json([family.name for family in families])
-
-
-def evict_sql(name: str, mapping: Mapping, family: TableFamily) -> list[str]:
-    """Deletes the rows of keys that become misfits, if the record says that this is safe."""
-    return write.delete_statements(family, is_not_spared(name, mapping, family))
-
-
-def is_not_spared(name: str, mapping: Mapping, family: TableFamily) -> str:
-    """With no record, or once the tables have changed, nobody has checked, so the rows stay."""
-    return (
-        f"(SELECT {sql.literal(family.name)} NOT IN (SELECT value FROM json_each(spared))"
-        f" AND schema_size = {schema_size(mapping)} FROM _kvd1_modes WHERE {mine(name)})"
-    )
-
-
-def schema_size(mapping: Mapping) -> str:
-    """Grows when a mapped table gains a column, or another table a foreign key to one."""
-    tables = sql.literal(to_json([table for f in mapping.table_families for table in f.tables]))
-    return (
-        f"(SELECT coalesce(sum(length(sql)), 0) FROM sqlite_master, json_each({tables}) AS _t"
-        " WHERE sqlite_master.type = 'table' AND (lower(name) = lower(_t.value)"
-        " OR (instr(lower(sql), 'references') AND instr(lower(sql), lower(_t.value)))))"
-    )
+def evict_sql(name: str, to: Target, mapping: Mapping, family: TableFamily) -> list[str]:
+    """Deletes the rows of keys that become misfits, where nothing else goes with them."""
+    if to == "cache":  # the tables are the application's own
+        return []
+    has_begun = f"EXISTS (SELECT 1 FROM _kvd1_modes WHERE {mine(name)})"
+    is_alone = f"NOT {unmapped.touches_more(family, mapping.table_families)}"
+    return write.delete_statements(family, sql.every([has_begun, is_alone]))

@@ -17,6 +17,9 @@ class Purpose(StrEnum):
     MISFIT = "misfit"  # lets a row that SQL writes replace its key's misfit
     LINK = "link"  # keeps `_kvd1_links` current
     DEPENDENTS = "dependents"  # exists only within a batch; see `dependents`
+    CHILDREN = (
+        "keeps_children"  # refuses the cascade with which a parent's rebuild would empty them
+    )
     INDEX = "index"  # for the wrapper's `list` and `purge`
 
 

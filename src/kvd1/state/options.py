@@ -127,6 +127,7 @@ class RemapOptions(Options):
 
     unchecked: bool = False  # adopt the mapping even if the old one cannot be run
     back_to_cache: bool = False
+    recomputed: tuple[str, ...] | None = None  # the `sql` columns whose expressions have changed
 
 
 class ShadowOptions(Options):

@@ -52,6 +52,7 @@ def _settings(family: Family) -> dict[str, Any]:
             "unwritten": sorted(family.unwritten),
             "views": sorted(family.views),
             "recomputed": family.is_recomputed,
+            "children": family.child_tables,
             "readonly": family.readonly,
             "purge": family.purge is not None and str(family.purge),
         }

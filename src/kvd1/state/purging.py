@@ -1,34 +1,22 @@
-"""Which expired rows `purge` may delete. Tables that kvd1 did not fill may keep them on purpose."""
+"""Which expired rows `purge` may delete. A table may keep them on purpose."""
 
-from collections.abc import Sequence
-
-from kvd1.entry import to_json
-from kvd1.mapping import sql
+from kvd1.mapping import sql, unmapped
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
-from kvd1.spec.model import Target
+from kvd1.mapping.rules import told_apart
 from kvd1.state.ledger import mine
-from kvd1.state.misfits import schema_size
-from kvd1.stores.base import Statement
 
 
-def set_purgeable(name: str, families: Sequence[TableFamily]) -> Statement:
-    """Those with whose rows nothing but the entry is lost. Commit it with `misfits.set_spared`."""
-    names = to_json([family.name for family in families])
-    return Statement(f"UPDATE _kvd1_modes SET purgeable = ?1 WHERE {mine(name)}", (names,))
-
-
-def may_purge(name: str, to: Target, mapping: Mapping, family: TableFamily) -> str | None:
-    """A condition, or None for never. See `record.RECORD_SQL` for the FROM.
-
-    With no record, or once the tables have changed, nobody has checked, so the rows stay.
-    """
+def may_purge(name: str, mapping: Mapping, family: TableFamily) -> str | None:
+    """A condition, or None for never. Unless the spec says, nothing but the entry may be lost."""
     if family.readonly or family.purge is False:
         return None
-    if family.purge or to == "d1":
+    if family.purge:
         return sql.TRUE
-    checked = (
-        f"SELECT {sql.literal(family.name)} IN (SELECT value FROM json_each(purgeable))"
-        f" AND schema_size = {schema_size(mapping)} FROM _kvd1_modes WHERE {mine(name)}"
-    )
-    return f"(SELECT ({checked}) FROM (SELECT NULL AS purgeable))"
+    own = {table.lower() for table in family.tables}
+    for other in mapping.table_families:
+        shares_rows = own & {table.lower() for table in other.tables}
+        if other is not family and shares_rows and not told_apart(family, other):
+            return None
+    has_begun = f"EXISTS (SELECT 1 FROM _kvd1_modes WHERE {mine(name)})"
+    return f"({has_begun} AND NOT {unmapped.loses_more(family, mapping.table_families)})"

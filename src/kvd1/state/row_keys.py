@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from kvd1.entry import to_json
 from kvd1.mapping import links, sql
 from kvd1.mapping.families import TableFamily
-from kvd1.mapping.tree import Branch, Lookup, Node
+from kvd1.mapping.tree import Branch, Child, Lookup, Node
 from kvd1.schema.catalog import TableColumn
 from kvd1.schema.layout import Layout
 from kvd1.schema.paging import RowPages
@@ -27,6 +27,22 @@ def keys_of(name: str, layout: Layout, family: TableFamily, rows: Node | Lookup,
     """A query for the keys, as `_k`, that `row` of this table belongs to."""
     kept = _links_of(name, layout, family, rows)
     return kept.keys_of(row) if kept else f"SELECT {_spelled_key(layout, family, rows, row)} AS _k"
+
+
+def repeated_key(family: TableFamily, node: Node) -> str | None:
+    """The key of the row OLD, if the spec alone shows that the node's rows repeat all of it."""
+    columns = _repeated(family, node)
+    if len(columns) < len(family.identity):
+        return None
+    return _key_from(family, {part.lower(): name for part, name in columns.items()}, "OLD")
+
+
+def _repeated(family: TableFamily, node: Node) -> dict[str, str]:
+    if not isinstance(node, Child):
+        return {column: column for column in family.identity}
+    own = {theirs: ours for ours, theirs in node.link}
+    above = _repeated(family, family.node_of(node))
+    return {part: own[name] for part, name in above.items() if name in own}
 
 
 def link_triggers(name: str, layout: Layout) -> list[Wanted]:
@@ -57,7 +73,11 @@ def _key_columns(layout: Layout, family: TableFamily, rows: Node | Lookup) -> di
 
 def _spelled_key(layout: Layout, family: TableFamily, rows: Node | Lookup, row: str) -> str:
     """For rows that repeat the key. It is NULL if the row is another family's."""
-    own = {c: f"{row}.{sql.name(name)}" for c, name in _key_columns(layout, family, rows).items()}
+    return _key_from(family, _key_columns(layout, family, rows), row)
+
+
+def _key_from(family: TableFamily, columns: dict[str, str], row: str) -> str:
+    own = {part: f"{row}.{sql.name(name)}" for part, name in columns.items()}
     key = links.key_from(family, [own[part.lower()] for part in family.key.names])
     constants = [f"{own[c.lower()]} = {sql.literal(value)}" for c, value in family.constants]
     return f"iif({sql.every(constants)}, {key}, NULL)" if constants else key

@@ -4,12 +4,10 @@ A trigger names only its own table and kvd1's. An ORM changes a table by creatin
 and renaming, and SQLite refuses the rename while another table's trigger names the dropped one.
 """
 
-from typing import NamedTuple
-
 from kvd1.mapping import links, read, sql
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
-from kvd1.mapping.tree import Lookup, Node
+from kvd1.mapping.tree import Child, Lookup, Node
 from kvd1.schema.layout import Layout
 from kvd1.spec.model import Target
 from kvd1.state import answers, row_keys
@@ -19,23 +17,22 @@ from kvd1.state.misfits import is_misfit
 from kvd1.state.objects import Purpose, Wanted, define, trigger
 
 _ROWS = {"INSERT": ["NEW"], "UPDATE": ["OLD", "NEW"], "DELETE": ["OLD"]}
+# Drizzle's, Prisma's, Alembic's and Django's, and the one that people choose by hand.
+_NAMES_IN_A_REBUILD = ("__new_{}", "new_{}", "_alembic_tmp_{}", "new__{}", "{}_new")
 # kvd1's batches name their own keys. Any other key is plain SQL's, or a cascade's.
 _IS_NOT_OWN = "NOT instr(coalesce(own, ''), char(10) || json_quote(_k) || char(10))"
 
 
-class SqlBan(NamedTuple):
-    """The modes in which plain SQL is refused."""
-
-    until: int  # the first mode in which it is allowed
-    strict_from: int  # before this mode, a gate will still repair whatever got through
-
-
-def journal_triggers(name: str, layout: Layout, ban: SqlBan, to: Target) -> list[Wanted]:
-    """They journal plain SQL's writes, or refuse them."""
+def journal_triggers(name: str, layout: Layout, sql_from: int, to: Target) -> list[Wanted]:
+    """They journal plain SQL's writes, or refuse them in the modes before `sql_from`."""
     found = []
     for family in (family for family in layout.mapping.table_families if not family.is_recomputed):
         for rows in (*family.root.walk(), *family.referred):
-            found += [_journal(name, layout, family, rows, event, ban) for event in _ROWS]
+            found += [_journal(name, layout, family, rows, event, sql_from) for event in _ROWS]
+            if isinstance(rows, Child) and not (rows.alias or row_keys.repeated_key(family, rows)):
+                keys = row_keys.keys_of(name, layout, family, rows, "OLD")
+                is_hidden = f"EXISTS (SELECT 1 FROM ({keys}) WHERE {is_misfit(name, '_k')})"
+                found.append(_refusing_an_update(name, Purpose.JOURNAL, rows, is_hidden))
             # Elsewhere a gate's comparison finds what OR REPLACE has removed. A cache has no more.
             if to == "cache" or layout.table(rows.table).replaces:
                 found += _displacing(name, layout, family, rows)
@@ -51,24 +48,47 @@ def journal_triggers(name: str, layout: Layout, ban: SqlBan, to: Target) -> list
 def misfit_triggers(name: str, family: TableFamily) -> list[Wanted]:
     """SQL's INSERT replaces a key's misfit, and its DELETE deletes that with the row it hides.
 
-    An UPDATE leaves the misfit, since the row's other columns would come back with old values.
+    An UPDATE of a hidden row is refused, since no read of the key would show it.
     """
     if family.root.table.lower() in family.views:
         return []
     table, old, new = family.root.table, links.key_of(family, "OLD"), links.key_of(family, "NEW")
-    was_ours = links.has_constants(family, "OLD")
-    renamed = sql.every([f"{old} != {new}", *was_ours, *links.has_constants(family, "NEW")])
-    move = f"UPDATE _kvd1_misfits SET key = {new} WHERE {mine(name)} AND key = {old}"
-    deleted = [*was_ours, f"NOT {BY_KVD1}"]
+    is_ours = links.has_constants(family, "NEW")
+    deleted = [*links.has_constants(family, "OLD"), f"NOT {BY_KVD1}"]
     if expired := read.is_expired(family, "OLD"):  # clearing out old rows deletes no live entry
         deleted.append(f"NOT coalesce({expired}, 0)")
-    return [
-        _replacing_a_misfit(name, family, "INSERT"),
-        trigger(name, Purpose.MISFIT, "AFTER UPDATE", table, renamed, [_forget(name, new), move]),
-        trigger(
-            name, Purpose.MISFIT, "AFTER DELETE", table, sql.every(deleted), [_forget(name, old)]
-        ),
+    forgetting = [
+        ("AFTER INSERT", is_ours, new),
+        ("AFTER UPDATE", [f"{old} != {new}", *is_ours], new),
+        ("AFTER DELETE", deleted, old),
     ]
+    found = [
+        trigger(name, Purpose.MISFIT, event, table, sql.every(when), [_forget(name, key)])
+        for event, when, key in forgetting
+    ]
+    for node in family.root.walk():
+        if node.table.lower() not in family.views and (key := row_keys.repeated_key(family, node)):
+            found.append(_refusing_an_update(name, Purpose.MISFIT, node, is_misfit(name, key)))
+    return found
+
+
+def keeping_children(name: str, family: TableFamily, child: Child) -> Wanted:
+    """Refuses a rebuild of the child's parent, whose DROP TABLE would cascade on D1.
+
+    It aborts the cascade if the new table has one of the usual names. Under any other name the
+    rename that follows fails, because this is the one trigger that names another table.
+    """
+    parent = family.node_of(child).table
+    linked = (f"_p.{sql.name(theirs)} = OLD.{sql.name(own)}" for own, theirs in child.link)
+    has_a_parent = f"EXISTS (SELECT 1 FROM {sql.name(parent)} AS _p WHERE {sql.every(linked)})"
+    names = ", ".join(sql.literal(form.format(parent.lower())) for form in _NAMES_IN_A_REBUILD)
+    is_rebuilt = f"EXISTS (SELECT 1 FROM sqlite_master WHERE lower(name) IN ({names}))"
+    refusal = (
+        f"kvd1: rebuilding {parent} would delete the rows of {child.table}."
+        f" Rebuild {child.table} with it, and drop that first"
+    )
+    when, body = f"NOT {has_a_parent} AND {is_rebuilt}", [_raise(refusal)]
+    return trigger(name, Purpose.CHILDREN, "BEFORE DELETE", child.table, when, body)
 
 
 def wrapper_indexes(name: str, mapping: Mapping) -> list[Wanted]:
@@ -90,14 +110,18 @@ def _forget(name: str, key: str) -> str:
     return f"DELETE FROM _kvd1_misfits WHERE {mine(name)} AND key = {key}"
 
 
-def _replacing_a_misfit(name: str, family: TableFamily, event: str) -> Wanted:
-    is_ours = sql.every(links.has_constants(family, "NEW"))
-    body = [_forget(name, links.key_of(family, "NEW"))]
-    return trigger(name, Purpose.MISFIT, f"AFTER {event}", family.root.table, is_ours, body)
+def _refusing_an_update(name: str, purpose: Purpose, node: Node, is_hidden: str) -> Wanted:
+    refusal = "kvd1: a misfit hides this row, so no read would show the update. See kvd1 rejects"
+    when = sql.every([is_hidden, f"NOT {BY_KVD1}"])
+    return trigger(name, purpose, "BEFORE UPDATE", node.table, when, [_raise(refusal)])
+
+
+def _raise(message: str) -> str:
+    return f"SELECT RAISE(ABORT, {sql.literal(message)})"
 
 
 def _journal(
-    name: str, layout: Layout, family: TableFamily, rows: Node | Lookup, event: str, ban: SqlBan
+    name: str, layout: Layout, family: TableFamily, rows: Node | Lookup, event: str, sql_from: int
 ) -> Wanted:
     queries = [row_keys.keys_of(name, layout, family, rows, row) for row in _ROWS[event]]
     keys = _among_modes(name, " UNION ".join(queries))
@@ -105,11 +129,9 @@ def _journal(
     if event == "DELETE":  # an entry that kvd1 has just moved to a misfit has not changed
         when.append(f"NOT ({BY_KVD1} AND {is_misfit(name, '_k')})")
     if rows.alias:  # the table is not kvd1's to hold still; while KV is the record, gates compare
-        when.append(f"mode >= {ban.until:d}")
+        when.append(f"mode >= {sql_from:d}")
     else:
-        body.insert(0, _refusing(name, ban))
-    if event != "INSERT" and (parents := layout.catalog.cascading_to(rows.table)):
-        when.append(f"NOT (mode < {ban.strict_from:d} AND {_is_being_rebuilt(parents)})")
+        body.insert(0, _refusing(name, sql_from))
     fires = f"EXISTS (SELECT 1 FROM {keys} AND {sql.every(when)})"
     if event == "UPDATE":
         event = _update_of(layout.read_from(rows.table))
@@ -161,7 +183,7 @@ def _among_modes(name: str, keys: str) -> str:
     return f"_kvd1_modes, ({keys}) WHERE {mine(name)} AND _k IS NOT NULL"
 
 
-def _refusing(name: str, ban: SqlBan) -> str:
+def _refusing(name: str, sql_from: int) -> str:
     refusal = (
         f"kvd1: KV is the record for {name}, so plain SQL cannot write this table. See kvd1 status"
     )
@@ -169,7 +191,7 @@ def _refusing(name: str, ban: SqlBan) -> str:
     in_force = "(active OR target = 'kv')"
     return (
         f"SELECT RAISE(ABORT, {sql.literal(refusal)}) FROM _kvd1_modes"
-        f" WHERE {mine(name)} AND {in_force} AND mode < {ban.until:d}"
+        f" WHERE {mine(name)} AND {in_force} AND mode < {sql_from:d}"
     )
 
 
@@ -181,16 +203,3 @@ def _journalling(name: str, keys: str) -> list[str]:
         " ON CONFLICT DO UPDATE"
         " SET seq = excluded.seq, stamp = max(stamp, excluded.stamp), dirty = 1",
     ]
-
-
-def _is_being_rebuilt(tables: set[str]) -> str:
-    """On D1, DROP TABLE cascades. Refusing that cascade would fail the user's migration.
-
-    The only sign of a rebuild is its new table: newer than kvd1's objects, and named after the old.
-    """
-    newest = "SELECT max(rowid) FROM sqlite_master WHERE name GLOB '_kvd1_*'"
-    named = sql.either(f"instr(lower(name), {sql.literal(table)})" for table in sorted(tables))
-    return (
-        f"EXISTS (SELECT 1 FROM sqlite_master WHERE type = 'table' AND rowid > ({newest})"
-        f" AND {named})"
-    )

@@ -20,21 +20,24 @@ def empty_stores(spec: Spec, mapping: Mapping, plan: Plan) -> dict[str, Any] | N
     if spec.empty_stores != "finished" or spec.to == "cache":
         return None
     name, mode = spec.name, COURSES[spec.to].finish
-    indexes = triggers.wrapper_indexes(name, mapping) if mode is Mode.D1 else []
+    ddl = _tables(mapping) if mode is Mode.D1 and spec.d1.alter else []
+    added = triggers.wrapper_indexes(name, mapping) if mode is Mode.D1 else []
+    for family in mapping.table_families if ddl else ():
+        added += [triggers.keeping_children(name, family, c) for c in family.children if c.link]
     copy = KvCopy(mode=mode, to=spec.to, mapping=mapping.fingerprint, outline=plan.outline)
     statements = [
         record.create_finished(name, spec.to, mapping.fingerprint, mode),
         plans.set_outline(name, plan.outline),
         *plans.store_families(spec),
-        objects.register(name, indexes),
+        objects.register(name, added),
     ]
     tables = [table for family in mapping.table_families for table in family.tables]
     return {
         "hasTables": has_any_table_sql(tables),
-        "createTables": _tables(mapping) if mode is Mode.D1 and spec.d1.alter else [],
+        "createTables": ddl,
         "createRecord": [
             *([text, *params] for text, params in statements),
-            *([index.ddl] for index in indexes),
+            *([item.ddl] for item in added),
         ],
         "addPlanPart": plans.add_part_sql(name, "plan"),
         "copy": copy.model_copy(update={"epoch": 1}).model_dump_json(),

@@ -8,7 +8,7 @@ from typing import Any
 
 from kvd1 import limits
 from kvd1.entry import INTERNAL_PREFIX, TOO_LARGE, Reason
-from kvd1.mapping import appends, guards, listing, queries, read, sql, write
+from kvd1.mapping import appends, guards, listing, queries, read, referrers, sql, wire, write
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import Family, QueryFamily, TableFamily, whole_type
 from kvd1.protocol import modes, relay, waits
@@ -93,11 +93,15 @@ def rules() -> dict[str, Any]:
             "unfit": guards.UNFIT,
             "disagrees": guards.DISAGREES,
             "dependents": dependents.CHANGED,
+            "referrers": referrers.LACKS_TRIGGERS,
+            "cannotKeep": guards.CANNOT_KEEP,
             "plan": plans.OTHER_PLAN,
             "mapping": plans.OTHER_MAPPING,
             "large": read.LARGE,
         },
+        "givenEntries": wire.GIVEN,
         "tooLarge": TOO_LARGE.stored,
+        "cannotKeep": Reason("a child", guards.LOSES_A_ROW).stored,
         "disagrees": Reason("a lookup", guards.NO_AGREEING_ROW).stored,
     }
 
@@ -226,7 +230,8 @@ def _rows(spec: Spec, mapping: Mapping, family: Family, becoming: Mapping | None
 
 def _appends(family: TableFamily, ordinary: list[str]) -> Iterator[dict[str, Any]]:
     for child in family.root.children:
-        if child.position and not child.map and family.writes(child.table, child.position):
+        is_a_flat_array = not (child.map or child.children)
+        if is_a_flat_array and child.position and family.writes(child.table, child.position):
             replacing = appends.replacements(family, child, child.position)
             instead = {ordinary.index(old): new for old, new in replacing.items()}
             yield {"steps": child.steps, "instead": instead}
@@ -234,7 +239,8 @@ def _appends(family: TableFamily, ordinary: list[str]) -> Iterator[dict[str, Any
 
 def _table_sql(spec: Spec, mapping: Mapping, family: TableFamily) -> dict[str, Any]:
     name, compiled, expired = spec.name, mapping.statements[family.name], read.is_expired(family)
-    may_purge = purging.may_purge(name, spec.to, mapping, family)
+    may_purge = purging.may_purge(name, mapping, family)
+    keep_triggers = referrers.triggers_query(family, mapping.table_families)
     # Where D1 serves before `start`, which adds the index.
     lacks_an_index = COURSES[spec.to].origin is Mode.D1 and not read.in_key_order(family)
     return {
@@ -246,7 +252,8 @@ def _table_sql(spec: Spec, mapping: Mapping, family: TableFamily) -> dict[str, A
         "write": [guards.fit_guard(compiled.fit), *compiled.write, *compiled.guards],
         "holds": guards.holds_guards(family, compiled.fit) if family.declares_change else [],
         "delete": compiled.delete,
-        "evict": misfits.evict_sql(name, mapping, family),
+        "evict": misfits.evict_sql(name, spec.to, mapping, family),
+        "keepTriggers": keep_triggers if family.children else None,
         "misfitTriggers": [trigger.ddl for trigger in triggers.misfit_triggers(name, family)],
         "purgeMisfits": misfits.purge_sql(name, family),
         "expired": may_purge and read.expired_query(family, may_purge),

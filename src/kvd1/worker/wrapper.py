@@ -30,6 +30,7 @@ _MODULES = (
     "empty",
     "rows",
     "appends",
+    "referrers",
     "deletes",
     "list",
     "stretches",

@@ -29,12 +29,13 @@
  * @property {FamilySql} sql
  * @typedef {Keys & Rows} Family
  *
- * @typedef {object} FamilySql Each statement takes one JSON parameter.
+ * @typedef {object} FamilySql A statement takes at most one parameter, which is JSON.
  * @property {string} read
  * @property {string} list
  * @property {[bound: string, keys: string] | null} listInTwoSteps See `mapping/listing.py`.
  * @property {string[]} write Aborts if the entry does not fit.
  * @property {Append[]} appends
+ * @property {string | null} [keepTriggers] Gives the triggers that `write` may need around it.
  * @property {string[]} holds Aborts unless the rows are the entry's. Only for declared changes.
  * @property {string[]} delete
  * @property {string[]} evict Deletes the rows that a misfit replaces.

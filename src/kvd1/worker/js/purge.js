@@ -1,6 +1,7 @@
-import { each, guarded, isError, storesOf } from "./call.js";
+import { guarded, isError, storesOf } from "./call.js";
 import { deleteExpired, unjournalled } from "./deletes.js";
 import { decode, packEntries, packKeys, route, routesIn, toBytes } from "./entries.js";
+import { keepingReferrers } from "./referrers.js";
 import { RULES } from "./rules.js";
 import { allWaves, withPlan } from "./waves.js";
 
@@ -113,11 +114,14 @@ async function becomeRows(planned, group) {
   );
   if ([packed, asRead].some((text) => toBytes(text).length > RULES.limits.entryBytes)) return false;
   try {
-    await unjournalled(planned, keys, family.tables.slice(1), [
-      [planned.plan.sql.misfitsGuard, asRead],
-      [planned.plan.sql.deleteMisfits, JSON.stringify(keys)],
-      ...each(family.sql.write, packed),
-    ]);
+    const deadline = Date.now() + planned.plan.deadlineMs;
+    await keepingReferrers(planned, family, packed, family.sql.write, deadline, (writes, tables) =>
+      unjournalled(planned, keys, tables, [
+        [planned.plan.sql.misfitsGuard, asRead],
+        [planned.plan.sql.deleteMisfits, JSON.stringify(keys)],
+        ...writes,
+      ]),
+    );
     return true;
   } catch (error) {
     if (!isError("aboutAnEntry", error)) throw error;

@@ -13,6 +13,7 @@ import {
   toBytes,
   toText,
 } from "./entries.js";
+import { keepingReferrers } from "./referrers.js";
 import { RULES } from "./rules.js";
 
 /**
@@ -115,13 +116,16 @@ export async function writeEntry(planned, found, entry, write) {
   if (entry === null)
     return deleteEntry(planned, found, [...each(family.sql.delete, keys), forgetMisfit], write);
 
+  const deadline = write.began + planned.plan.deadlineMs;
   let reason = RULES.tooLarge;
   if (entry.bytes.length <= RULES.limits.entryBytes) {
     const packed = packEntries([[found, entry]]);
     try {
       if (toBytes(packed).length <= RULES.limits.entryBytes) {
-        const writeBy = (/** @type {string[]} */ statements) =>
-          writeRows(planned, found, [forgetMisfit, ...each(statements, packed)], write);
+        const writeBy = (/** @type {string[]} */ texts) =>
+          keepingReferrers(planned, family, packed, texts, deadline, (statements, tables) =>
+            writeRows(planned, found, tables, [forgetMisfit, ...statements], write),
+          );
         const appending = asAnAppend(family, entry.bytes);
         if (!appending) return await writeBy(family.sql.write);
         return await writeBy(appending).catch((error) => {
@@ -140,9 +144,9 @@ export async function writeEntry(planned, found, entry, write) {
   // Where KV is written first it has taken the value, so D1 must hold it too.
   if (family.throws && write.isFirst) throw new Error(`kvd1: the value ${unfit}.`);
   // `kvd1 cleanup` drops these triggers where there is no misfit for plain SQL to replace.
-  await before(write.began + planned.plan.deadlineMs, () =>
-    guarded(planned, each(family.sql.misfitTriggers)),
-  ).catch((error) => report("could not create the misfit triggers", error));
+  await before(deadline, () => guarded(planned, each(family.sql.misfitTriggers))).catch((error) =>
+    report("could not create the misfit triggers", error),
+  );
   const statements = [
     ...each(family.sql.evict, keys),
     forgetMisfit,
@@ -156,11 +160,12 @@ export async function writeEntry(planned, found, entry, write) {
  * KV forgets an expired entry, so its row must not keep a UNIQUE value from a new one.
  * @param {Planned} planned
  * @param {Route} found
+ * @param {string[]} tables
  * @param {Statement[]} statements
  * @param {Write} write
  */
-async function writeRows(planned, { key, family }, statements, write) {
-  const attempt = () => commit(planned, key, family.tables.slice(1), statements, write);
+async function writeRows(planned, { key, family }, tables, statements, write) {
+  const attempt = () => commit(planned, key, tables, statements, write);
   try {
     await attempt();
   } catch (error) {
@@ -188,6 +193,7 @@ function reasonFor(error) {
   const [guard, said] = abortedWith(error);
   if (guard === RULES.guards.unfit) return toText(decode(said, "hex")) ?? "value\tdoes not fit";
   if (guard === RULES.guards.disagrees) return RULES.disagrees;
+  if (guard === RULES.guards.cannotKeep) return RULES.cannotKeep;
   if (error.includes("JSON path")) return "row\twould be altered or hidden by its table";
   return `row\twas refused by D1: ${error.replace(/^.*D1_ERROR: |:? SQLITE_.*$/gs, "")}`;
 }

@@ -15,7 +15,8 @@
  *   | "writeIntervalMs" | "shadowDelayMs" | "shadowReadsAtOnce"} Limit
  * @typedef {"aboutAnEntry" | "badStatement" | "taken" | "tooBig" | "kvNeverAccepts" | "kvTooSoon"
  *   | "noControlTables" | "passing"} ErrorKind
- * @typedef {"olderStamp" | "unfit" | "disagrees" | "dependents" | "plan" | "mapping" | "large"} Guard
+ * @typedef {"olderStamp" | "unfit" | "disagrees" | "dependents" | "plan" | "mapping" | "large"
+ *   | "referrers" | "cannotKeep"} Guard
  * @typedef {"record" | "plan" | "checkIn" | "shadowPercent" | "traces"} AboutAWave
  *
  * @typedef {object} Rules
@@ -30,6 +31,8 @@
  * @property {Record<ErrorKind, string>} errors Patterns for the stores' messages.
  * @property {Record<"pattern" | Guard, string>} guards
  * @property {Record<AboutAWave, string>} sql ?1 is the wave's name.
+ * @property {string} givenEntries In every statement of a write that takes the entries.
+ * @property {string} cannotKeep The reason for a misfit whose write would lose an element's row.
  * @property {string} disagrees The reason for a misfit that a lookup refused.
  * @property {string} tooLarge The reason for a misfit that no row could hold.
  */

@@ -1,0 +1,112 @@
+"""Pairs a child's rows with the elements that they are to hold, so that an element keeps its row.
+
+It reads `_both`, which has a line for each row (`_new` is 0) and for each element (`_new` is 1):
+
+- `_id` numbers the lines of a side; `_group` names their parent, and `_n` is their rank under it.
+- `_key` is their unique key, or NULL.
+- `_deep` is their content, and `_own` is the same without their children.
+
+Each round pairs some lines that are left, by giving both the element's `_id` as `_pair`. Windows
+do all the work, so the time does not depend on any index, and repeated content costs no more.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+_COLUMNS = "_new, _id, _group, _n, _key, _deep, _own"
+_IDS = 1 << 24  # more than the elements of any batch
+_FREE = "_pair IS NULL AND _key IS NULL"
+_AS_PAIRS = "max(iif(_new, NULL, _id)) AS _row, max(iif(_new, _id, NULL)) AS _element"
+
+
+def by_key() -> str:
+    """Defines `_pairs`, where every line has a key. `_row` or `_element` may be NULL."""
+    return f"_pairs AS ({_pairs_of(_paired(_unpaired('_both'), '_key'))})"
+
+
+def by_key_or_content(scope: str, is_nested: bool, can_reorder: bool) -> str:
+    """Defines `_pairs`. `scope` is the column within which a key can move.
+
+    After most writes every row is where it was, and at most one has changed. Only the others go
+    through the rounds.
+    """
+    what = "coalesce(_key, _deep)"
+    changes = f"iif(min({what}) IS max({what}), 0, iif(max(_key) IS NULL, 1, 2))"
+    slots = f"SELECT {scope}, {_AS_PAIRS}, {changes} AS _changes FROM _both GROUP BY _group, _n"
+    is_hard = "max(_element IS NULL) OR total(_changes) > NOT max(_row IS NULL)"
+    hard = f"SELECT {scope} FROM _slots GROUP BY {scope} HAVING {is_hard}"
+    lines = _unpaired(f"_both WHERE {scope} IN _hard")
+    steps = [f"_slots AS MATERIALIZED ({slots})", f"_hard AS MATERIALIZED ({hard})"]
+    rounds = list(_rounds(is_nested, can_reorder))
+    for number, pair_some in enumerate(rounds):
+        steps.append(f"_round{number} AS MATERIALIZED ({pair_some(lines)})")
+        lines = f"SELECT * FROM _round{number}"
+    # D1's limit on depth counts a round inside the next, unless it was computed before that.
+    earlier = range(len(rounds) - 3, -1, -2)
+    computed = "".join(f"(SELECT 1 FROM _round{number} LIMIT 1), " for number in reversed(earlier))
+    lines = f"SELECT {_COLUMNS}, _pair FROM {computed}_round{len(rounds) - 1}"
+    easy = f"SELECT _row, _element FROM _slots WHERE {scope} NOT IN _hard"
+    return ", ".join([*steps, f"_pairs AS ({easy} UNION ALL {_pairs_of(lines)})"])
+
+
+def _rounds(is_nested: bool, can_reorder: bool) -> Iterator[Callable[[str], str]]:
+    """From the surest evidence to the weakest."""
+    yield partial(_paired, label="coalesce(_key, _group || _deep)")
+    if is_nested:
+        yield partial(_paired, label="iif(_key IS NULL, _group || _own, NULL)")
+    yield partial(_equal_in_a_gap, content="_deep")
+    if can_reorder:
+        yield _equal_anywhere
+    if is_nested:
+        yield partial(_equal_in_a_gap, content="_own")
+    yield _between_the_same_neighbours
+
+
+def _unpaired(rows: str) -> str:
+    return f"SELECT {_COLUMNS}, NULL AS _pair FROM {rows}"
+
+
+def _pairs_of(lines: str) -> str:
+    return f"SELECT {_AS_PAIRS} FROM ({lines}) GROUP BY coalesce(_pair, -2 * _id - _new)"
+
+
+def _paired(lines: str, label: str) -> str:
+    """Pairs the row and the element that alone have a label."""
+    are_alone = "count(*) OVER _same = 2 AND sum(_new) OVER _same = 1"
+    are_free = "_label IS NOT NULL AND max(_pair) OVER _same IS NULL"
+    pair = f"iif({are_alone} AND {are_free}, max(_new * _id) OVER _same, _pair)"
+    labelled = f"SELECT *, {label} AS _label FROM ({lines})"
+    window = "WINDOW _same AS (PARTITION BY _label)"
+    return f"SELECT {_COLUMNS}, {pair} AS _pair FROM ({labelled}) {window}"
+
+
+def _in_turn(lines: str, kind: str, order: str = "_n") -> str:
+    """Pairs the first free row of a kind with its first element, and so on."""
+    turn = f"row_number() OVER (PARTITION BY _new, {_FREE}, {kind} ORDER BY {order})"
+    return _paired(lines, f"iif({_FREE}, {turn} || '/' || {kind}, NULL)")
+
+
+def _equal_in_a_gap(lines: str, content: str) -> str:
+    """Before the first pair it counts from the end, since a window loses its oldest elements."""
+    kind = f"_group || _before || '/' || {content}"
+    return _in_turn(_with_neighbours(lines), kind, "iif(_before = 0 AND _after > 0, -_n, _n)")
+
+
+def _equal_anywhere(lines: str) -> str:
+    return _in_turn(lines, "_group || _deep")
+
+
+def _between_the_same_neighbours(lines: str) -> str:
+    """Pairs what is left in a gap, if both sides have equally many there."""
+    gap = "_group || _before || '/' || _after"
+    many = f"count(*) OVER (PARTITION BY _new, {_FREE}, {gap})"
+    counted = f"SELECT *, {many} AS _many FROM ({_with_neighbours(lines)})"
+    return _in_turn(counted, f"{gap} || '/' || _many")
+
+
+def _with_neighbours(lines: str) -> str:
+    """Adds `_before` and `_after`, the nearest `_pair` on each side of a line, or 0."""
+    placed, siblings = f"_n * {_IDS} + _pair", "PARTITION BY _new, _group ORDER BY _n"
+    before = f"coalesce(max({placed}) OVER ({siblings}) % {_IDS}, 0)"
+    after = f"coalesce(min({placed}) OVER ({siblings} DESC) % {_IDS}, 0)"
+    return f"SELECT *, {before} AS _before, {after} AS _after FROM ({lines})"

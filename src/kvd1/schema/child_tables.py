@@ -1,0 +1,62 @@
+"""How the rows of a child's existing table are recognised, found and moved."""
+
+from dataclasses import replace
+
+from kvd1.mapping import relinking
+from kvd1.mapping.columns import pointers_of
+from kvd1.mapping.families import ChildTable, TableFamily
+from kvd1.mapping.tree import Child
+from kvd1.schema.catalog import Catalog, Table
+
+_ROWID = {"rowid", "_rowid_", "oid"}
+
+
+def with_child_tables(catalog: Catalog, family: TableFamily) -> TableFamily:
+    """A table that kvd1 made adds nothing, so a plan is the same before and after it exists."""
+    existing = [
+        (c, table) for c in family.children if (table := catalog.tables.get(c.table.lower()))
+    ]
+    described = {child.table: _describe(family, child, table) for child, table in existing}
+    keyed = replace(family, child_tables=tuple(described.items()))
+    moving = [child for node in keyed.root.walk() for child, _ in relinking.followers(keyed, node)]
+    unusual = []
+    for child, table in existing:
+        parent = family.node_of(child).table.lower()
+        ties = (key for key in table.foreign_keys if key.parent == parent)
+        defers = child in moving and any(key.on_update != "CASCADE" for key in ties)
+        if (found := described[child.table]._replace(defers=defers)) != family.usual_table_of(
+            child
+        ):
+            unusual.append((child.table, found))
+    return replace(family, child_tables=tuple(unusual))
+
+
+def _describe(family: TableFamily, child: Child, table: Table) -> ChildTable:
+    usual = family.usual_table_of(child)
+    is_indexed = table.is_unique(set(map(str.lower, usual.address)))
+    by_rowid = len(child.order) == 1 and child.order[0].lower() in _ROWID - table.columns.keys()
+    renumbers = by_rowid and not any(map(table.numbers, table.primary_key))
+    address = usual.address if is_indexed and not renumbers else table.row_order
+    return ChildTable(_key(family, child, table), address, renumbers=renumbers)
+
+
+def _key(family: TableFamily, child: Child, table: Table) -> tuple[str, ...]:
+    usual, link = family.usual_table_of(child).key, [own for own, _ in child.link]
+    is_linked_to = bool(usual) and set(usual) != set(family.identity_of(child))
+    if is_linked_to:
+        return usual
+    names = [*link, *(f.column for f in child.fields if f.via is None and f.part is None)]
+    names += [c.name for c in pointers_of(family, child) if family.writes(child.table, c.name)]
+    spelled = {name.lower(): name for name in (usual if child.map else names)}
+    keys = [
+        tuple(spelled[column] for column in index.columns)
+        for index in table.indexes
+        if index.unique and set(index.columns) <= spelled.keys()
+    ]
+    # An id says better which element a row is than its place in the order does.
+    keys = sorted(
+        (k for k in keys if set(k) - set(link)), key=lambda k: bool({*k} & {*child.place})
+    )
+    if not keys:
+        return usual if child.map else ()
+    return usual if set(keys[0]) == set(usual) else keys[0]
