@@ -8,12 +8,29 @@ from kvd1.errors import StoreError
 
 
 class Clock:
+    """Tells the stores' time, by which entries expire, however wrong this machine's is."""
+
+    _behind_by: float | None = None  # this machine's clock; None until a store has told the time
+
     def __init__(self) -> None:
         self._stopped = threading.Event()
 
     def now(self) -> float:
         """Seconds since the epoch."""
+        return self.local_time() + (self._behind_by or 0)
+
+    def local_time(self) -> float:
+        """For measuring how long something takes, since `now` can jump."""
         return time.time()
+
+    @property
+    def is_set(self) -> bool:
+        return self._behind_by is not None
+
+    def set_by(self, told: float, asked_at: float, resolution: float = 0.001) -> None:
+        """Moves as little as it can to agree with a time that a store `told` after `asked_at`."""
+        least, most = told - self.local_time(), told + resolution - asked_at
+        self._behind_by = min(max(self._behind_by or 0, least), most)
 
     def sleep(self, seconds: float) -> None:
         if self._stopped.wait(seconds):

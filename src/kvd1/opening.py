@@ -23,6 +23,7 @@ from kvd1.state import saved
 from kvd1.state.current import read_state
 from kvd1.state.scope import StoreNames
 from kvd1.stores.connect import Access, Connector
+from kvd1.stores.rest_kv import RestKV
 from kvd1.stores.retry import Database, Retry
 
 R = TypeVar("R", bound=Result)
@@ -134,6 +135,8 @@ class Opener:
             stack.callback(clock.stop)
             kv = connector.kv(spec.kv, source=from_kv and reads_kv, writable=writes)
             stack.enter_context(closing(kv))
+            if spec.d1.file and isinstance(kv, RestKV):  # a file has only this machine's clock
+                kv.api.sets = clock
             d1 = connector.d1(spec.d1, source=not from_kv, writable=writes)
             database = Database(stack.enter_context(closing(d1)), connector.retry)
             names = StoreNames(connector.name("kv", spec.kv), connector.name("d1", spec.d1))

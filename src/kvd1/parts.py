@@ -1,11 +1,13 @@
 """Builds, from two open stores, the parts that commands are given."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
 from kvd1.direction import Store
 from kvd1.engine.engine import Engine, Settings
 from kvd1.mapping.compiled import Mapping
+from kvd1.mapping.families import Family
 from kvd1.protocol.kv_copy import read_copy
 from kvd1.protocol.waits import Waits, expiration_slack_seconds
 from kvd1.schema.tables import Tables
@@ -31,6 +33,7 @@ class Parts:
     ledger: Ledger
     engine: Engine
     waits: Waits
+    every_family: Sequence[Family]  # of all waves
 
     @property
     def for_a_move(self) -> tuple[Tables, Ledger, Engine, Waits]:
@@ -56,13 +59,14 @@ def assemble(
     settings = Settings(rate, exact, live_slack=expiration_slack_seconds(spec.timing))
     engine = Engine(kv, tables, ledger, usage, settings)
     waits = Waits(spec.timing, ledger.clock, ledger.observer)
-    return Parts(spec, kv, tables, ledger, engine, waits)
+    return Parts(spec, kv, tables, ledger, engine, waits, mapping.families)
 
 
 def _ledger(spec: Spec, tables: Tables, stores: StoreNames) -> Ledger:
     mapping = tables.mapping
     mapped = tuple(table.lower() for family in mapping.table_families for table in family.tables)
-    scope = Scope(spec.to, stores, spec.timing, mapped, plans.plan_id(spec, mapping))
+    asks_on_miss = spec.to == "cache" and spec.cache.on_miss == "d1"
+    scope = Scope(spec.to, stores, spec.timing, mapped, plans.plan_id(spec, mapping), asks_on_miss)
     return Ledger(spec.name, scope, tables.database, tables.catalog)
 
 
@@ -74,14 +78,17 @@ def waves_of(whole: Parts, asks_kv: bool = False) -> list[Parts]:
         if wave.to == spec.to:
             specs[number] = with_recorded_settings(spec, wave.outline)
     families, catalog = whole.tables.mapping.families, whole.tables.catalog()
-    if specs == [whole.spec] and all(suited(catalog, whole.spec.to, f) == f for f in families):
+    if specs == [whole.spec] and all(
+        suited(catalog, whole.spec.to, families, f) == f for f in families
+    ):
         return [whole]
     return [for_spec(whole, spec) for spec in specs]
 
 
 def for_spec(parts: Parts, spec: Spec) -> Parts:
     """On the same open stores."""
-    tables = parts.tables.for_mapping(mapping_for(spec, parts.tables.catalog()), spec.direction)
+    mapping = mapping_for(spec, parts.tables.catalog(), parts.every_family)
+    tables = parts.tables.for_mapping(mapping, spec.direction)
     ledger = _ledger(spec, tables, parts.ledger.scope.stores)
     engine = parts.engine.on_other_tables(tables, ledger)
     return replace(parts, spec=spec, tables=tables, ledger=ledger, engine=engine)

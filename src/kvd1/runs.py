@@ -25,6 +25,7 @@ from kvd1.protocol.ladder import is_over
 from kvd1.reports import moves, passes
 from kvd1.reports import remap as remap_report
 from kvd1.reports import repair as repair_report
+from kvd1.reports.hints import will_throw
 from kvd1.reports.results import Report, Result
 from kvd1.state.current import read_state
 from kvd1.state.options import (
@@ -114,7 +115,9 @@ def run_start(options: StartOptions, parts: Parts) -> Report:
 
 
 def run_cutover(accepted: Accepted, parts: Parts) -> Result:
-    return moves.cut_over(cutover.cutover(parts.spec, *parts.for_a_move, accepted))
+    result = moves.cut_over(cutover.cutover(parts.spec, *parts.for_a_move, accepted))
+    result.notes += map(will_throw, cutover.families_that_will_throw(parts.spec, parts.ledger))
+    return result
 
 
 def run_rollback(accepted: Accepted, parts: Parts) -> Result:

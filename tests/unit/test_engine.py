@@ -106,6 +106,8 @@ def test_the_verdict_on_a_pair(job, given, outcome, repair):
     def copys_rejects(keys):
         return {key: WHY for key in keys if key == "user:refused"}
 
-    comparer = Comparer(job, FitCheck(MAPPING), Clock(), 0, False, False, copys_rejects)
+    comparer = Comparer(
+        job, FitCheck(MAPPING), Clock(), 0, False, False, True, copys_rejects, lambda _: {}
+    )
     (verdict,) = comparer.compare([given])
     assert (verdict.outcome, verdict.repair) == (outcome, repair)

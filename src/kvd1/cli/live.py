@@ -8,7 +8,7 @@ from typer import Option
 
 from kvd1.cli.app import PASS_OPTIONS, STORE_OPTIONS, Common, command
 from kvd1.cli.move import AllowEmpty, Overwrite, Prune
-from kvd1.cli.pages import Html, Markdown, with_pages
+from kvd1.cli.pages import Html, Markdown, Pages
 from kvd1.errors import Kvd1Error, UsageError
 
 if TYPE_CHECKING:
@@ -82,13 +82,13 @@ def _go_ahead(
 ) -> "Result":
     from kvd1.reports.results import Checklist
 
-    migration = common.migration
+    pages = Pages(common, html, markdown)
     try:
-        return with_pages(common, migration.cutover_plan(accept=accept), html, markdown)
+        return pages.write(common.migration.cutover_plan(accept=accept))
     except Kvd1Error as error:  # an earlier page must not go on saying "ready"
         refusal = Checklist("cutover", error.message, error.hint, failed=True)
         refusal.details["problems"] = []
-        with_pages(common, refusal, html, markdown)
+        pages.write(refusal)
         raise
 
 

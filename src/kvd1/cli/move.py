@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from kvd1.cli.app import PASS_OPTIONS, STORE_OPTIONS, Common, command
-from kvd1.cli.pages import Html, Markdown, with_pages
+from kvd1.cli.pages import Html, Markdown, Pages, ShowValues
 from kvd1.errors import UsageError
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ def plan(
     ] = None,
     html: Html = None,
     markdown: Markdown = None,
+    show_values: ShowValues = False,
 ) -> "Result":
     """Show what a copy would do, and write to neither store.
 
@@ -41,10 +42,11 @@ def plan(
       kvd1 plan
       kvd1 plan --sample 500 --keep try.sqlite --html plan.html
     """
+    pages = Pages(common, html, markdown, show_values)
     report = common.migration.plan(
         overwrite=overwrite, prune=prune, allow_empty=allow_empty, sample=sample, keep=keep
     )
-    return with_pages(common, report, html, markdown)
+    return pages.write(report)
 
 
 @command(*STORE_OPTIONS)
@@ -89,7 +91,11 @@ def copy(
 
 @command(*PASS_OPTIONS, resumable=True)
 def verify(
-    common: Common, allow_empty: AllowEmpty = False, html: Html = None, markdown: Markdown = None
+    common: Common,
+    allow_empty: AllowEmpty = False,
+    html: Html = None,
+    markdown: Markdown = None,
+    show_values: ShowValues = False,
 ) -> "Result":
     """Compare every entry's value, metadata and expiration.
 
@@ -97,7 +103,8 @@ def verify(
       kvd1 verify
       kvd1 verify --json
     """
-    return with_pages(common, common.migration.verify(allow_empty=allow_empty), html, markdown)
+    pages = Pages(common, html, markdown, show_values)
+    return pages.write(common.migration.verify(allow_empty=allow_empty))
 
 
 @command(*PASS_OPTIONS, resumable=True)

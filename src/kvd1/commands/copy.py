@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from kvd1.commands.exact_reads import refuse_slow_exact_reads
 from kvd1.commands.identity import checked_state
 from kvd1.commands.problems import Kind
 from kvd1.commands.upgrade import upgrade_and_claim
@@ -43,6 +44,8 @@ def copy(
     _refuse_if_live(spec, state)
     tables.require_exact_reals()
     ddl = tables.ddl_to_run()  # a mistake in the spec shows here, before anything is written
+    if not isinstance(state.unfinished_move, CopyOptions):
+        refuse_slow_exact_reads(engine, spec.direction)
     run = upgrade_and_claim(spec, tables, ledger, options, state)
     tables.add_missing()
     if options.prune and not options.allow_empty and run.checkpoint is None:

@@ -16,7 +16,7 @@ from kvd1.protocol.waits import Waits, lingering_seconds
 from kvd1.protocol.walk import Walk
 from kvd1.schema.tables import Tables
 from kvd1.spec.model import Spec
-from kvd1.state import check_ins, record
+from kvd1.state import check_ins, misfits, record
 from kvd1.state.current import State
 from kvd1.state.ledger import Ledger
 from kvd1.state.options import Accept, Accepted, CutoverOptions, parse_accepted
@@ -35,6 +35,12 @@ def is_cut_over(spec: Spec, state: State) -> bool:
     if state.record is None:
         return False
     return state.record.settled if mode == course.cutover else mode == course.finish
+
+
+def families_that_will_throw(spec: Spec, ledger: Ledger) -> list[str]:
+    """Those that have had misfits, and whose next such put fails once D1 is the record."""
+    had = misfits.families_that_had_any(ledger) if spec.to == "d1" else ()
+    return [name for name, f in spec.families.items() if name in had and f.misfits == "throw"]
 
 
 def cutover(

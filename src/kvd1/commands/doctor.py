@@ -90,12 +90,13 @@ def _reads_kv(kv: KV) -> bool:
 def _has_sql(database: Database) -> bool:
     rows = database.rows(
         "SELECT hex(unhex('00ff')), json_group_array(value ->> 0 ORDER BY key DESC),"
-        " json_set('{}', NULL, 1), unixepoch('subsec') > 0, CAST(?2 ->> '$' AS TEXT)"
-        " FROM json_each(?1)",
+        " json_set('{}', NULL, 1), unixepoch('subsec') > 0, CAST(?2 ->> '$' AS TEXT),"
+        " (SELECT count(*) FROM pragma_table_info('_kvd1_none'),"
+        " pragma_foreign_key_list('_kvd1_none')) FROM json_each(?1)",
         "[[1],[2]]",
         "9007199254740993",
     )
-    return [list(row) for row in rows] == [["00FF", "[2,1]", "{}", 1, "9007199254740993"]]
+    return [list(row) for row in rows] == [["00FF", "[2,1]", "{}", 1, "9007199254740993", 0]]
 
 
 def _guards_speak(database: Database) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kvd1.commands.cutover import is_cut_over
+from kvd1.commands.cutover import families_that_will_throw, is_cut_over
 from kvd1.commands.health import health
 from kvd1.commands.identity import checked_state, require_same_mapping
 from kvd1.commands.next_step import NextStep, next_step
@@ -37,6 +37,7 @@ class GoAhead:
     shadow: ShadowResults | None
     rejects: Summary
     stale: Summary  # the application's index keys for which the queries give something else
+    will_throw: list[str]  # the families that have had misfits, and do not keep them
     wrappers: list[CheckIn]
     steps: list[Step]
     settle_seconds: float
@@ -71,6 +72,7 @@ def go_ahead(
         shadow=shadow_results(engine, ledger, state) if state.live else None,
         rejects=rejects(spec, mapping, ledger).summary,
         stale=summarize_findings(mapping, list(stale)),
+        will_throw=families_that_will_throw(spec, ledger),
         wrappers=check_ins.read(ledger),
         steps=ahead,
         settle_seconds=settle_seconds(spec.timing),

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import apsw
 
+from kvd1.commands.exact_reads import refuse_slow_exact_reads
 from kvd1.commands.identity import mismatches, read_records
 from kvd1.commands.problems import Kind, ProblemError
 from kvd1.direction import Direction
@@ -37,6 +39,11 @@ from kvd1.stores.retry import Database
 from kvd1.stores.sqlite_d1 import SqliteD1, scratch
 
 
+class Refusal(NamedTuple):
+    error: GateError
+    stops_a_copy: bool  # as well as `start`
+
+
 @dataclass(frozen=True)
 class Planned:
     options: PlanOptions
@@ -55,7 +62,7 @@ class Planned:
     nulled: Counter[str]  # by column, the entries in which `convert` turns a value into null
     overridden: list[TriggeredWrite]
     outliving: list[tuple[QueryFamily, TableFamily]]
-    start_refusals: list[GateError]
+    start_refusals: list[Refusal]
     sampled: bool
     kept: Path | None  # where the rehearsal database is
 
@@ -122,7 +129,7 @@ def plan(
         odd_times=odd_values.times,
         nulled=odd_values.nulled,
         overridden=layout.overridden(),
-        outliving=list(layout.outliving_queries()),
+        outliving=list(layout.outliving_queries()) if spec.to == "kv" else [],
         start_refusals=refusals,
         sampled=bool(sample),
         kept=keep,
@@ -134,16 +141,19 @@ def plan(
 
 def _start_refusals(
     spec: Spec, tables: Tables, ledger: Ledger, engine: Engine
-) -> Iterator[GateError]:
+) -> Iterator[Refusal]:
     """What it would say of the stores' contents, the rehearsal itself shows."""
     for problem in mismatches(ledger, tables.mapping, read_records(ledger, engine)):
+        only_reads = problem.kind is Kind.OTHER_OWNER and spec.direction is Direction.TO_KV
         if problem.kind is not Kind.SHORTER_TIMING:
-            yield ProblemError(problem)
-    yield from unsafe_tables.refusals(tables.layout(), spec.to)
+            yield Refusal(ProblemError(problem), stops_a_copy=not only_reads)
+    for error in unsafe_tables.refusals(tables.layout(), spec.to):
+        yield Refusal(error, stops_a_copy=False)
     try:
         tables.require_may_alter()
+        refuse_slow_exact_reads(engine, spec.direction)
     except GateError as error:
-        yield error
+        yield Refusal(error, stops_a_copy=True)
 
 
 def _keep(local: apsw.Connection, path: Path) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from kvd1.commands.conflicts import may_hold_only_copies, refuse_conflicts
+from kvd1.commands.exact_reads import refuse_slow_exact_reads
 from kvd1.commands.identity import checked_state, require_same_mapping
 from kvd1.commands.problems import Kind
 from kvd1.commands.readiness import latest_verify
@@ -91,6 +92,8 @@ def start(
     tables.require_exact_reals()
     tables.require_may_alter()
     require_upgradable(spec, tables, ledger, state, begins=True)
+    if not live and not isinstance(state.unfinished_move, StartOptions):
+        refuse_slow_exact_reads(engine, spec.direction)
     may_replace = options.overwrite and options.prune
     earlier = as_recorded(spec, tables, ledger, engine, live) if live else None
     if live and live.fingerprint != mapping.fingerprint and not may_replace:
@@ -114,8 +117,7 @@ def start(
     # Under another mapping, no journal explains why KV's entries differ.
     replaces = DIFFERENCES if live and live.fingerprint != mapping.fingerprint else options.repairs
     for _ in range(_ROUNDS):
-        # A rewrite also tries each misfit again.
-        rewrite = to_d1 and (outdated or options.overwrite or misfits.count_unexpired(ledger) > 0)
+        rewrite = to_d1 and (outdated or options.overwrite)
         job = Job.backfill(
             spec.direction, Rows.given(rewrite=rewrite), Saving.unless_flagged(options)
         )

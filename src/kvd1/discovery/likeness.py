@@ -15,7 +15,7 @@ _DECORATION = re.compile("is|has|at|on|json|ms|ts|time|timestamp|date|flag|str")
 @lru_cache(maxsize=10_000)
 def words(name: str) -> tuple[str, ...]:
     found = filter(None, names.snake(name).split("_"))
-    return tuple(word if _DECORATION.fullmatch(word) else names.singular(word) for word in found)
+    return tuple(w if _DECORATION.fullmatch(w) else names.singular(w) or w for w in found)
 
 
 def likeness(a: str, b: str, implied: Collection[str] = ()) -> float:

@@ -31,7 +31,7 @@ class Comparer:
     clock: Clock
     slack: float  # how far apart two expirations may be, in seconds
     bulk_writes: bool  # whether entries reach KV through its bulk API
-    is_a_cache: bool
+    asks_on_miss: bool
     d1_is_limited: bool  # a SQLite file has no limit on a row
     rejects_of_last_copy: Callable[[Sequence[str]], dict[str, Reason]]
     miscomputed: Callable[[Numbered], dict[int, str]]
@@ -85,7 +85,11 @@ class Comparer:
     def _rewrites(self, pair: Pair) -> bool:
         """Whether to write an entry that is already equal in both stores."""
         # Under traffic a reject is held as a misfit, so its retry finds the stores equal.
-        return self.job.live if pair.retried else self.job.rows is Rows.OUTDATED
+        if pair.retried:
+            return self.job.live
+        return self.job.rows is Rows.OUTDATED or bool(
+            pair.misfit and self.job.task is Task.BACKFILL
+        )
 
     def _of_answer(self, pair: Pair, family: QueryFamily) -> Verdict:
         verdict = self._toward_kv(pair, family)
@@ -131,7 +135,7 @@ class Comparer:
             if pair.d1 and (target is None or target.expired(soon)):
                 return Verdict(pair, Outcome.EXPIRED)
             return Verdict(pair, Outcome.EXTRA if target else None)
-        if self.is_a_cache and target is None and source.expired(soon):  # it is kept out of KV
+        if self.asks_on_miss and target is None and source.expired(soon):  # it is kept out of KV
             return Verdict(pair, Outcome.EXPIRED)
         if target and not pair.misfit:
             source, target = (expected(family, pair.parts, entry) for entry in (source, target))

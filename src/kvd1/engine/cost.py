@@ -17,6 +17,8 @@ from kvd1.state import triggers
 from kvd1.state.ledger import Ledger
 from kvd1.stores.base import Usage
 
+SLOW_SECONDS = 600  # for a pass, waiting for the rate limit
+
 _FIXED_REQUESTS = 12  # the schema, the record, the claim and the ending
 _FIXED_ROWS = 40
 _LIVE_REQUESTS = 60  # the triggers, the checks and the changes of mode

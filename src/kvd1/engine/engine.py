@@ -34,6 +34,7 @@ from kvd1.state.run import Run
 from kvd1.stores.base import KV, Usage
 from kvd1.stores.gateway import GatewayKV
 from kvd1.stores.listing import pages
+from kvd1.stores.rest_kv import RestKV
 from kvd1.stores.sqlite_d1 import SqliteD1
 
 _TITLES = {
@@ -85,8 +86,9 @@ class Engine:
         return self._kv.remote and not isinstance(self._kv, GatewayKV)
 
     @property
-    def _is_a_cache(self) -> bool:
-        return self._ledger.scope.to == "cache"
+    def kv_limits_requests(self) -> bool:
+        """Whether that limit holds for this command, as it does not on `wrangler dev`."""
+        return isinstance(self._kv, RestKV) and self._kv.api.is_rate_limited
 
     def now(self) -> float:
         return self._clock.now()
@@ -145,7 +147,9 @@ class Engine:
     def key_writer(self, confirm: Callable[[], None], saver: KvSaver | Unsaved) -> KeyWriter:
         """For keys that nothing else is writing. Under traffic, see `protocol.kv_writes`."""
         pause = partial(self._clock.sleep, limits.KV_WRITE_INTERVAL_SECONDS)
-        return KeyWriter(self._kv, self._retry, saver, self._is_a_cache, confirm, pause)
+        return KeyWriter(
+            self._kv, self._retry, saver, self._ledger.scope.asks_on_miss, confirm, pause
+        )
 
     def run(
         self,
@@ -163,7 +167,7 @@ class Engine:
             self._clock,
             slack=self.settings.live_slack if job.live else 0,
             bulk_writes=self._kv.remote,
-            is_a_cache=self._is_a_cache,
+            asks_on_miss=self._ledger.scope.asks_on_miss,
             d1_is_limited=not isinstance(self._tables.database.store, SqliteD1),
             rejects_of_last_copy=partial(findings.rejects_among, self._ledger),
             miscomputed=scanner.d1.miscomputed,

@@ -24,7 +24,7 @@ class KeyWriter:
     kv: KV
     retry: Retry
     saver: KvSaver | Unsaved
-    is_a_cache: bool
+    asks_on_miss: bool
     confirm: Callable[[], None]  # raises unless this process may still write
     after_failure: Callable[[], None]  # waits, since a write that seemed to fail may yet land
     # Picks, from the keys whose write failed, those that need no other try.
@@ -59,7 +59,7 @@ class KeyWriter:
         if isinstance(self.saver, KvSaver):
             self.saver.save(changes)
         # KV would keep a short-lived entry for too long. A cache can do without it.
-        last_moment = self.retry.clock.now() + self.is_a_cache * limits.SHORTEST_LIFE_SECONDS
+        last_moment = self.retry.clock.now() + self.asks_on_miss * limits.SHORTEST_LIFE_SECONDS
         puts = [entry for entry in changes.values() if entry and not entry.expired(last_moment)]
         failed, error = set(changes), None
         deletes = sorted(failed.difference(entry.key for entry in puts))
@@ -67,7 +67,7 @@ class KeyWriter:
         try:
             for some in (puts[start : start + size] for start in range(0, len(puts), size)):
                 self.confirm()
-                refused = self.kv.put(some if self.is_a_cache else self._lengthened(some))
+                refused = self.kv.put(some if self.asks_on_miss else self._lengthened(some))
                 failed -= {entry.key for entry in some}.difference(refused)
             for keys in (deletes[start : start + size] for start in range(0, len(deletes), size)):
                 self.confirm()

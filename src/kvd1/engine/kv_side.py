@@ -117,8 +117,11 @@ class KVSide:
         return (listed.key for _, keys in pages(self._kv) for listed in keys)
 
     def has_entries_of(self, family: TableFamily) -> bool:
+        return next(self.keys_of(family), None) is not None
+
+    def keys_of(self, family: TableFamily) -> Iterator[str]:
         keys = (listed.key for _, keys in pages(self._kv, family.key.prefix) for listed in keys)
-        return any(self._mapping.family_of(key) is family for key in keys)
+        return (key for key in keys if self._mapping.family_of(key) is family)
 
     def _with_entry(self, pair: Pair, listed: Listed, entry: Entry | None) -> Pair:
         """A listed key that gives no value has expired, or else must not pass for deleted."""

@@ -1,7 +1,7 @@
 """What a job must read, in order.
 
-A checkpoint names its stage by its place in this list. A change to the order needs a new
-`checkpoint.FORMAT`, and a way to read the old one.
+A checkpoint names its stage by its place in this list, which follows from the job, the mapping and
+the tables. Any other change needs a new `checkpoint.FORMAT`, and a way to read the old one.
 """
 
 from dataclasses import dataclass

@@ -28,12 +28,15 @@ def count_only(verdicts: Sequence[Verdict], tally: "Tally") -> Sequence[Verdict]
 
 
 def open_tally(run: Run, job: Job, facts: Callable[[], Facts] = Facts) -> "Tally":
-    """Resumes the run's checkpoint if it is of the job's task. If not, begins with new `facts`."""
+    """Resumes the run's checkpoint if it still holds for the job. If not, begins with `facts`."""
+    tables, note = run.ledger.digest_of_the_tables(), run.ledger.observer.note
     if run.checkpoint and run.checkpoint.task is job.task:
-        done = counted(totals(run.checkpoint.counts).total(), "entry")
-        run.ledger.observer.note(f"Resuming the {job.task} after {done}.")
-        return Tally(run, job, run.checkpoint)
-    checkpoint = Checkpoint(job.task, facts())
+        if run.checkpoint.tables in (None, tables):
+            done = counted(totals(run.checkpoint.counts).total(), "entry")
+            note(f"Resuming the {job.task} after {done}.")
+            return Tally(run, job, replace(run.checkpoint, tables=tables))
+        note(f"The tables have changed, so the {job.task} begins again.")
+    checkpoint = Checkpoint(job.task, facts(), tables=tables)
     began = history.add(run.name, f"{job.task} began")
     run.save(checkpoint, [findings.forget_all(run.name, run.lane), began])
     return Tally(run, job, checkpoint)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kvd1 import limits
-from kvd1.entry import Entry, to_json
+from kvd1.entry import BOM, Entry, to_json
 from kvd1.mapping.expected_fields import converted, in_milliseconds
 from kvd1.mapping.families import Family, TableFamily
 from kvd1.mapping.tree import Child, Document, Field
@@ -28,6 +28,8 @@ def expected(family: Family, parts: Sequence[str], entry: Entry) -> Entry:
     root, value, metadata = family.root, entry.value, entry.metadata
     if isinstance(root.content, Document) and (text := _changed(root.content, value, key)):
         value = text.encode()
+    while "bom" in family.drops and value.startswith(BOM):
+        value = value.removeprefix(BOM)
     if "metadata" in family.drops:
         metadata = None
     elif root.metadata.declares_change and (metadata or root.metadata.always_present):

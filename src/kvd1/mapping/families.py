@@ -41,6 +41,10 @@ class QueryFamily(Family):
 
     query: str
     unordered: bool = False
+    # These come from the other families and the database; see `live_rows`.
+    expiring: tuple["TableFamily", ...] = ()  # those whose tables it reads
+    views: tuple[tuple[str, str], ...] = ()  # through which it does: a name, and a definition
+    by_rowid: frozenset[str] = frozenset()  # those of their tables whose rowid it may read
 
 
 class ChildTable(NamedTuple):
@@ -61,7 +65,7 @@ class TableFamily(Family):
     root: Node
     where: str | None = None
     constants: tuple[tuple[str, str | int], ...] = ()
-    drops: tuple[str, ...] = ()  # "metadata", "expiration"
+    drops: tuple[str, ...] = ()  # some of `spec.model.FAMILY_DROPS`
     readonly: bool = False
     purge: bool | None = None
     # These come from the database, not from the spec; see `schema.traits`.

@@ -1,6 +1,6 @@
 """The SQL that gets a query family's answers from the user's query."""
 
-from kvd1.mapping import links, read, sql, times
+from kvd1.mapping import links, live_rows, read, sql, times
 from kvd1.mapping.families import QueryFamily, TableFamily
 
 
@@ -14,7 +14,7 @@ def answers(family: QueryFamily) -> str:
     no_time = sql.reason("expiration", "is no time")
     problem = f"iif({given} IS NOT NULL AND {seconds} IS NULL, {no_time}, NULL)"
     # A natural join supplies the column, only if the query has none of that name.
-    rows = f"{sql.users(family.query)} AS _q NATURAL LEFT JOIN (SELECT NULL AS expiration)"
+    rows = f"{live_rows.on_live_rows(family)} AS _q NATURAL LEFT JOIN (SELECT NULL AS expiration)"
     return (
         f"SELECT {links.key_of(family, '_q')} AS _k, CAST(_q.value AS TEXT) AS _v, NULL AS _m,"
         f" {seconds} AS _x, {problem} AS _problem{parts} FROM {rows}"

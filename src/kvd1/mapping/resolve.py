@@ -5,11 +5,12 @@ from itertools import combinations
 from kvd1.entry import INTERNAL_PREFIX
 from kvd1.mapping import rules
 from kvd1.mapping.families import Family, KeptFamily, QueryFamily, TableFamily
+from kvd1.mapping.live_rows import with_expiring
 from kvd1.mapping.resolve_tree import TreeBuilder
 from kvd1.mapping.rules import parsed, refuse
 from kvd1.mapping.spread_secrets import with_secrets_spread
 from kvd1.spec.keys import Template, parse_template
-from kvd1.spec.model import FamilySpec, Spec
+from kvd1.spec.model import FAMILY_DROPS, FamilySpec, Spec
 from kvd1.spec.paths import parse_path
 
 
@@ -24,7 +25,9 @@ def resolve(spec: Spec) -> tuple[Family, ...]:
         if spec.to == "d1" and isinstance(earlier, TableFamily) and isinstance(later, TableFamily):
             rules.check_sharing(earlier, later)
     rules.check_creating([family for family in families if isinstance(family, TableFamily)])
-    return with_secrets_spread(families)
+    families = with_secrets_spread(families)
+    tables = [family for family in families if isinstance(family, TableFamily)]
+    return tuple(with_expiring(f, tables) if isinstance(f, QueryFamily) else f for f in families)
 
 
 def _family(name: str, spec: FamilySpec) -> Family:
@@ -79,7 +82,9 @@ def _table_family(place: str, name: str, spec: FamilySpec, key: Template) -> Tab
         constants=constants,
         readonly=spec.readonly,
         purge=spec.purge,
-        drops=tuple(drop for drop in ("metadata", "expiration") if drop in spec.drop),
+        drops=tuple(drop for drop in FAMILY_DROPS if drop in spec.drop),
     )
+    if "bom" in family.drops and family.whole != "text":
+        refuse(f"{place}.drop", '"bom" belongs to a whole `value` of type "text"', "Remove it.")
     rules.check_family(family)
     return family

@@ -8,7 +8,7 @@ from kvd1.entry import to_json
 from kvd1.mapping.rules import parsed, refuse
 from kvd1.mapping.tree import Child, Derived, Document, Field
 from kvd1.spec.keys import Template
-from kvd1.spec.model import ChildSpec, ColumnSpec, FamilySpec, LookupSpec, TimeUnit
+from kvd1.spec.model import FAMILY_DROPS, ChildSpec, ColumnSpec, FamilySpec, LookupSpec, TimeUnit
 from kvd1.spec.paths import FieldPath, Steps, parse_path, show_path
 from kvd1.words import suggest
 
@@ -48,7 +48,7 @@ class Columns:
         self.constants: list[tuple[str, str | int]] = []
         self.whole = self._whole()
         for text in spec.drop:
-            if not (self._is_family and text in ("metadata", "expiration")):
+            if not (self._is_family and text in FAMILY_DROPS):
                 root, steps = self._path(text, f"{place}.drop")
                 self.drops[root].append(steps)
         for name, column in spec.columns.items():

@@ -19,11 +19,18 @@ from kvd1.mapping.families import Family
 from kvd1.spec.paths import ANY_KEY, FieldPath, Steps
 
 MASK = "***"
+CUT = "…"  # ends a value that is shown only in part
 LIKELY_SECRET = re.compile(
-    r"passw|secret|token(?!s|_?count)|api_?-?key|private_?key|credential|authorization|cookie|csrf"
-    r"|hash(?!tag)|(?<![a-z])salt",
+    r"pass(w|_?code|_?phrase)|secret|token(?!s|_?count)|api_?-?key|private_?key|credential"
+    r"|authorization|cookie|csrf|hash(?!tag)|(?<![a-z])salt"
+    # These are short enough to be in any word, so each must be one, in any style of name.
+    r"|(?-i:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(t?otp|pwd|ssn|cvv|cvc)(?-i:(?![a-z]))",
     re.I,
 )
+# Whoever has the id in such a key can usually act as its owner.
+_GRANTS_ACCESS = re.compile(r"sess|(?<![a-z])sid|auth(?!or)|login|reset|invit|magic|verif", re.I)
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/]+(?=@)")
+_URL_PARAMETER = re.compile(r"([?&;][\w.-]+=)[^\s&#\"]+")
 _SHOWN_CHARACTERS = 80
 _SHORTEST_REPEAT = 4  # a shorter secret would be found in any text, by chance
 _MOST_REPEATS = 1000
@@ -47,6 +54,8 @@ def has_a_token(text: str) -> bool:
 
 
 def without_tokens(text: str) -> str:
+    text = _URL_PASSWORD.sub(rf"\1{MASK}", text)
+    text = _URL_PARAMETER.sub(lambda p: p[1] + MASK if LIKELY_SECRET.search(p[1]) else p[0], text)
     return _RUN.sub(lambda run: MASK if looks_like_a_token(run[0]) else run[0], text)
 
 
@@ -56,11 +65,18 @@ def masked_key(key: str, prefix: str) -> str:
 
 
 def key_without_tokens(key: str) -> str:
-    """Where a key says that it holds a secret, even a UUID is one."""
     starts = [run.start() for run in _RUN.finditer(key) if looks_like_a_token(run[0])]
-    if (named := LIKELY_SECRET.search(key)) and (uuid := _UUID.search(key, named.end())):
-        starts.append(uuid.start())
+    starts += [uuid.start() for uuid in _secret_uuids(key)]
+    starts += [password.end(1) for password in _URL_PASSWORD.finditer(key)]
     return masked_key(key, key[: min(starts)]) if starts else key
+
+
+def _secret_uuids(key: str) -> list[re.Match[str]]:
+    """Where a key says that it holds a secret, even a UUID is one."""
+    ends = [
+        named.end() for words in (LIKELY_SECRET, _GRANTS_ACCESS) if (named := words.search(key))
+    ]
+    return list(_UUID.finditer(key, min(ends))) if ends else []
 
 
 class Masking:
@@ -134,6 +150,8 @@ class Masking:
     def _repeats(self) -> list[str]:
         parts = self._family.key.match(self._key) if self._family.secret_key else None
         found = {*self._secrets, *(part for part in parts or () if len(part) >= _SHORTEST_REPEAT)}
+        if not self._family.public_key:
+            found.update(uuid[0] for uuid in _secret_uuids(self._key))
         return sorted(found, key=len, reverse=True)
 
     @cached_property
@@ -176,4 +194,4 @@ def _begins_with(names: Steps, steps: Steps) -> bool:
 
 
 def _cut(text: str) -> str:
-    return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 1] + "…"
+    return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 1] + CUT

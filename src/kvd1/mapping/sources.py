@@ -32,7 +32,7 @@ class Source:
         if field.in_blob:
             return "CAST(_e._v AS BLOB)"
         return {"blob": "unhex(_e._v)", "integer": "CAST(_e._v AS INTEGER)"}.get(
-            field.type, "_e._v"
+            field.type, self.document
         )
 
     def derived(self, column: Derived) -> str:

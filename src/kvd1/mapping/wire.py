@@ -44,7 +44,7 @@ def entries_table(family: TableFamily) -> str:
     )
     if not family.declares_change:
         return f"WITH _e AS MATERIALIZED ({raw})"
-    value = "_v"
+    value = "ltrim(_v, char(65279))" if "bom" in family.drops else "_v"
     if isinstance(family.root.content, Document):
         changed = declared(family.root.content, "_v", key_parts(family))
         value = f"iif(json_valid(_v), {changed}, NULL)"

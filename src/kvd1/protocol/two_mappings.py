@@ -15,7 +15,7 @@ from kvd1.entry import Entry
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.diff import Difference, differences
 from kvd1.mapping.expected import expected
-from kvd1.mapping.families import QueryFamily, TableFamily
+from kvd1.mapping.families import QueryFamily, TableFamily, whole_type
 from kvd1.mapping.secrets import Masking
 from kvd1.outcomes import Counts, Finding, Outcome, count_one
 
@@ -115,11 +115,17 @@ class TwoMappings:
         # A field may be secret in only one of the two specs.
         secrets = (*family.secrets, *(old.family.secrets if old.family else ()))
         masked = replace(family, secrets=secrets)
+        # A value that was kept whole has been promised its bytes.
+        compared = (
+            replace(old.family, secrets=secrets)
+            if old.family and whole_type(old.family)
+            else masked
+        )
         is_secret = Masking(masked, old.key, before, after).key_repeats_a_secret
         if not (before and after):
             outcome = Outcome.MISSING if before else Outcome.EXTRA
             return Finding(old.key, outcome, family.name, secret_key=is_secret)
-        found: list[Difference] = differences(masked, before, after)
+        found: list[Difference] = differences(compared, before, after)
         if not (found or new.misfit):
             found = differences(masked, before, expected(family, new.parts, after))
         outcome = Outcome.DIFFERS if found else Outcome.SAME

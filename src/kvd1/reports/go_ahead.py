@@ -6,7 +6,7 @@ from kvd1.direction import Store
 from kvd1.outcomes import Outcome
 from kvd1.protocol.ladder import Gate
 from kvd1.reports import checks, problems, shadow
-from kvd1.reports.hints import hint
+from kvd1.reports.hints import hint, will_throw
 from kvd1.reports.results import EXAMPLE_KEYS, Block, Checklist, Report
 from kvd1.reports.status import run_details
 from kvd1.reports.text import counts_grid, duration, when
@@ -99,6 +99,7 @@ def _add_rejects(result: Checklist, found: GoAhead) -> None:
     ]
     lines.append("`kvd1 rejects` lists them all." if lines else "None.")
     result.blocks.append(Block("Misfits" if found.to == "d1" else "Rejected", lines))
+    result.notes += map(will_throw, found.will_throw)
 
 
 def _add_index_keys(result: Checklist, found: GoAhead) -> None:

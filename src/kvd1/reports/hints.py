@@ -54,3 +54,10 @@ def cannot_tell(old: Store) -> str:
         f"kvd1 cannot tell whether anything has written {old} since the finish, because it has no "
         "digests from then."
     )
+
+
+def will_throw(family: str) -> str:
+    return (
+        f"families.{family} has had values that do not fit its tables. Once D1 is the record, such "
+        'a put throws. Change the mapping, or add misfits = "keep", and run `kvd1 remap`.'
+    )

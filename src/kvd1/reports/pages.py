@@ -15,18 +15,27 @@ from kvd1.reports import markdown, problems
 from kvd1.reports.costs import cost_grids
 from kvd1.reports.results import EXAMPLE_KEYS, Checklist, Grid, Report
 from kvd1.reports.text import around_commands, counts_grid, heading, plain, with_flags
+from kvd1.reports.without_values import without_values
 from kvd1.spec.paths import show_path
 
 _SHOWN_KEYS = 25
 
 
 def write_pages(
-    result: Report | Checklist, name: str, mapping: Mapping, files: dict[str, Path], flags: str
+    result: Report | Checklist,
+    name: str,
+    mapping: Mapping,
+    files: dict[str, Path],
+    flags: str,
+    show_values: bool,
 ) -> None:
     """`files` are by kind: "html" or "md". `flags` are for the commands that a page suggests."""
     view = {"report": result, "name": name, "stores": result.details.get("stores")}
     if isinstance(result, Report):
-        template, view = "report", view | _view(result, mapping)
+        template, view = (
+            "report",
+            view | _view(result if show_values else without_values(result), mapping),
+        )
     else:  # the page's header has the problems
         sections = [block for block in result.blocks if block.title != problems.TITLE]
         template, view = "checklist", view | {"sections": sections}

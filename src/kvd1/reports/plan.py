@@ -9,7 +9,7 @@ from kvd1.commands.plan import Planned
 from kvd1.commands.problems import ProblemError
 from kvd1.direction import Store
 from kvd1.engine.cache_cost import CacheCost
-from kvd1.engine.cost import Cost, dollars, seconds_waiting
+from kvd1.engine.cost import SLOW_SECONDS, Cost, dollars, seconds_waiting
 from kvd1.errors import GateError
 from kvd1.outcomes import UNFINISHED, WRITTEN, Outcome, how_many, in_words
 from kvd1.reports import problems
@@ -19,7 +19,6 @@ from kvd1.reports.results import Report
 from kvd1.spec.paths import show_path
 from kvd1.words import counted, suggest
 
-_SLOW_SECONDS = 600
 _NEAR_A_QUOTA = 0.8
 _REMEDIES = {
     Outcome.REJECTED: "fix the spec or the data",
@@ -30,7 +29,7 @@ _REMEDIES = {
 
 
 def planned(found: Planned, labels: dict[Store, str]) -> Report:
-    refusals = [_worded(error, labels) for error in found.start_refusals]
+    refusals = [_worded(error, labels) for error, _ in found.start_refusals]
     report = report_of("plan", found.summary)
     report.details |= {
         "ddl": list(found.ddl),
@@ -55,13 +54,25 @@ def planned(found: Planned, labels: dict[Store, str]) -> Report:
     report.notes += [
         f"`kvd1 start` would refuse: {message} {remedy}" for message, remedy in refusals
     ]
-    if report.ok and refusals:
+    flags = repair_flags(found.options.overwrite, found.options.prune)
+    blocking = [error for error, stops_a_copy in found.start_refusals if stops_a_copy]
+    if report.ok and blocking:
+        report.failed, report.next = True, _worded(blocking[0], labels).remedy
         report.summary = (
-            f"Not ready: the data fits ({moved} to write), but `kvd1 start` would refuse."
+            f"Not ready: the data fits ({moved} to write), but `kvd1 copy` and `kvd1 start` would "
+            "refuse."
         )
-        report.next = refusals[0].remedy
+    elif report.ok and refusals:
+        report.summary = f"A copy would write {moved}, but `kvd1 start` would refuse."
+        report.next = f"`kvd1 copy{flags}` if nothing is writing. Otherwise: {refusals[0].remedy}"
+    elif report.ok and counts[Outcome.STALE]:
+        stale = counted(counts[Outcome.STALE], "index key")
+        report.summary = f"A copy would write {moved}. The queries do not give what is in {stale}."
+        report.next = (
+            "Correct each `query`, then run `kvd1 plan` again. If KV's keys are the wrong ones, go "
+            "on: `kvd1 cutover` will ask for --accept stale."
+        )
     elif report.ok:
-        flags = repair_flags(found.options.overwrite, found.options.prune)
         report.summary = f"Ready: a copy would write {moved} and leave nothing behind."
         report.next = f"`kvd1 copy{flags}` if nothing is writing; under traffic, `kvd1 worker`."
     else:
@@ -103,7 +114,8 @@ def _notes(found: Planned) -> Iterator[str]:
     for queried, expiring in found.outliving:
         yield (
             f"The query of {queried.name} reads rows of {expiring.name}, which expire, and its "
-            "keys would outlive them. Give it a column `expiration`."
+            "keys would stay in KV until the application rewrites them. For keys that expire, give "
+            "it a column `expiration`."
         )
     for trigger, table, column in found.overridden:
         yield (
@@ -164,7 +176,7 @@ def _cost_warnings(cost: Cost, rate_limited: bool) -> Iterator[str]:
         if (cost.database_bytes or 0) > most:
             yield f"The database would be over {most / 1e6:,.0f} MB, the limit on {plan} plan."
             break
-    if rate_limited and (seconds := seconds_waiting(cost.copy)) > _SLOW_SECONDS:
+    if rate_limited and (seconds := seconds_waiting(cost.copy)) > SLOW_SECONDS:
         yield (
             f"The API's rate limit makes each pass take about {seconds / 60:,.0f} minutes. "
             "`kvd1 gateway` generates a Worker that has no such limit."

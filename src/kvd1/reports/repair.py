@@ -20,8 +20,9 @@ _FIXES = {
     Fix.KEPT_D1: "Kept D1 as it is, without comparing. KV's old values stay in KV.",
 }
 _NEVER_DELETED = (
-    "`repair` leaves a row that its export could not hold: one with unmapped columns or "
-    "dependents, or one that makes no entry. Delete those yourself, or pass --accept bypass."
+    "`repair` deletes no row that its export could not hold: one with unmapped columns or "
+    "dependents, or one that makes no entry. Put or delete those keys through the wrapper, or "
+    "pass --accept bypass to the next step."
 )
 _MAY_BE_LOST = (
     "Whatever D1 alone held when it was restored, or its tables were dropped, is not brought back. "

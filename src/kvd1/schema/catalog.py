@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -12,6 +12,7 @@ import apsw
 
 from kvd1.errors import StoreError, UsageError
 from kvd1.mapping import sql
+from kvd1.schema.definitions import index_parts
 from kvd1.stores.retry import Database
 from kvd1.words import suggest
 
@@ -73,6 +74,15 @@ class Index(NamedTuple):
     collations: tuple[str, ...]
 
 
+class Uniqueness(NamedTuple):
+    """A unique index of any kind, as SQL over the table's columns."""
+
+    terms: tuple[str, ...]
+    collations: tuple[str, ...]
+    columns: tuple[str | None, ...]  # lowercase; None for an expression
+    where: str | None = None
+
+
 @dataclass(frozen=True)
 class Table:
     """A table or a view as the database has it."""
@@ -86,6 +96,7 @@ class Table:
     foreign_keys: tuple[ForeignKey, ...]
     is_strict: bool = False
     is_view: bool = False
+    uniqueness: tuple[Uniqueness, ...] = ()
 
     @property
     def replaces(self) -> bool:
@@ -137,7 +148,8 @@ class Catalog:
 
     @staticmethod
     def read(database: Database) -> "Catalog":
-        return _shared(tuple(SchemaObject(*row) for row in database.rows(_OBJECTS)))
+        rows = database.rows_setting_the_clock(_OBJECTS)
+        return _shared(tuple(SchemaObject(*row) for row in rows))
 
     @staticmethod
     def of(connection: apsw.Connection) -> "Catalog":
@@ -241,13 +253,21 @@ def _describe(local: apsw.Connection, item: SchemaObject, without_rowid: int, st
     # The rowid has no index. Any other primary key is also listed below, with its own collations.
     by_key = Index(tuple(map(str.lower, primary_key)), True, ("BINARY",) * len(primary_key))
     indexes = [by_key] if primary_key else []
-    for _, name, unique, _, partial in list(
-        local.execute(f"PRAGMA index_list({sql.name(item.name)})")
-    ):
-        terms = "SELECT name, coll FROM pragma_index_xinfo(?) WHERE key"
-        names, collations = zip(*local.execute(terms, (name,)), strict=True)
+    uniqueness = []
+    listed = list(local.execute(f"PRAGMA index_list({sql.name(item.name)})"))
+    for _, name, unique, _, partial in listed:
+        terms = list(
+            local.execute("SELECT name, coll FROM pragma_index_xinfo(?) WHERE key", (name,))
+        )
+        if not terms:  # a virtual table's
+            continue
+        names, collations = zip(*terms, strict=True)
         if not partial and all(names):
             indexes.append(Index(tuple(map(str.lower, names)), bool(unique), collations))
+        if unique:
+            uniqueness.append(_uniqueness(local, name, names, collations))
+    if primary_key and all(origin != "pk" for *_, origin, _ in listed):
+        uniqueness.append(_uniqueness(local, "", primary_key, by_key.collations))
     references: dict[tuple[int, str, str, str], list[tuple[str, str]]] = {}
     for number, _, parent, own, theirs, on_update, on_delete, _ in list(
         local.execute(f"PRAGMA foreign_key_list({sql.name(item.name)})")
@@ -265,7 +285,18 @@ def _describe(local: apsw.Connection, item: SchemaObject, without_rowid: int, st
         for (_, parent, on_delete, on_update), links in references.items()
     )
     described = (columns, primary_key, not without_rowid, tuple(indexes), foreign_keys)
-    return Table(item.name, item.sql, *described, is_strict=bool(strict))
+    return Table(
+        item.name, item.sql, *described, is_strict=bool(strict), uniqueness=tuple(uniqueness)
+    )
+
+
+def _uniqueness(
+    local: apsw.Connection, index: str, names: Sequence[str | None], collations: tuple[str, ...]
+) -> Uniqueness:
+    create = local.execute("SELECT sql FROM sqlite_master WHERE name = ?", (index,)).get
+    written, where = index_parts(create) if create else ([], None)  # a constraint has none
+    terms = tuple(sql.name(name) if name else written[n] for n, name in enumerate(names))
+    return Uniqueness(terms, collations, tuple(name and name.lower() for name in names), where)
 
 
 def _primary_key(local: apsw.Connection, table: str) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from graphlib import CycleError, TopologicalSorter
 
@@ -9,7 +10,7 @@ import apsw
 
 from kvd1.direction import Direction
 from kvd1.errors import UsageError
-from kvd1.mapping import queries, referrers
+from kvd1.mapping import live_rows, queries, referrers
 from kvd1.mapping.columns import columns_of
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import QueryFamily, TableFamily
@@ -64,8 +65,10 @@ class Layout:
                 self._read |= reach_of(local, family, [mapping.statements[family.name].read]).read
         for recomputed in mapping.recomputed:
             reach = reach_of(local, recomputed, [queries.to_keep(recomputed)])
-            self._queried[recomputed.name] = reach.read
             self.query_tables |= reach.tables & self.catalog.tables.keys()
+            self._queried[recomputed.name] = reach.read
+            if isinstance(recomputed, QueryFamily) and recomputed.expiring:
+                self._queried[recomputed.name] = _read_by(local, recomputed)
         self.involved |= self.query_tables
 
     def table(self, name: str) -> Table:
@@ -94,13 +97,10 @@ class Layout:
         return found | {"rowid", "oid", "_rowid_"} if reads_the_rowid else found
 
     def outliving_queries(self) -> Iterator[tuple[QueryFamily, TableFamily]]:
-        """Each query that reads an expiring family's table, and pays no heed to its expiration."""
+        """Each query that reads an expiring family's table, and gives its keys no expiration."""
         for queried in self.mapping.query_families:
-            read = self._queried[queried.name]
-            for family in self.mapping.table_families:
-                table, field = family.root.table.lower(), family.root.expiration
-                if field and table in dict(read) and (table, field.column.lower()) not in read:
-                    yield queried, family
+            if not live_rows.mentions(queried.query, "expiration"):
+                yield from ((queried, family) for family in queried.expiring)
 
     def overridden(self) -> list[TriggeredWrite]:
         """The mapped columns that a user's trigger sets when kvd1 writes their own family."""
@@ -253,3 +253,17 @@ class Layout:
             if name not in self.owners
             for key in table.foreign_keys
         )
+
+
+def _read_by(local: apsw.Connection, family: QueryFamily) -> set[tuple[str, str]]:
+    """The tables and columns that its answers depend on. Its live rows would name every column."""
+    as_written = replace(family, expiring=(), views=())
+    read = reach_of(local, family, [queries.to_keep(as_written)]).read
+    for other in family.expiring:
+        deciding = [(other.root, column) for column, _ in other.constants]
+        deciding += [(other.root, field.column) for field in filter(None, [other.root.expiration])]
+        for child in other.children:
+            deciding += [(child, own) for own, _ in child.link]
+            deciding += [(other.node_of(child), theirs) for _, theirs in child.link]
+        read |= {(node.table.lower(), column.lower()) for node, column in deciding}
+    return read

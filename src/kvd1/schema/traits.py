@@ -1,25 +1,30 @@
 """Adds to a mapping what the spec does not say, and its SQL must know about the real tables."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from kvd1.mapping import expressions
+from kvd1.mapping import expressions, live_rows, sql
 from kvd1.mapping.columns import columns_of, pointers_of
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import Family, QueryFamily, TableFamily
+from kvd1.mapping.resolve import resolve
 from kvd1.mapping.tree import Child, Lookup, Node
 from kvd1.schema.catalog import Catalog, Table
 from kvd1.schema.child_tables import with_child_tables
+from kvd1.schema.definitions import view_query
 from kvd1.spec.model import Spec, Target
 
 
-def mapping_for(spec: Spec, catalog: Catalog) -> Mapping:
-    return Mapping(spec, partial(suited, catalog, spec.to))
+def mapping_for(spec: Spec, catalog: Catalog, whole: Sequence[Family] | None = None) -> Mapping:
+    """If the spec is one wave's, `whole` has the families of them all."""
+    return Mapping(spec, partial(suited, catalog, spec.to, whole or resolve(spec)))
 
 
-def suited(catalog: Catalog, to: Target, family: Family) -> Family:
+def suited(catalog: Catalog, to: Target, whole: Sequence[Family], family: Family) -> Family:
     if isinstance(family, QueryFamily):
-        return replace(family, is_timed=to == "cache" and _reads_the_time(catalog, family.query))
+        is_timed = to == "cache" and _reads_the_time(catalog, family.query)
+        return _on_live_rows(catalog, whole, replace(family, is_timed=is_timed))
     if not isinstance(family, TableFamily):
         return family
     unwritten, views = set(), set()
@@ -41,12 +46,29 @@ def suited(catalog: Catalog, to: Target, family: Family) -> Family:
     return with_child_tables(catalog, family)
 
 
+def _on_live_rows(catalog: Catalog, whole: Sequence[Family], family: QueryFamily) -> QueryFamily:
+    views = []
+    for view in _views_in(catalog, family.query):
+        columns = ", ".join(map(sql.name, view.column_names))
+        views.append((view.name, f"({columns}) AS NOT MATERIALIZED ({view_query(view.sql)})"))
+    tables = [other for other in whole if isinstance(other, TableFamily)]
+    family = live_rows.with_expiring(replace(family, views=tuple(views)), tables)
+    with_rowid = {name for name, table in catalog.tables.items() if table.has_rowid}
+    return replace(family, by_rowid=family.by_rowid & with_rowid)
+
+
 def _reads_the_time(catalog: Catalog, text: str) -> bool:
-    """In the SQL itself, or in a view that it may name."""
-    left = {item.name.lower(): item.sql for item in catalog.objects if item.type == "view"}
-    while named := [name for name in left if name in text.lower()]:
-        text += " ".join(map(left.pop, named))
-    return expressions.changes_with_time(text)
+    texts = [text, *(view.sql for view in _views_in(catalog, text))]
+    return expressions.changes_with_time(" ".join(texts))
+
+
+def _views_in(catalog: Catalog, text: str) -> Iterator[Table]:
+    """Those that the SQL may name, and those that they do."""
+    left = dict(catalog.views)
+    while named := [name for name in left if live_rows.mentions(text, name)]:
+        for view in map(left.pop, named):
+            text += f" {view.sql}"
+            yield view
 
 
 def _filled_by_the_table(family: TableFamily, rows: Node | Lookup, table: Table) -> set[str]:

@@ -11,6 +11,7 @@ Target = Literal["d1", "kv", "cache"]
 ColumnType = Literal["text", "integer", "real", "boolean", "json", "timestamp", "blob", "any"]
 TimeUnit = Literal["seconds", "milliseconds", "iso"]
 Name = Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[^\x00-\x1f]+$")]
+FAMILY_DROPS = ("metadata", "expiration", "bom")  # what a family's `drop` takes besides paths
 
 
 class Section(BaseModel):

@@ -3,13 +3,13 @@
 A push sends these. To find which have changed, a new run is compared with them and not with KV,
 because KV lags, and so cannot say what it was last sent.
 
-The record's `answers_seq` is negative while they are out of date: it is then minus the time, in
-milliseconds, since which they have been.
+A negative `answers_seq` in the record is minus the time, in milliseconds, from which they are out
+of date. That time is still to come if a row that they were computed from will expire.
 """
 
 from collections.abc import Sequence
 
-from kvd1.mapping import queries, sql
+from kvd1.mapping import live_rows, queries, sql
 from kvd1.mapping.families import QueryFamily, TableFamily
 from kvd1.state.ledger import GIVEN_KEYS, NOW, Ledger, mine
 from kvd1.stores.base import Statement
@@ -36,7 +36,8 @@ def outdate_sql(name: str) -> str:
 
 def are_outdated_sql(name: str) -> str:
     """The first release's triggers only move the seq. See `record.RECORD_SQL` for the FROM."""
-    outdated = "iif(objects IS NULL, answers_seq IS NOT seq, coalesce(answers_seq < 0, 1))"
+    has_come = f"coalesce(answers_seq BETWEEN -{NOW} AND -1, 1)"
+    outdated = f"iif(objects IS NULL, answers_seq IS NOT seq, {has_come})"
     found = f"SELECT {outdated} FROM _kvd1_modes WHERE {mine(name)}"
     return f"(SELECT ({found}) FROM (SELECT NULL AS objects))"
 
@@ -62,8 +63,12 @@ def refresh_sql(name: str, families: Recomputed) -> list[str]:
     seq = f"(SELECT seq FROM _kvd1_modes WHERE {ours})"
     kept = f"SELECT key, value FROM _kvd1_answers WHERE {ours}"
     changed = f"SELECT key FROM _kvd1_journal WHERE {ours} AND dirty > 0 AND seq = {seq}"
-    # What depends on the time is out of date as soon as it has been computed.
-    state = f"-{NOW}" if any(family.is_timed for family in families) else "seq + 1"
+    state = "seq + 1"
+    queried = (family for family in families if isinstance(family, QueryFamily))
+    if any(family.is_timed for family in families):  # out of date as soon as it is computed
+        state = f"-{NOW}"
+    elif expiring := list(dict.fromkeys(other for family in queried for other in family.expiring)):
+        state = f"coalesce(-1000 * {live_rows.next_expiry(expiring)}, {state})"
     return [
         f"UPDATE _kvd1_modes SET seq = seq + 1, answers_seq = {state} WHERE {ours}",
         f"{fresh} INSERT INTO _kvd1_journal SELECT {literal}, _k, {seq}, {NOW}, 1 FROM"

@@ -55,6 +55,9 @@ class Checkpoint:
     stage: int = 0  # a place in the job's list of stages; those before it are done
     position: Position | None = None
     counts: Counts = field(default_factory=dict)
+    # A digest of the tables, which decide what its stage and its position mean. Earlier releases
+    # stored none.
+    tables: str | None = None
 
     def stored(self) -> str:
         position = self.position and self.position._asdict()
@@ -73,7 +76,7 @@ class Checkpoint:
                 "Upgrade kvd1.",
             )
         task, facts = Task(saved["task"]), Facts(**saved["facts"])
-        return cls(task, facts, saved["stage"], position, saved["counts"])
+        return cls(task, facts, saved["stage"], position, saved["counts"], saved.get("tables"))
 
 
 def _position_in_format_1(saved: Any) -> Position | None:

@@ -37,6 +37,12 @@ def add_if_sql(name: str, event: str, detail: dict[str, str], condition: str) ->
     )
 
 
+def lacks(name: str, event: str, detail: dict[str, str]) -> str:
+    """A condition: whether there is no such line yet."""
+    same = f"event = {sql.literal(event)} AND detail = {sql.literal(to_json(detail))}"
+    return f"NOT EXISTS (SELECT 1 FROM _kvd1_history WHERE {mine(name)} AND {same})"
+
+
 def add_command(name: str, options: Options, fingerprint: str, kv: str) -> Statement:
     """Who ran it, from where, and with what."""
     user = "unknown"

@@ -1,11 +1,13 @@
 """One migration's way into the control tables, which may be missing or of an earlier release."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
 
 import apsw
 
+from kvd1.entry import to_json
 from kvd1.mapping import sql
 from kvd1.schema.catalog import Catalog
 from kvd1.state import revisions
@@ -58,6 +60,12 @@ class Ledger:
     def has(self, table: str) -> bool:
         """Whether D1 has this control table, whatever has become of the others."""
         return self._read_catalog().has(table)
+
+    def digest_of_the_tables(self) -> str:
+        """Changes with the definition of any table that the spec maps."""
+        tables = (item for item in self._read_catalog().objects if item.type in ("table", "view"))
+        definitions = sorted(item.sql for item in tables if item.name.lower() in self.scope.tables)
+        return hashlib.sha256(to_json(definitions).encode()).hexdigest()[:12]
 
     @property
     def misfit_cause(self) -> str:

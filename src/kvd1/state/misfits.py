@@ -17,10 +17,12 @@ from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.read import too_large_together
 from kvd1.spec.model import Target
+from kvd1.state import history
 from kvd1.state.journal import WRITTEN_SINCE
 from kvd1.state.ledger import GIVEN_KEYS, Ledger, mine
 from kvd1.stores.base import Row, Statement
 
+_FIRST = "first misfit"  # of a family, in the history
 _SMALL_BYTES = 100_000  # a Worker can hold a sample of these in memory
 _UNEXPIRED = "coalesce(expiration > unixepoch(), 1)"
 DECODERS: dict[str, Callable[[str], bytes]] = {
@@ -216,9 +218,22 @@ def purge_sql(name: str, family: TableFamily) -> str:
 
 
 def evict_sql(name: str, to: Target, mapping: Mapping, family: TableFamily) -> list[str]:
-    """Deletes the rows of keys that become misfits, where nothing else goes with them."""
+    """For keys that become misfits. It deletes their rows, where nothing else goes with them."""
     if to == "cache":  # the tables are the application's own
         return []
     has_begun = f"EXISTS (SELECT 1 FROM _kvd1_modes WHERE {mine(name)})"
     is_alone = f"NOT {unmapped.touches_more(family, mapping.table_families)}"
-    return write.delete_statements(family, sql.every([has_begun, is_alone]))
+    detail = {"family": family.name}
+    is_first = [
+        has_begun,
+        f"EXISTS (SELECT 1 FROM {wire.GIVEN})",
+        history.lacks(name, _FIRST, detail),
+    ]
+    return [
+        history.add_if_sql(name, _FIRST, detail, sql.every(is_first)),
+        *write.delete_statements(family, sql.every([has_begun, is_alone])),
+    ]
+
+
+def families_that_had_any(ledger: Ledger) -> set[str]:
+    return {event.detail["family"] for event in history.read(ledger) if event.event == _FIRST}

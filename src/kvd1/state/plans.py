@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
-from kvd1.mapping import sql
+from kvd1.mapping import queries, sql
 from kvd1.mapping.compiled import Mapping
-from kvd1.mapping.families import Family, TableFamily
+from kvd1.mapping.families import Family, QueryFamily, TableFamily
 from kvd1.spec.model import FamilySpec, Spec
 from kvd1.state.ledger import Ledger, mine
 from kvd1.state.upgrade import PLAN_FORMAT
@@ -47,6 +47,8 @@ def plan_id(spec: Spec, mapping: Mapping) -> str:
 def _settings(family: Family) -> dict[str, Any]:
     """Without what is unused, so that a new setting leaves the ids of other specs as they are."""
     found: dict[str, Any] = {"timed": family.is_timed}
+    if isinstance(family, QueryFamily) and family.expiring:
+        found["query"] = queries.answers(family)
     if isinstance(family, TableFamily):
         found |= {
             "unwritten": sorted(family.unwritten),

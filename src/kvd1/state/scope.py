@@ -38,3 +38,4 @@ class Scope(NamedTuple):
     timing: Timing
     tables: tuple[str, ...]  # those that the spec's table families map, in lowercase
     plan_id: str = ""
+    asks_on_miss: bool = False  # whether it is a cache that answers a miss from D1

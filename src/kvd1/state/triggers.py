@@ -8,6 +8,7 @@ from kvd1.mapping import links, read, sql
 from kvd1.mapping.compiled import Mapping
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.tree import Child, Lookup, Node
+from kvd1.schema.catalog import Table, Uniqueness
 from kvd1.schema.layout import Layout
 from kvd1.spec.model import Target
 from kvd1.state import answers, row_keys
@@ -149,20 +150,15 @@ def _displacing(
     """REPLACE deletes a row and fires no trigger, so these look for that row first."""
     table, old = layout.table(rows.table), "_kvd1_old"
     identity = set(map(str.lower, family.identity)) if rows is family.root else {""}
-    unique = dict.fromkeys(
-        i.columns for i in table.indexes if i.unique and not identity <= set(i.columns)
-    )
+    unique = [index for index in table.uniqueness if not identity <= _exact_columns(index)]
     if not unique:  # whatever it replaces has its own key
         return []
-    clashes = sql.either(
-        sql.every(f"{old}.{sql.name(column)} = NEW.{sql.name(column)}" for column in columns)
-        for columns in unique
-    )
+    clashes = sql.either(_clashes(table, index) for index in unique)
+    clashing = f"SELECT * FROM {sql.name(table.name)} WHERE {clashes}"
     its_keys, new_keys = (row_keys.keys_of(name, layout, family, rows, row) for row in (old, "NEW"))
     displaced = (
-        f"SELECT _j.value AS _k FROM {sql.name(table.name)} AS {old},"
-        f" json_each((SELECT json_group_array(_k) FROM ({its_keys}))) AS _j WHERE {clashes}"
-        f" EXCEPT {new_keys}"
+        f"SELECT _j.value AS _k FROM ({clashing}) AS {old},"
+        f" json_each((SELECT json_group_array(_k) FROM ({its_keys}))) AS _j EXCEPT {new_keys}"
     )
     keys = _among_modes(name, displaced)
     body = _journalling(name, keys)
@@ -170,12 +166,32 @@ def _displacing(
         refusal = sql.literal(f"UNIQUE constraint failed: {table.name}")
         body.insert(0, f"SELECT RAISE(ABORT, {refusal}) WHERE {BY_KVD1}")
     fires = f"EXISTS (SELECT 1 FROM {keys} AND {_IS_NOT_OWN})"
-    columns = {column for columns in unique for column in columns}
-    is_generated = any(table.columns[column].generated for column in columns)
+    columns = {column for index in unique for column in index.columns if column}
+    reads_others = any(index.where or None in index.columns for index in unique)
+    reads_others |= any(table.columns[column].generated for column in columns)
     return [
         trigger(name, Purpose.JOURNAL, f"BEFORE {event}", table.name, fires, body)
-        for event in ("INSERT", _update_of(None if is_generated else columns))
+        for event in ("INSERT", _update_of(None if reads_others else columns))
     ]
+
+
+def _exact_columns(index: Uniqueness) -> set[str | None]:
+    pairs = zip(index.columns, index.collations, strict=True)
+    return {column for column, collation in pairs if collation.upper() == "BINARY"}
+
+
+def _clashes(table: Table, index: Uniqueness) -> str:
+    """Whether the table's current row and the row NEW are equal in the index's own terms."""
+    columns = ", ".join(f"NEW.{sql.name(name)} AS {sql.name(name)}" for name in table.column_names)
+
+    def of_new(term: str) -> str:
+        return f"(SELECT {term} FROM (SELECT {columns}) AS {sql.name(table.name)})"
+
+    conditions = [f"({index.where})", of_new(index.where)] if index.where else []
+    for term, collation, column in zip(index.terms, index.collations, index.columns, strict=True):
+        new = f"NEW.{term}" if column else of_new(term)
+        conditions.append(f"({term}) COLLATE {sql.name(collation)} = {new}")
+    return sql.every(conditions)
 
 
 def _among_modes(name: str, keys: str) -> str:

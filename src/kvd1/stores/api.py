@@ -7,6 +7,7 @@ import ssl
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 from urllib.parse import urlsplit
 from weakref import WeakSet
@@ -14,6 +15,7 @@ from weakref import WeakSet
 import httpx
 
 from kvd1 import limits
+from kvd1.clock import Clock
 from kvd1.entry import to_json
 from kvd1.errors import OverloadedError, QuotaError, StoreError, TransientError, UsageError
 from kvd1.stores.base import Usage
@@ -63,10 +65,15 @@ class Api:
         self._lock, self._refreshing = threading.Lock(), threading.Lock()
         self._sockets: WeakSet[socket.socket] = WeakSet()
         self._closed = False
+        self.sets: Clock | None = None  # by each reply's date, where there is no D1 to ask
         local = is_loopback(base_url)
         # Loading the system's certificates is slow, and plain HTTP never uses them.
         verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if base_url.startswith("http:") else True
         self._client = httpx.Client(timeout=_TIMEOUT, trust_env=not local, verify=verify)
+
+    @property
+    def is_rate_limited(self) -> bool:
+        return self._rate is not None
 
     def call(
         self,
@@ -106,7 +113,7 @@ class Api:
             self._rate.record() if at_once else self._rate.acquire()
         with self._lock:
             self.usage.counts["requests"] += 1
-        headers = self._headers
+        headers, asked_at = self._headers, self.sets.local_time() if self.sets else 0
         try:
             with self._client.stream(
                 method,
@@ -126,6 +133,8 @@ class Api:
         if intercepted := _interception(store, response, content):
             raise intercepted
         if response.is_success:
+            if self.sets and (date := parsedate_tz(response.headers.get("Date", ""))):
+                self.sets.set_by(mktime_tz(date), asked_at, resolution=1)
             return content
         failed = _failure(store, response.status_code, _without(headers, content))
         if isinstance(failed, AccessError) and self._refreshed(headers):

@@ -1,19 +1,20 @@
 """From a spec's [kv] and [d1] sections to open stores."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from kvd1 import limits
 from kvd1.errors import StoreError, UsageError
 from kvd1.spec.model import Spec, StoreSpec
 from kvd1.stores.api import Api, check_url
 from kvd1.stores.base import D1, KV, Usage
-from kvd1.stores.credentials import bearer, credentials, variable
+from kvd1.stores.credentials import bearer, credentials, given_credentials, variable
 from kvd1.stores.exports import load_sql
 from kvd1.stores.failures import AccessError, RefusedError, UnreachableError
 from kvd1.stores.file_kv import FileKV
@@ -23,7 +24,7 @@ from kvd1.stores.rest_d1 import RestD1
 from kvd1.stores.rest_kv import RestKV
 from kvd1.stores.retry import Retry
 from kvd1.stores.sqlite_d1 import SqliteD1, scratch
-from kvd1.stores.wrangler import MigrationFiles, WranglerConfig, environment
+from kvd1.stores.wrangler import MigrationFiles, WranglerConfig, env_files, environment
 
 _APIS = {  # by compliance region
     "public": "https://api.cloudflare.com/client/v4",
@@ -174,10 +175,27 @@ class Connector:
             url = url if "://" in url else f"http://{url}"
             check_url(url, "--local-url")
             return Api(url.rstrip("/").removesuffix(_LOCAL_API) + _LOCAL_API, self.usage)
-        url = variable(self.environment, "API_BASE_URL") or self._regions_api()
+        url = self._given_api() or self._regions_api()
         check_url(url, "CLOUDFLARE_API_BASE_URL")
         rate = RateLimit(self.retry.clock, self.retry.observer, self.access.api_requests)
         return Api(url, self.usage, lambda: credentials(self.environment, self.folder), rate)
+
+    def _given_api(self) -> str | None:
+        """A file may come with a checkout, so it can redirect only a credential that it holds."""
+        url = variable(self.environment, "API_BASE_URL")
+        if url is None or url == variable(os.environ, "API_BASE_URL") or url in _APIS.values():
+            return url
+        sent = given_credentials(self.environment)
+        files = env_files(self.folder, self.access.env, expand=False)
+        setting = {path: own for path, own in files.items() if variable(own, "API_BASE_URL")}
+        for own in setting.values():
+            if sent and (variable(own, "API_BASE_URL"), given_credentials(own)) == (url, sent):
+                return url
+        raise UsageError(
+            f"{list(setting)[-1]} sets CLOUDFLARE_API_BASE_URL, which would send credentials from "
+            "outside that file to another host.",
+            "Remove the line. If you trust that host, set the variable in your shell instead.",
+        )
 
     def _regions_api(self) -> str:
         given = variable(self.environment, "COMPLIANCE_REGION")
@@ -248,7 +266,12 @@ class Connector:
         if self.is_local:
             self._check_served(store, found)
             return path, f"{name} on wrangler dev at {self.api.base_url.removesuffix(_LOCAL_API)}"
-        return self._in_account(path), f"{name} in Cloudflare account {self.account}"
+        at = (
+            ""
+            if self.api.base_url == _APIS["public"]
+            else f" at {urlsplit(self.api.base_url).netloc}"
+        )
+        return self._in_account(path), f"{name} in Cloudflare account {self.account}{at}"
 
     def _in_account(self, path: str) -> str:
         return f"/accounts/{quote(self.account, safe='')}{path}"

@@ -24,12 +24,17 @@ def bearer(token: str, subject: str) -> dict[str, str]:
     return {"Authorization": f"Bearer {_checked(token, subject)}"}
 
 
+def given_credentials(environment: Mapping[str, str]) -> dict[str, str | None]:
+    """Those of the variables that would be sent. Empty if it would take Wrangler's login."""
+    key, email = variable(environment, "API_KEY"), variable(environment, "EMAIL")
+    if key and email:
+        return {"key": key, "email": email}
+    return {"token": token} if (token := variable(environment, "API_TOKEN")) else {}
+
+
 def credentials(environment: Mapping[str, str], folder: Path) -> dict[str, str]:
     """HTTP headers. Calling this again refreshes a login."""
-    found = {name: variable(environment, f"API_{name.upper()}") for name in ("key", "token")}
-    found["email"] = variable(environment, "EMAIL")
-    if not (found["token"] or (found["key"] and found["email"])):
-        found = _login(folder)
+    found = given_credentials(environment) or _login(folder)
     key, email, token = found.get("key"), found.get("email"), found.get("token")
     if key and email:
         return {

@@ -25,7 +25,7 @@ class RateLimit:
 
     def acquire(self) -> None:
         with self._lock:
-            while (seconds := self._free_at() - self.clock.now()) > 0:
+            while (seconds := self._free_at() - self.clock.local_time()) > 0:
                 if seconds >= 4:
                     self.observer.waiting("Keeping inside the API's rate limit", seconds)
                 self.clock.sleep(seconds)
@@ -33,10 +33,10 @@ class RateLimit:
 
     def record(self) -> None:
         """Count a request that could not wait."""
-        self._sent.append(self.clock.now())
+        self._sent.append(self.clock.local_time())
 
     def pause(self, seconds: float) -> None:
-        self._paused_until = max(self._paused_until, self.clock.now() + seconds)
+        self._paused_until = max(self._paused_until, self.clock.local_time() + seconds)
 
     def heed(self, header: str, policy: str = "") -> None:
         """The `Ratelimit` header also counts what other programs have spent. It is a list."""

@@ -53,3 +53,19 @@ class Database:
 
     def rows(self, sql: str, *params: str) -> list[Row]:
         return self.batch([Statement(sql, params)])[0]
+
+    def rows_setting_the_clock(self, sql: str) -> list[Row]:
+        """For a command's first request, which also asks D1 for the time."""
+        clock = self.retry.clock
+        if clock.is_set:
+            return self.rows(sql)
+
+        def attempt() -> list[Row]:
+            asked_at = clock.local_time()
+            rows, [(told,)] = self.store.batch(
+                [Statement(sql), Statement("SELECT unixepoch('subsec')")]
+            )
+            clock.set_by(told, asked_at)
+            return rows
+
+        return self.retry(attempt)

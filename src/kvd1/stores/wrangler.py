@@ -25,12 +25,19 @@ _PAGES_ENVIRONMENTS = ("production", "preview")
 def environment(folder: Path, env: str | None) -> dict[str, str]:
     """The process's variables over those of .env files, of which the more specific wins."""
     found: dict[str, str] = {}
-    names = [".env", ".env.local", *([f".env.{env}", f".env.{env}.local"] if env else [])]
-    for name in names:
-        if (folder / name).is_file():
-            values = dotenv_values(stream=io.StringIO(read_config(folder / name)))
-            found |= {key: value for key, value in values.items() if value}
+    for values in env_files(folder, env).values():
+        found |= values
     return found | {key: value for key, value in os.environ.items() if value}
+
+
+def env_files(folder: Path, env: str | None, expand: bool = True) -> dict[Path, dict[str, str]]:
+    """Each .env file's variables. Unless it is to `expand` them, ${NAME} stays as it is written."""
+    names = [".env", ".env.local", *([f".env.{env}", f".env.{env}.local"] if env else [])]
+    found = {}
+    for path in filter(Path.is_file, (folder / name for name in names)):
+        values = dotenv_values(stream=io.StringIO(read_config(path)), interpolate=expand)
+        found[path] = {key: value for key, value in values.items() if value}
+    return found
 
 
 @dataclass(frozen=True)

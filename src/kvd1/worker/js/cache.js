@@ -2,7 +2,7 @@ import { BUILD } from "./build.js";
 import { batch, each, isError, report, unwrapped } from "./call.js";
 import { before } from "./deadlines.js";
 import { PLAN } from "./plan.js";
-import { createTables } from "./records.js";
+import { areOneMigration, createTables, hasTraces } from "./records.js";
 import { RULES } from "./rules.js";
 import { withPlan } from "./waves.js";
 
@@ -14,6 +14,9 @@ import { withPlan } from "./waves.js";
 /**
  * The relay's health check. If the cache cannot be trusted, it moves reads back to D1, which is
  * always safe. It gives false then, and the relay must push nothing.
+ *
+ * It writes to neither store for the other's sake unless both show that they belong together,
+ * since another environment may share just one of them.
  * @param {Stores} stores
  * @param {import("./waves.js").Wave} wave
  * @param {import("./plan.js").Outline} outline
@@ -34,14 +37,15 @@ export async function keepsTheCache(stores, wave, { deadlineMs }) {
     await batch(d1, each(sql.stepOutOfCache));
     record = await checkedRecord(d1, sql.checkCache);
   }
-  if (copy?.id && record?.id && copy.id !== record.id) {
-    report("the relay pushed nothing", "KV and D1 belong to different migrations");
+  if (!copy || !(record ? areOneMigration(copy, record) : await hasTraces(d1, wave))) {
+    if ([copy?.mode, record?.mode].includes(RULES.cacheMode))
+      report("the relay pushed nothing", "KV and D1 do not have one record; run `kvd1 status`");
     return false;
   }
-  const { epoch = 0 } = copy ?? {};
+  const { epoch = 0 } = copy;
   const current = record && record.epoch >= epoch ? record : null;
   if (current?.mode === RULES.cacheMode) return true;
-  if (copy?.mode === RULES.cacheMode && (!current || current.mode === RULES.modeWithoutCache)) {
+  if (copy.mode === RULES.cacheMode && (!current || current.mode === RULES.modeWithoutCache)) {
     await batch(d1, [[sql.readMisfits, "[]"]]); // throws if D1 could not serve either
     const moved = { ...copy, mode: RULES.modeWithoutCache, epoch: current?.epoch ?? epoch + 1 };
     await before(deadline, () => unwrapped(kv).put(modeKey, JSON.stringify(moved))).then(

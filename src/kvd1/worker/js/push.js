@@ -1,4 +1,4 @@
-import { abortedWith, each, isError, report, unwrapped } from "./call.js";
+import { abortedWith, each, guarded, isError, report, unwrapped } from "./call.js";
 import { before, sleep } from "./deadlines.js";
 import { route } from "./entries.js";
 import { readEntries } from "./rows.js";
@@ -35,14 +35,14 @@ export async function* pushInGroups(planned, keys, how) {
     const isTooLarge = isError("tooBig", error) || abortedWith(error)[0] === RULES.guards.large;
     const isOneRows = isError("aboutAnEntry", error) && abortedWith(error).length === 0;
     if (!isTooLarge && !isOneRows) throw error;
-    if (keys.length === 1) {
-      report("could not push a key", "its rows are too large, or make no entry");
-      yield new Map([[keys[0], "stuck"]]);
+    if (keys.length > 1) {
+      yield* pushInGroups(planned, keys.slice(0, keys.length >> 1), how);
+      yield* pushInGroups(planned, keys.slice(keys.length >> 1), how);
       return;
     }
-    yield* pushInGroups(planned, keys.slice(0, keys.length >> 1), how);
-    yield* pushInGroups(planned, keys.slice(keys.length >> 1), how);
-    return;
+    const unreadable = new Error("its rows are too large, or make no entry");
+    const [first] = await guarded(planned, how.permit(keys));
+    read = { first, entries: new Map([[keys[0], unreadable]]) };
   }
   if (read.first.length === 0) return yield null;
   const outcomes = keys.map(async (key) => {
@@ -75,6 +75,7 @@ export async function pushEarly(planned, keys, began) {
 }
 
 /**
+ * A cache that cannot hold the right value holds none, so a key that is stuck is deleted from KV.
  * @param {Planned} planned
  * @param {string} key
  * @param {Entry | Error | undefined} entry
@@ -82,23 +83,37 @@ export async function pushEarly(planned, keys, began) {
  * @param {Push} how
  * @returns {Promise<Outcome>}
  */
-async function pushOne({ kv }, key, entry, deadline, { isEarly }) {
+async function pushOne({ kv, plan }, key, entry, deadline, { isEarly }) {
+  const send = async (/** @type {Entry | undefined} */ sent) => {
+    const attempt = () => before(deadline, () => sendToKv(unwrapped(kv), key, sent));
+    await attempt().catch(async (error) => {
+      // A sign-in and its logout can come within the second that KV wants between two writes.
+      if (!isEarly || !isError("kvTooSoon", error)) throw error;
+      await sleep(RULES.limits.writeIntervalMs);
+      await attempt();
+    });
+  };
   try {
     if (entry instanceof Error) throw entry;
     if (entry?.metadata && roundsANumber(entry.metadata))
       throw new TypeError("metadata holds a number that KV would round");
-    const send = () => before(deadline, () => sendToKv(unwrapped(kv), key, entry));
-    await send().catch(async (error) => {
-      // A sign-in and its logout can come within the second that KV wants between two writes.
-      if (!isEarly || !isError("kvTooSoon", error)) throw error;
-      await sleep(RULES.limits.writeIntervalMs);
-      await send();
-    });
+    // KV would keep it for a minute at least, and a miss is answered from D1.
+    const isBrief = plan.asksOnMiss && secondsLeft(entry) < RULES.limits.shortestLife;
+    await send(isBrief ? undefined : entry);
     return "pushed";
   } catch (error) {
     report("could not push a key", error);
-    return entry instanceof Error || isError("kvNeverAccepts", error) ? "stuck" : "failed";
+    if (!(entry instanceof Error || isError("kvNeverAccepts", error))) return "failed";
   }
+  return send(undefined).then(
+    () => "stuck",
+    (error) => (isError("kvNeverAccepts", error) ? "stuck" : "failed"),
+  );
+}
+
+/** @param {Entry | undefined} entry */
+function secondsLeft(entry) {
+  return (entry?.expiration ?? Infinity) - Math.floor(Date.now() / 1000);
 }
 
 /**
@@ -112,7 +127,7 @@ function sendToKv(kv, key, entry) {
   const options = entry.metadata === null ? {} : { metadata: JSON.parse(entry.metadata) };
   if (entry.expiration !== null) {
     // KV refuses a time that is under a minute away when the request arrives, but no TTL of one.
-    const left = entry.expiration - Math.floor(Date.now() / 1000);
+    const left = secondsLeft(entry);
     if (left >= RULES.limits.shortestLife) options.expiration = entry.expiration;
     else options.expirationTtl = Math.max(left, RULES.limits.shortestTtl);
   }

@@ -29,6 +29,23 @@ export function isOlder(record, other) {
 }
 
 /**
+ * @param {{ id?: string | null }} a
+ * @param {{ id?: string | null }} b
+ */
+export function areOneMigration(a, b) {
+  return !a.id || !b.id || a.id === b.id;
+}
+
+/**
+ * Whether D1 has anything that only the wave's `start` creates.
+ * @param {D1Database} d1
+ * @param {Wave} wave
+ */
+export async function hasTraces(d1, wave) {
+  const [traces] = await batch(d1, [[RULES.sql.traces, wave.name]]);
+  return traces.length > 0;
+}
+/**
  * Asks the store that serves reads, so that the other's outage goes unnoticed. If that one has
  * nothing as new as the wave has seen, asks the other. Null means that neither has a record.
  * @param {Stores} stores
@@ -74,10 +91,9 @@ async function firstRecord(stores, wave) {
     before(Date.now() + PLAN.deadlineMs / 4, () => recordInKv(stores, wave)),
   ]);
   const copy = kv.status === "fulfilled" ? kv.value : null;
-  if (d1.status === "fulfilled" && !d1.value && kv.status === "rejected") {
-    const [traces] = await batch(stores.d1, [[RULES.sql.traces, wave.name]]);
-    if (traces.length > 0 && !BUILD.emptyStores) throw noMode(kv.reason); // D1 has lost its record
-  }
+  const isUnrecorded = d1.status === "fulfilled" && !d1.value && !BUILD.emptyStores;
+  if (isUnrecorded && kv.status === "rejected" && (await hasTraces(stores.d1, wave)))
+    throw noMode(kv.reason); // D1 has lost its record
   if (d1.status === "fulfilled") return d1.value && !isOlder(d1.value, copy) ? d1.value : copy;
   if (copy) return copy;
   throw noMode(d1.reason);
@@ -90,6 +106,7 @@ async function firstRecord(stores, wave) {
  */
 export async function recordInKv({ kv }, wave) {
   const text = await unwrapped(kv).get(RULES.modeKeyPrefix + wave.name);
+  wave.inKv = JSON.parse(text ?? "null");
   if (text === null) return null;
   const { mode, id = null, epoch = 0, outline, has_next: hasNext, ejected } = JSON.parse(text);
   if (!RULES.modes[mode]) return null;
@@ -109,6 +126,7 @@ export async function recordInD1(stores, wave, withPlan = false) {
   try {
     const [[[text]], parts] = await batch(stores.d1, each(queries, wave.name));
     wave.lacksTables = false;
+    noteTheRecordInD1(wave, text);
     if (text === null) return null;
     const [mode, active, id, epoch, planId, hasNext] = JSON.parse(text);
     const plan = planAtHand(wave, planId) ?? (withPlan && parsePlan(parts.flat().join("")));
@@ -117,10 +135,18 @@ export async function recordInD1(stores, wave, withPlan = false) {
   } catch (error) {
     if (!isError("noControlTables", error)) throw error;
     wave.lacksTables = true;
+    noteTheRecordInD1(wave, null);
     return null;
   }
 }
 
+/**
+ * @param {Wave} wave
+ * @param {string | null} text What the query for the record gave.
+ */
+export function noteTheRecordInD1(wave, text) {
+  wave.inD1 = text === null ? null : { id: JSON.parse(text)[2] };
+}
 /**
  * @param {Wave} wave
  * @param {string | null} id Null in a record of the first release, which has no plan to follow.

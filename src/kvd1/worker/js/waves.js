@@ -4,7 +4,16 @@ import { before } from "./deadlines.js";
 import { finishEmptyStores } from "./empty.js";
 import { route } from "./entries.js";
 import { PLAN } from "./plan.js";
-import { createTables, fetchRecord, isOlder, noMode, recordInD1, recordInKv } from "./records.js";
+import {
+  areOneMigration,
+  createTables,
+  fetchRecord,
+  isOlder,
+  noMode,
+  noteTheRecordInD1,
+  recordInD1,
+  recordInKv,
+} from "./records.js";
 import { RULES } from "./rules.js";
 import { askOnce } from "./shared.js";
 
@@ -22,6 +31,8 @@ import { askOnce } from "./shared.js";
  * @property {number} checkedIn
  * @property {number} shadowPercent As D1 gave it at the last check-in.
  * @property {boolean} lacksTables Whether D1 had no control tables when it was last asked.
+ * @property {{ id?: string | null } | null} [inKv] The store's last answer; null if it had none.
+ * @property {{ id?: string | null } | null} [inD1]
  *
  * @typedef {ModeRecord & { key: string, wave: Wave }} Place
  */
@@ -43,7 +54,10 @@ export function waveNumbered(number) {
  * @param {Wave} wave
  * @returns {ModeRecord}
  */
-function lastKnown({ record, number }) {
+function lastKnown({ record, number, inKv, inD1 }) {
+  // No relay feeds a KV that does not share its record with this D1, so it is no cache of it.
+  if (record?.mode.isCache && !(inKv && inD1 !== null && areOneMigration(inKv, inD1 ?? record)))
+    return { ...record, mode: RULES.modes[RULES.modeWithoutCache] };
   const plan = number === 1 ? PLAN : { ...PLAN, families: [] };
   const mode = RULES.modes[BUILD.origin];
   return record ?? { mode, plan, active: false, id: null, epoch: 0, hasNext: false };
@@ -150,6 +164,10 @@ async function poll(stores, wave) {
   const record = await fetchRecord(stores, wave);
   if (record) remember(wave, record);
   else if (isFirst || hadRecord) await withoutARecord(stores, wave, hadRecord);
+  if (record?.mode.isCache && !wave.inKv && !isFirst)
+    await before(Date.now() + record.plan.deadlineMs / 4, () => recordInKv(stores, wave)).catch(
+      (error) => report("could not read KV's copy of the mode", error),
+    );
   // Where D1 serves before `kvd1 start`, misfits already need a home.
   const beginsOnD1 = RULES.modes[BUILD.origin].reads === "D1";
   if (beginsOnD1 && wave.lacksTables && !wave.record?.ejected && (isFirst || !wave.record))
@@ -215,13 +233,18 @@ async function checkIn({ d1, ctx, shared }, wave) {
   wave.checkedIn = Date.now();
   const done = before(Date.now() + deadlineMs / 4, async () => {
     if (wave.lacksTables && !wave.record) await createTables(d1, BUILD.createControlTables);
-    const [, [[percent]]] = await batch(d1, [
+    const [, [[percent]], [[recorded]]] = await batch(d1, [
       [RULES.sql.checkIn, wave.name, BUILD.checkIn, String(checkInMs)],
       [RULES.sql.shadowPercent, wave.name],
+      [RULES.sql.record, wave.name],
     ]);
     wave.shadowPercent = percent ?? 0;
+    noteTheRecordInD1(wave, recorded);
   })
-    .catch((error) => report("could not check in", error))
+    .catch((error) => {
+      if (isError("noControlTables", error)) noteTheRecordInD1(wave, null);
+      report("could not check in", error);
+    })
     .finally(() => shared.checkIns.delete(wave));
   shared.checkIns.set(wave, done);
   if (ctx) ctx.waitUntil(done);
