@@ -4,12 +4,17 @@ import json
 import math
 from itertools import count
 
+from tests.careless.excuses import Doubt
+from tests.careless.marks import PINNED
 from tests.careless.oracle import Write
 from tests.sim.loop import Violation
 from tests.sim.stores import WRITE_INTERVAL, Refused, Version
 
 BUSY_KEYS = ("user:a", "user:b", "user:c", "note:a:1", "note:b:1")
 QUIET_KEYS = ("user:q", "user:r", "note:q:1")  # left to the writers that bypass the wrapper
+MARKED_KEYS = ("user:k", "note:k:1")  # only ever put, through the wrapper; see `marks`
+INDEX_KEY = "number:q"  # kept by hand, with more than its query gives
+_LINES = "lines (user_id, id, position, body)"
 _LONG_AGO = -1_000_000
 _YEAR_2100 = 4_102_444_800  # KV takes no expiration so late
 
@@ -24,21 +29,28 @@ class Application:
 
     def begin(self):
         site = self.site
-        for key in ("user:a", "user:b", "user:q", "note:a:1", "note:q:1"):
-            value = self.new_value(key)
-            if site.scenario.to == "d1":
-                site.kv.versions[key] = [Version(_LONG_AGO, json.dumps(value))]
-            else:
-                site.d1.batch(upsert(site.d1, key, value))
-            self.oracle.writes[key].append(Write(value, _LONG_AGO, _LONG_AGO, _LONG_AGO))
+        for key in ("user:a", "user:b", "user:q", "note:a:1", "note:q:1", *MARKED_KEYS):
+            self._has_always_had(key)
+        if site.scenario.to == "d1" and self.random.random() < 0.3:
+            self._has_always_had(INDEX_KEY)
         site.staging_kv.versions["user:s"] = [Version(_LONG_AGO, '{"n": 0, "tag": "staging"}')]
         site.staging_d1.batch(upsert(site.staging_d1, "user:s", self.new_value("user:s")))
 
+    def _has_always_had(self, key):
+        site, value = self.site, self.new_value(key)
+        if site.scenario.to == "d1":
+            site.kv.versions[key] = [Version(_LONG_AGO, json.dumps(value))]
+        else:
+            site.d1.batch(upsert(site.d1, key, value))
+        self.oracle.writes[key].append(Write(value, _LONG_AGO, _LONG_AGO, _LONG_AGO))
+
     def new_value(self, key):
         n = next(self._numbers)
-        if key.startswith("user:"):
+        if not key.startswith("note:"):
             return {"n": n, "tag": f"t{n}", "color": f"c{n}"}
         lines = [f"line {line} of {n}" for line in range(n % 3)]
+        if key in MARKED_KEYS:
+            lines.insert(self.random.randint(0, len(lines)), PINNED)
         return {"n": n, "lines": lines, "tags": [f"tag {tag} of {n}" for tag in range(n % 4)]}
 
     def stir(self, step, span):
@@ -61,14 +73,24 @@ class Application:
             self.loop.spawn(self.random.uniform(0, span), self.cron)
 
     def cron(self):
-        for method in ("relay", "purge"):
+        """Staging shares production's D1, and has the same cron trigger."""
+        site = self.site
+        for method, stores in (
+            ("relay", (site.staging_kv, site.d1)),
+            ("relay", None),
+            ("purge", None),
+        ):
             if not self.stopped:
-                self.loop.wait(self.site.workers.call(method).done)
+                self.loop.wait(site.workers.call(method, stores=stores).done)
 
     def _write_something(self):
-        random, key = self.random, self.random.choice(BUSY_KEYS)
+        random, key = self.random, self.random.choice([*BUSY_KEYS, *MARKED_KEYS])
         value, ttl = self.new_value(key), None
         if self.stopped:
+            return
+        if key in MARKED_KEYS:
+            is_odd = not self.behaves and random.random() < 0.2
+            self.write(key, value | {"n": str(value["n"])} if is_odd else value)
             return
         if not self.behaves:
             is_user = key.startswith("user:")
@@ -96,8 +118,6 @@ class Application:
         else:
             write.acknowledged = write.over = call.ended
             self.oracle.counts["writes"] += 1
-            # One of the losses that can go unseen: its mirror write failed during that repair.
-            write.excused = self.running == "repair --keep d1" and site.in_d1(key) != value
         return call.error
 
     def _write_sql(self, key, value, expires):
@@ -105,21 +125,21 @@ class Application:
         site = self.site
         if site.mode() < 5 or site.d1.peek("SELECT 1 FROM _kvd1_misfits WHERE key = ?", key):
             return
-        self.sql(key, value, expires, trusted=expires is None)
+        self.sql(key, value, expires, Doubt.KV_REFUSES if expires else None)
 
-    def sql(self, key, value, expires=None, trusted=False, excused=False):
+    def sql(self, key, value, expires=None, doubt=None):
         try:
             self.site.d1.batch(upsert(self.site.d1, key, value, expires) if value else _delete(key))
         except Refused:
             return
         self.loop.log("sql", f"{key} = {value}, expires {expires}")
         now = self.loop.now
-        self.oracle.writes[key].append(
-            Write(value, now, now, now, trusted=trusted, excused=excused)
-        )
+        self.oracle.writes[key].append(Write(value, now, now, now, doubt=doubt))
 
     def fix(self, key):
         """Gives a key a value that fits, and a note its user."""
+        if key.startswith("number:"):
+            return
         if key.startswith("note:"):
             user = f"user:{key.split(':')[1]}"
             self.fix(user)
@@ -127,7 +147,9 @@ class Application:
         self.write(key, self.new_value(key))
 
     def read_all(self):
-        call = self.site.workers.call("get", [*BUSY_KEYS, *QUIET_KEYS])
+        keys = [*BUSY_KEYS, *QUIET_KEYS, *MARKED_KEYS]
+        numbers = [key.replace("user", "number") for key in keys if key.startswith("user:")]
+        call = self.site.workers.call("get", keys + numbers)
         self.loop.wait(call.done)
         if call.error:
             raise Violation(f"C3: a read fails: {call.error}")
@@ -150,7 +172,7 @@ def upsert(d1, key, value, expires=None):
     return [
         *_delete(key),
         ("INSERT INTO notes VALUES (?, ?, ?, ?)", (*parts, value["n"], extra)),
-        *(("INSERT INTO lines VALUES (?, ?, ?, ?)", (*parts, *line)) for line in lines),
+        *((f"INSERT INTO {_LINES} VALUES (?, ?, ?, ?)", (*parts, *line)) for line in lines),
     ]
 
 

@@ -3,7 +3,8 @@
 import json
 from typing import NamedTuple
 
-from tests.careless.application import QUIET_KEYS
+from tests.careless.application import BUSY_KEYS, INDEX_KEY, QUIET_KEYS
+from tests.careless.excuses import Doubt
 from tests.careless.oracle import Write
 from tests.careless.site import TABLES
 from tests.sim.loop import Violation
@@ -23,8 +24,9 @@ class Mishaps:
         self.random = site.scenario.random("mishaps")
         self._backups = []
         kinds = [self.bypass, self.rebuild, self.drop_tables, self.restore, self.spend_a_quota]
+        kinds += [self.bypass_soon, self.run_a_previews_relay]
         # Each seed has only some, since one loss that is excused could hide another.
-        self._kinds = self.random.sample(kinds, self.random.choice([1, 2, 2, 5]))
+        self._kinds = self.random.sample(kinds, self.random.choice([1, 2, 2, 3, len(kinds)]))
 
     def strike(self):
         kind = self.random.choice(self._kinds)
@@ -34,25 +36,44 @@ class Mishaps:
 
     def back_up(self):
         self._backups.append(Backup(self.site.d1.connection.serialize("main"), self._epoch()))
+        return self._backups[-1]
 
-    def bypass(self):
-        """A Worker without the wrapper. No comparison is near, so it must not go unseen."""
-        site, key = self.site, self.random.choice(QUIET_KEYS)
+    def bypass(self, key=None):
+        """A Worker without the wrapper."""
+        site, key = self.site, key or self.random.choice([*QUIET_KEYS, *QUIET_KEYS, INDEX_KEY])
         value = site.clients.new_value(key)
         try:
             site.kv.write(key, json.dumps(value), "bypasser")
         except Refused:
             return
-        now, mode = self.loop.now, site.mode()
-        # Nothing reads KV again in mode 6, a cache is refilled, and a strict mode has compared.
-        excused = mode in (3, 4, 6, 7) or (mode > 2 and not self._is_backfilled())
-        write = Write(value, now, now, now, trusted=mode <= 2, excused=excused)
-        self.oracle.writes[key].append(write)
+        # A gate that is running may already have passed the key.
+        is_the_record = site.mode() <= 2 and site.clients.running is None
+        now, doubt = self.loop.now, None if is_the_record else Doubt.WRONG_STORE
+        self.oracle.writes[key].append(Write(value, now, now, now, doubt=doubt, is_raw=True))
         self.loop.sleep(site.staleness)
 
-    def rebuild(self):
+    def bypass_soon(self):
+        """During the next command, and to any key."""
+        key = self.random.choice([*QUIET_KEYS, *BUSY_KEYS])
+
+        def bypass():
+            if not self.site.clients.behaves:
+                self.bypass(key)
+
+        self.loop.spawn(self.random.uniform(0, 4 * self.site.settle), bypass)
+
+    def run_a_previews_relay(self):
+        """A preview has production's KV, and a D1 of its own."""
+        site = self.site
+        call = site.workers.call("relay", stores=(site.kv, site.staging_d1))
+        self.loop.wait(call.done)
+        self.loop.sleep(2 * site.deadline)
+        if any(one.who == call.who for versions in site.kv.versions.values() for one in versions):
+            raise Violation("C2: a preview's relay has written production's KV")
+
+    def rebuild(self, table=None):
         """As an ORM does. Then SQL writes the table, with no trigger to see or stop it."""
-        site, table = self.site, self.random.choice(list(TABLES))
+        site, table = self.site, table or self.random.choice(list(TABLES))
         [(created,)] = site.d1.peek("SELECT sql FROM sqlite_master WHERE name = ?", table)
         statements = [
             "PRAGMA defer_foreign_keys = ON",
@@ -71,24 +92,24 @@ class Mishaps:
         hidden = site.d1.peek("SELECT 1 FROM _kvd1_misfits WHERE key = 'user:r'")
         if table == "users" and site.mode() >= 2 and not hidden:
             value = site.clients.new_value("user:r")
-            site.clients.sql("user:r", value, excused=site.mode() < 5 and not self._is_backfilled())
+            site.clients.sql("user:r", value, doubt=Doubt.WRONG_STORE)
 
     def drop_tables(self):
         """As `drizzle-kit push` does."""
-        d1, had = self.site.d1, self._in_d1()
+        d1, had = self.site.d1, self.oracle.held_by_d1()
         for (name,) in d1.peek(_KVD1S, "table"):
             d1.connection.execute(f"DROP TABLE {name}")
         self._d1_went_back(had)
 
-    def restore(self):
-        site, had = self.site, self._in_d1()
+    def restore(self, backup=None):
+        site, had = self.site, self.oracle.held_by_d1()
         was_behind = self._is_behind()
-        site.d1.restore(self.random.choice(self._backups).image)
+        site.d1.restore((backup or self.random.choice(self._backups)).image)
         self._d1_went_back(had)
         if was_behind and site.mode() > 3:  # D1 is the record again, and has missed KV's writes
             for key in self.oracle.writes:
-                for write in self.oracle.current(key):
-                    write.trusted &= write.value == site.in_d1(key)
+                if site.in_d1(key) not in [write.value for write in self.oracle.current(key)]:
+                    self.oracle.doubt(key, Doubt.RESTORE)
 
     def spend_a_quota(self):
         store = self.random.choice([self.site.kv, self.site.kv, self.site.d1])
@@ -120,22 +141,14 @@ class Mishaps:
 
     def _d1_went_back(self, had):
         self.site.d1.refresh_record()
-        self.oracle.d1_lost_data(had, is_noticeable=self._is_behind())
-        self.oracle.d1_lost_its_journal(is_noticeable=self._is_behind())
+        self.oracle.d1_went_back(had, is_noticeable=self._is_behind())
 
     def _is_behind(self):
         copy = self.site.published()
         return copy is not None and copy["epoch"] > self._epoch()
-
-    def _is_backfilled(self):
-        """Until then the stores differ anyway, so no comparison can find a bypass."""
-        return bool(self.site.d1.peek("SELECT 1 FROM _kvd1_modes WHERE backfill_seq >= 0"))
 
     def _epoch(self):
         return max(self.site.d1.peek("SELECT epoch FROM _kvd1_modes"), default=[-1])[0]
 
     def _has_kvd1s_tables(self):
         return bool(self.site.d1.peek(_KVD1S, "table"))
-
-    def _in_d1(self):
-        return {key: self.site.in_d1(key) for key in self.oracle.writes}

@@ -30,8 +30,10 @@ def giving(owner, rule, answer):
     return patch.object(owner, rule, lambda *_: answer)
 
 
-def _with_standing_dependents(name, layout, ban, to, journal_triggers=triggers.journal_triggers):
-    return [*journal_triggers(name, layout, ban, to), *dependents.triggers(name, layout, to)]
+def _with_standing_dependents(
+    name, layout, sql_from, to, journal_triggers=triggers.journal_triggers
+):
+    return [*journal_triggers(name, layout, sql_from, to), *dependents.triggers(name, layout, to)]
 
 
 MUTANTS = {

@@ -4,6 +4,7 @@ import re
 from itertools import count
 
 from tests.careless.application import QUIET_KEYS
+from tests.careless.marks import Marks
 from tests.careless.site import MOST_EDITS, edits_of
 from tests.careless.terminal import Terminal
 from tests.sim.loop import Violation
@@ -14,6 +15,7 @@ _ANY_LINE = [
     *["repair --keep kv", "repair --keep d1", "cleanup --delete-old --export FILE"],
     *["cutover --accept rejects", "rollback --accept rejects", "finish --accept rejects"],
     *["start --overwrite --prune", "copy --overwrite --prune", "rollback --accept bypass"],
+    *["cutover --accept rejects --accept stale", "cutover --accept stale --accept bypass"],
 ]
 _EDITS = [
     *({"to": to} for to in ("d1", "kv", "cache")),
@@ -30,25 +32,31 @@ class Operator:
         self.settings = self._agreed = site.deployed
         self._editing = self.random.choice([0, 0.2, 0.5])
         self._numbers = count()
-        self._has_asked_to_overwrite = False  # in the run that `resume` would carry on
+        self._unfinished = set(), None  # the flags and the kept store that `resume` may carry on
+        self.marks = Marks(site, oracle.counts)
 
     def run(self):
         site = self.site
         site.clients.begin()
         self.mishaps.back_up()
-        for line in ["start", "cutover --accept rejects"][: self.random.randrange(3)]:
-            self._pause()
-            self._type(line)
+        for line in ["start", "cutover --accept rejects --accept stale"][
+            : self.random.randrange(3)
+        ]:
+            self.pause()
+            self.type(line)
             self.mishaps.back_up()
         for _ in range(self.random.randint(3, 8)):
-            self._pause()
+            self.pause()
             self._be_careless()
+        self.come_to_their_senses()
+
+    def come_to_their_senses(self):
         self.mishaps.midnight()
-        site.network.calm = site.clients.behaves = True
+        self.site.network.calm = self.site.clients.behaves = True
         self._follow_the_hints()
         self._rest()
 
-    def _pause(self):
+    def pause(self):
         site = self.site
         for _ in range(3):
             site.clients.stir("pause", site.settle)
@@ -64,7 +72,9 @@ class Operator:
         if random.random() < 0.3:
             self.mishaps.midnight()
         if random.random() < 0.45:
+            self.marks.check("a pause")
             self.mishaps.strike()
+            self.marks.renew()  # a restore or a rebuild may have taken some
         line, slip = random.choice(_ANY_LINE), random.random()
         # Until a migration has begun, nothing can tell which stores or spec were meant.
         has_begun = site.published() and site.d1.peek("SELECT 1 FROM _kvd1_modes")
@@ -73,14 +83,14 @@ class Operator:
         if has_begun and slip < 0.2:
             self._use_the_wrong_store(line)
         elif has_begun and slip < 0.27 and site.d1.peek(_IN_USE):
-            self._type(line, self.settings._replace(name="other"))
+            self.type(line, self.settings._replace(name="other"))
         else:
             if has_begun and slip < 0.4:
                 self.settings = self._unedited()._replace(**random.choice(_EDITS))
                 self.loop.log("operator", f"edits the spec to {self.settings}")
             elif slip > 0.7:
                 self.settings = self._unedited()
-            self._type(line, kills=0.25)
+            self.type(line, kills=0.25)
 
     def _unedited(self):
         """But for the mapping, which only grows."""
@@ -113,33 +123,46 @@ class Operator:
             raise Violation(f"C2: kvd1 {line} went ahead on the wrong store: {ran.said}")
         self.oracle.check_kept()
 
-    def _type(self, line, settings=None, kills=0):
+    def type(self, line, settings=None, kills=0):
         site, random, oracle = self.site, self.random, self.oracle
         terminal = Terminal(site, next(self._numbers), settings or self.settings, site.kv, site.d1)
         if random.random() < kills:
             terminal.dies_at = self.loop.now + random.choice([150, 500, 5 * site.settle]) * (
                 random.random()
             )
-        asks = bool(re.search("--overwrite|--prune|--accept bypass", line))
-        if asks or (line == "resume" and self._has_asked_to_overwrite):
-            oracle.excuse_what_is_in_doubt()
-        unreported = self.mishaps.unreported()
-        site.clients.running = line
+        flags = set(re.findall("--overwrite|--prune", line))
+        if re.search("sync|cutover|remap|resume", line) and terminal.spec.to == "cache":
+            oracle.feeders.add(terminal.who)
+        kept = {"--keep kv": site.in_kv, "--keep d1": site.in_d1}.get(line[-9:])
+        had, unreported = (
+            {key: kept and kept(key) for key in oracle.writes},
+            self.mishaps.unreported(),
+        )
+        oracle.check_kept()
+        site.clients.running, began = line, self.loop.now
         ran = terminal.run(self._with_files(line))
         site.clients.running = None
-        self._has_asked_to_overwrite |= asks and ran.result is None
         oracle.counts.update(commands=1, kills=ran.said == "Killed.")
         self.loop.sleep(20)  # for its last request
-        oracle.doubt_what_was_exported()
+        if line == "resume":
+            flags, kept = self._unfinished
+        elif ran.result is None and (flags or kept):
+            self._unfinished = flags, kept
+        if kept:
+            oracle.the_operator_chose(kept, had if line != "resume" else None)
+        oracle.flags_in_force = flags
         oracle.check_kept()
+        oracle.flags_in_force = set()
+        self.marks.check(f"kvd1 {line}")
+        self.marks.renew()
         if ran.ok and not settings:
-            self._check_success(ran, unreported)
+            self._check_success(ran, unreported, began)
         return ran
 
     def _with_files(self, line):
         return line.replace("FILE", f"old-{next(self._numbers)}.json")
 
-    def _check_success(self, ran, unreported):
+    def _check_success(self, ran, unreported, began):
         site, command = self.site, ran.line.split()[0]
         if ran.line == "status --check" and unreported and self.mishaps.unreported():
             raise Violation(f"C2: the health check passed, but {unreported}")
@@ -149,7 +172,8 @@ class Operator:
             raise Violation("C2: repair did not report the restore")
         if command == "verify" and not ran.result.counts["in_flight"]:
             for key in QUIET_KEYS:
-                if site.in_kv(key) != site.in_d1(key):
+                is_settled = self.oracle.writes[key][-1].began < began - site.staleness
+                if is_settled and site.in_kv(key) != site.in_d1(key):
                     raise Violation(f"C2: verify passed, but the stores differ in {key}")
         if command == "remap" and site.mode() > 1:
             self._check_remapped()
@@ -171,10 +195,10 @@ class Operator:
         ran = None
         for _ in range(_MOST_HINTS):
             if ran is None or ran.ok:
-                ran = self._type("status --check")
+                ran = self.type("status --check")
                 if ran.ok and ran.next.startswith("Nothing"):
                     return
-                if ran.ok and ran.next.startswith("Keep a relay") and self._type("sync").ok:
+                if ran.ok and ran.next.startswith("Keep a relay") and self.type("sync").ok:
                     return
             ran = self._follow(ran)
         raise Violation(f"C3: the hints go round in circles: {ran and ran.next}")
@@ -188,22 +212,24 @@ class Operator:
             return self._edit(*setting.groups())
         if "`kvd1 worker`" in said:
             site.deploy(self.settings)
-            return self._pause()
+            return self.pause()
         if "Then make the edit again" in said or "has no column" in said:
             return self._edit("edits", str(edits_of(site.published()["mapping"])))
         if re.search("`kvd1 rejects`|Fix those rows|or the data|Give those", ran.next):
-            listing = self._type("verify" if "Fix those rows" in said else "rejects")
+            listing = self.type("verify" if "Fix those rows" in said else "rejects")
             for finding in listing.result.findings if listing.result else ():
                 site.clients.fix(finding.key)
             said += listing.next
         if "Keep the other store" in said:
-            return self._type("repair --keep " + ("d1" if "kv" in ran.line else "kv"))
+            return self.type("repair --keep " + ("d1" if "kv" in ran.line else "kv"))
         # Of `copy` and `start` it takes the one for traffic, and it does not turn back.
         lines = re.findall(r"`kvd1 ([^`]+)`", said)
         lines = [line for line in lines if not re.search("plan|rollback|--dry-run|--follow", line)]
         lines = [line.replace("copy", "start") for line in lines if line != "rejects"]
         if "rejects --retry" in lines and not site.d1.peek("SELECT 1 FROM _kvd1_modes"):
             lines = ["start"]
+        if "or pass --accept stale" in said:
+            lines = ["cutover --accept stale --accept rejects"]
         if "repair --keep kv" in lines:
             lines = [self.random.choice(["repair --keep kv", "repair --keep d1"])]
         if not lines and re.search("Nothing:|Keep a relay|Give those keys", said):
@@ -211,8 +237,8 @@ class Operator:
         if not lines:
             raise Violation(f"C3: nothing to run after kvd1 {ran.line}: {said}")
         for line in dict.fromkeys(lines):
-            self._pause()
-            ran = self._type(line)
+            self.pause()
+            ran = self.type(line)
         return ran
 
     def _edit(self, setting, value):
@@ -225,10 +251,30 @@ class Operator:
         site = self.site
         site.clients.stopped = True
         self.loop.sleep(site.settle)
-        if site.mode() == 7 and not (ran := self._type("sync")).ok:
+        if site.mode() == 7 and not (ran := self.type("sync")).ok:
             raise Violation(f"C3: the last sync failed: {ran.said}")
         self.loop.sleep(site.settle)
         self.oracle.check_kept()
-        self.oracle.check_served("the last command", site.clients.read_all().get)
+        served = site.clients.read_all()
+        self.oracle.check_served("the last command", served.get)
+        self._check_the_query(served)
+        self.marks.check("the last command")
         if error := site.clients.write("user:a", site.clients.new_value("user:a")):
             raise Violation(f"C3: a put fails: {error}")
+
+    def _check_the_query(self, served):
+        """Where the query answers, rather than the application's own index keys."""
+        site = self.site
+        for key in (key for key in served if key.startswith("number:") and site.mode() >= 4):
+            writes = [
+                *self.oracle.current(key),
+                *self.oracle.current(key.replace("number", "user")),
+            ]
+            about_now = (site.seconds - 3 * site.settle / 1000, site.seconds + 1)
+            if any(w.doubt or about_now[0] < w.expires < about_now[1] for w in writes):
+                continue
+            self.oracle.counts["judged answers"] += 1
+            if served[key] != site.in_d1(key):
+                raise Violation(
+                    f"C2: {key} is {served[key]}, and its query gives {site.in_d1(key)}"
+                )

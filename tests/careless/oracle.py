@@ -1,18 +1,23 @@
 """Judges the stores by the application's own record of what it wrote.
 
-C1: a key's last acknowledged value is in a store or in an export, unless its loss is excused.
-C2: a command that exits 0 has said what is true. In particular the store of record has every
-    value that is `trusted`.
+C1: a key's last acknowledged value is in a store, saved or in an export, but for a `Loss`.
+C2: a command that exits 0 has said what is true. In particular the store of record has each key's
+    last value, and lacks each deleted key, but for a `Doubt`.
 C3: following the "Next" line ends with a healthy migration.
 C4: the application's own schema migrations apply.
+C5: what the mapping does not hold stays with its row.
+
+A loss is never excused in advance. When a value has gone, the oracle looks for the evidence.
 """
 
 import json
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
+from tests.careless.excuses import Doubt, Loss
 from tests.sim.loop import Violation
 
 _EXPIRY_SLACK = 10  # seconds; KV and the wrapper each turn a TTL into a time
@@ -25,98 +30,127 @@ class Write:
     acknowledged: float = math.inf
     over: float = math.inf  # a write that begins after this replaces it for good
     expires: float = math.inf
-    trusted: bool = True  # it went to the store of record, and nothing has put it in doubt
-    excused: bool = False
+    doubt: Doubt | None = None
+    is_raw: bool = False  # it bypassed the wrapper
+    lands_by: float = -math.inf  # later than `over`, if the journal went while a try was on its way
+    went_with_d1: bool = False
+    is_written_off: bool = False  # its loss has been counted
 
 
 class Oracle:
     def __init__(self, site):
-        self.site, self.counts, self._exports = site, Counter(), set()
+        self.site, self.counts = site, Counter()
         self.writes = defaultdict(lambda: [Write(None, -math.inf, -math.inf, -math.inf)])
+        self.feeders = set()  # the processes that have fed a cache
+        self.flags_in_force = set()  # of the command that has just run
 
     def current(self, key):
         """The writes of which any may be the key's value."""
-        writes = self.writes[key]
-        last = max(w.began for w in writes if w.acknowledged <= self.site.loop.now)
-        return [write for write in writes if write.over >= last]
+        return [write for write in self.writes[key] if write.over >= self._last_began(key)]
 
-    @property
-    def _soon(self):
-        return self.site.seconds + _EXPIRY_SLACK
+    def _last_began(self, key):
+        return max(w.began for w in self.writes[key] if w.acknowledged <= self.site.loop.now)
 
-    def is_right(self, key, value):
-        return any(
-            write.value == value or (value is None and write.expires < self._soon)
-            for write in self.current(key)
-        )
+    def _late_tries(self, key):
+        return [write for write in self.writes[key] if write.lands_by >= self._last_began(key)]
+
+    def _gives(self, write, value):
+        has_expired = write.expires < self.site.seconds + _EXPIRY_SLACK
+        return write.value == value or (value is None and has_expired)
+
+    def _everywhere(self, key):
+        site = self.site
+        return [site.in_kv(key), site.in_d1(key), *site.saved(key), *_exported(key)]
 
     def check_kept(self):
-        site, exported = self.site, _exported(Path().glob("*.json"))
         for key in self.writes:
-            places = [site.in_kv(key), site.in_d1(key), *exported[key]]
-            if any(self.is_right(key, value) for value in [None, *places]):
+            current = self.current(key)
+            if any(self._gives(write, self.site.in_kv(key)) for write in current):
                 continue
-            if not any(write.excused for write in self.current(key)):
-                raise Violation(f"C1: {key} = {self.current(key)[-1].value} is nowhere")
-            self._excused_loss(key)
+            places = self._everywhere(key)
+            if any(self._gives(write, value) for write in current for value in places):
+                continue
+            # A delete that failed stands in only above, where it has landed.
+            absences = [w for w in current if w.acknowledged < math.inf and self._gives(w, None)]
+            if absences or any(write.is_written_off for write in current):
+                continue
+            reasons = (self._why_lost(key, write, places) for write in current)
+            if (reason := next(filter(None, reasons), None)) is None:
+                raise Violation(f"C1: {key} = {current[-1].value} is nowhere")
+            self.counts[reason] += 1
+            self.site.loop.log("oracle", f"{key}: {reason}")
+            for write in current:
+                write.is_written_off, write.doubt = True, write.doubt or Doubt.LOST
+
+    def _why_lost(self, key, write, places):
+        site = self.site
+        if write.went_with_d1:
+            return Loss.RESTORE
+        if any(self._gives(late, value) for late in self._late_tries(key) for value in places):
+            return Loss.LATE_TRY
+        if self.flags_in_force and write.doubt:
+            return Loss.ASKED_FOR
+        for held, successor in pairwise(site.kv.versions.get(key, ())):
+            if held.text and json.loads(held.text) == write.value:
+                if write.is_raw and (
+                    successor.who.startswith("call") or successor.who in self.feeders
+                ):
+                    return Loss.BYPASS
+                # The save reads KV first, and its write lands within R.
+                if successor.who.startswith("cli") and (
+                    successor.at - held.at <= site.staleness + site.deadline
+                ):
+                    return Loss.LAG
+        return None
 
     def check_served(self, said, read):
         """`read` gives the value that the application gets for a key."""
-        for key in self.writes:
-            if all(write.trusted for write in self.current(key)):
-                self.counts["judged reads"] += 1
-                if not self.is_right(key, value := read(key)):
-                    wanted = self.current(key)[-1].value
-                    raise Violation(f"C2: after {said}, {key} is {value} and not {wanted}")
-
-    def doubt_what_was_exported(self):
-        """The operator chose between two values. An export cannot hold an absence."""
-        files = set(Path().glob("kvd1-repair-*.json")) - self._exports
-        self._exports |= files
-        exported = _exported(files)
-        for key in self.writes if files else ():
-            for write in self.current(key):
-                is_absent = write.value is None or write.expires < self._soon
-                if is_absent or write.value in exported[key]:
-                    write.trusted = False
-
-    def excuse_what_is_in_doubt(self):
-        for key in self.writes:
-            for write in self.current(key):
-                write.excused |= not write.trusted
-
-    def d1_lost_data(self, had, is_noticeable):
-        """`had` is what D1 held of each key just before a restore, or a drop of kvd1's tables."""
-        site = self.site
-        for key in self.writes:
-            if site.in_d1(key) == had[key]:
+        for key in (key for key in self.writes if not key.startswith("number:")):
+            value, current = read(key), self.current(key)
+            self.counts["judged reads"] += 1
+            if any(self._gives(write, value) for write in current):
                 continue
-            in_kv = site.in_kv(key)
-            for write in self.current(key):
-                write.trusted &= site.mode() <= 2
-                write.excused |= write.value != in_kv or not (is_noticeable or write.trusted)
+            doubts = [write.doubt for write in current if write.doubt]
+            doubts += [Doubt.LATE_TRY for late in self._late_tries(key) if self._gives(late, value)]
+            if not doubts:
+                wanted = current[-1].value
+                how = f"is {value} and not {wanted}" if wanted else f"has come back as {value}"
+                raise Violation(f"C2: after {said}, {key} {how}")
+            self.counts[doubts[0]] += 1
 
-    def d1_lost_its_journal(self, is_noticeable):
-        """With it go the stamps that refuse a late try, and the marks that tell a relay to push."""
+    def doubt(self, key, why):
+        for write in self.current(key):
+            write.doubt = write.doubt or why
+
+    def the_operator_chose(self, kept, had):
+        """After `repair --keep`. `had` is what that store held of each key before it."""
+        for key in self.writes:
+            lacked = had and not any(
+                self._gives(write, had.get(key)) for write in self.current(key)
+            )
+            if lacked or not any(self._gives(write, kept(key)) for write in self.current(key)):
+                self.doubt(key, Doubt.CHOSEN)
+
+    def held_by_d1(self):
+        return {key: [self.site.in_d1(key), *self.site.saved(key)] for key in self.writes}
+
+    def d1_went_back(self, had, is_noticeable):
+        """`had` is `held_by_d1` just before a restore, or a drop of kvd1's tables."""
         site = self.site
         for key, writes in self.writes.items():
+            # What a cache has is only a copy.
+            left = [site.in_d1(key), *site.saved(key), *([site.in_kv(key)] * (site.mode() != 7))]
             for write in writes:
-                was_a_call = write.began < write.acknowledged
-                if was_a_call and (lands_by := write.began + 2 * site.deadline) > site.loop.now:
-                    write.over = max(write.over, lands_by)
-            if site.mode() == 7 and not is_noticeable and site.in_kv(key) != site.in_d1(key):
-                for write in self.current(key):
-                    write.trusted = False
-
-    def _excused_loss(self, key):
-        self.counts["excused losses"] += 1
-        now = self.site.loop.now
-        self.writes[key].append(Write(None, now, now, now, trusted=False))
+                write.went_with_d1 |= write.value in had[key] and write.value not in left
+                if write.began < write.acknowledged:  # a call, whose stamp the journal had
+                    lands_by = write.began + 2 * site.deadline
+                    write.lands_by = lands_by if lands_by > site.loop.now else write.lands_by
+            has_changed = site.in_d1(key) != had[key][0] and site.mode() > 2
+            lost_its_mark = site.mode() == 7 and site.in_kv(key) != site.in_d1(key)
+            if has_changed or (lost_its_mark and not is_noticeable):
+                self.doubt(key, Doubt.RESTORE)
 
 
-def _exported(files):
-    values = defaultdict(list)
-    for file in files:
-        for record in json.loads(file.read_text()):
-            values[record["key"]].append(json.loads(record["value"]))
-    return values
+def _exported(key):
+    records = (record for file in Path().glob("*.json") for record in json.loads(file.read_text()))
+    return [json.loads(record["value"]) for record in records if record["key"] == key]

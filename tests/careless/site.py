@@ -26,6 +26,13 @@ TABLES = {
     "lines": f"({_CHILD}, FOREIGN KEY (user_id, id) REFERENCES notes)",
     "tags": f"({_CHILD})",
 }
+# What only the application's own SQL knows of. Some sites have none, so that rows can be purged.
+_UNMAPPED = [
+    "ALTER TABLE users ADD COLUMN last_seen INTEGER",
+    "ALTER TABLE lines ADD COLUMN mark TEXT",
+    "CREATE TABLE stars (user_id TEXT, id TEXT, position INTEGER, FOREIGN KEY (user_id, id,"
+    " position) REFERENCES lines ON DELETE CASCADE ON UPDATE CASCADE)",
+]
 _SPEC = """
 name = "{name}"
 to = "{to}"
@@ -37,14 +44,21 @@ mode_cache = {mode_cache}
 kv_staleness = {kv_staleness}
 call_deadline = {call_deadline}
 
+{lazy}
+[families.numbers]
+key = "number:{{id}}"
+query = "SELECT id, json_object('n', n) AS value FROM users"
+
 [families.users]
 key = "user:{{id}}"
+misfits = "{misfits}"
 expiration = "expires_at"
 rest = "extra"
 columns = {{ n = "integer", tag = "text"{column} }}
 
 [families.notes]
 key = "note:{{user_id}}:{{id}}"
+misfits = "{misfits}"
 rest = "extra"
 columns = {{ n = "integer" }}
 children.lines = {{ value = {{ column = "body", type = "text" }}, empty = "array" }}
@@ -52,6 +66,7 @@ children.lines = {{ value = {{ column = "body", type = "text" }}, empty = "array
 """
 _COLUMN = ', color = "text"'
 _CHILD_TABLE = 'children.tags = { value = { column = "body", type = "text" } }'
+_RELAY_ALONE = '[cache]\non_miss = "null"\nwrite_through = false\n'
 MOST_EDITS = 2
 
 
@@ -64,12 +79,16 @@ class Settings(NamedTuple):
     kv_staleness: int = 4
     call_deadline: int = 2
     edits: int = 0  # of the mapping: first a column is added, and then a child table
+    is_lenient: bool = False  # it keeps misfits, and only the relay feeds its cache
 
 
 @cache
 def spec_of(settings):
     column, child = _COLUMN * (settings.edits > 0), _CHILD_TABLE * (settings.edits > 1)
-    return parse_spec(_SPEC.format(column=column, child=child, **settings._asdict()))
+    misfits = "keep" if settings.is_lenient else "throw"
+    lazy = _RELAY_ALONE * (settings.is_lenient and settings.to == "cache")
+    chosen = {"column": column, "child": child, "misfits": misfits, "lazy": lazy}
+    return parse_spec(_SPEC.format(**chosen, **settings._asdict()))
 
 
 @cache
@@ -87,9 +106,11 @@ def wrapper_of(settings):
 
 
 class Site:
-    def __init__(self, node, seed):
-        self.scenario = scenario = scenario_of(seed, cli_faults=0)
-        self.deployed = Settings(scenario.to)
+    def __init__(self, node, seed, **focus):
+        self.scenario = scenario = scenario_of(seed, cli_faults=0, **focus)
+        pick = scenario.random("site").choice
+        self.has_unmapped_data, self.skew = pick([False, True]), pick([0, 7200, -7200])
+        self.deployed = Settings(scenario.to, is_lenient=pick([False, True]))
         self.mode_cache, self.staleness, self.deadline = (1000 * s for s in self.deployed[2:5])
         self.settle = self.mode_cache + self.staleness + 2 * self.deadline
         self.loop = Loop()
@@ -100,7 +121,8 @@ class Site:
         self.clients = None  # the application, which is built on the site
 
     def _stores(self, name):
-        schema = "; ".join(f"CREATE TABLE {table} {body}" for table, body in TABLES.items())
+        tables = [f"CREATE TABLE {table} {body}" for table, body in TABLES.items()]
+        schema = "; ".join(tables + _UNMAPPED * self.has_unmapped_data)
         origin = 1 if self.scenario.to == "d1" else 6
         return (
             EventualKV(self.loop, self.scenario, self.staleness, name),
@@ -146,7 +168,15 @@ class Site:
         for text, expiration in self.d1.peek(held_raw, key):
             return json.loads(text) if self._is_alive(expiration) else None
         family, *parts = key.split(":")
+        if family == "number":
+            return (user := self._user(*parts)) and {"n": user["n"]}
         return self._user(*parts) if family == "user" else self._note(parts)
+
+    def saved(self, key):
+        query = "SELECT data, expiration FROM _kvd1_saved WHERE key = ?"
+        return [
+            json.loads(data) for data, until in self.d1.peek(query, key) if self._is_alive(until)
+        ]
 
     def _user(self, name):
         query = "SELECT n, tag, extra, expires_at FROM users WHERE id = ?"

@@ -27,7 +27,7 @@ class Ran(NamedTuple):
 class Terminal(Process):
     def __init__(self, site, number, settings, kv, d1):
         super().__init__(site, number, spec_of(settings), mapping(settings.edits), kv, d1)
-        self.dies_at = None  # the moment
+        self.skew, self.dies_at = site.skew, None  # the moment
 
     def run(self, line):
         command, *flags = line.split()

@@ -39,7 +39,8 @@ class VirtualTime:
                 raise Killed
             self.advance(seconds)
 
-        with patch.object(Clock, "sleep", sleep), patch.object(Clock, "now", lambda _: self.now()):
+        now = {"now": lambda _: self.now(), "local_time": lambda _: self.now()}
+        with patch.multiple(Clock, sleep=sleep, **now):
             yield self
 
 

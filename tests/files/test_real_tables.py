@@ -407,15 +407,14 @@ def test_overwriting_an_element_takes_no_other_tables_row_along(project):
         "CREATE TABLE refunds (item INTEGER REFERENCES items ON DELETE CASCADE)",
     )
     project.spec(family("children.items.value = { column = 'sku', type = 'text' }"))
-    project.dump([record("t:1", {"items": ["a"]})]).run("copy")
+    project.dump([record("t:1", {"items": ["a", "z"]})]).run("copy")
     project.sql("INSERT INTO refunds VALUES (1)")
-    project.dump([record("t:1", {"items": ["b"]})])
-    assert "refunds refers to items" in project.run("plan", "--overwrite", expect=1).out
-    assert (
-        project.json("copy", "--overwrite", expect=1).found("rejected")["t:1"]["field"] == "refunds"
-    )
-    project.dump([record("t:1", {"items": ["a", "b"]})]).run("copy", "--overwrite")
-    assert project.sql("SELECT * FROM refunds") == [(1,)]
+    project.dump([record("t:1", {"items": ["b", "z"]})]).run("copy", "--overwrite")
+    project.dump([record("t:1", {"items": ["z"]})])
+    for command in ("plan", "copy"):
+        rejected = project.json(command, "--overwrite", expect=1).found("rejected")
+        assert rejected["t:1"]["field"] == "refunds"
+    assert project.sql("SELECT sku FROM refunds JOIN items ON n = item") == [("b",)]
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 """Every spec that the test Worker has a wrapper for. They are bundled once, before it starts."""
 
+import tomllib
 from dataclasses import dataclass
 
 from tests.support.project import SESSIONS
 
 MODE_CACHE = 0.1  # seconds, under traffic
+_RELAY_ALONE = '[cache]\non_miss = "null"\nwrite_through = false\n'
 
 
 @dataclass(frozen=True)
@@ -16,15 +18,26 @@ class Spec:
     # No test sits out a wait, so the deadline can be one that a slow machine never passes.
     call_deadline: float = 60
     empty_stores: str = "origin"
+    # Otherwise it keeps misfits, and only the relay feeds its cache, so that tests can see both.
+    has_the_defaults: bool = False
 
     def write(self, project):
         timing = f"[timing]\nkv_staleness = 0\nmode_cache = {self.mode_cache}\n"
         timing += f"call_deadline = {self.call_deadline}\n"
-        project.spec(self.families + timing, self.to, self.name)
+        families = self.families if self.has_the_defaults else self._lenient()
+        project.spec(families + timing, self.to, self.name)
         if self.empty_stores != "origin":
             path = project.folder / "kvd1.toml"
             path.write_text(f'empty_stores = "{self.empty_stores}"\n{path.read_text()}')
         return project
+
+    def _lenient(self):
+        text, parsed = self.families, tomllib.loads(self.families)
+        for family in parsed["families"].values():
+            if not family.keys() & {"keep", "query", "same_as"}:
+                line = f'key = "{family["key"]}"\n'
+                text = text.replace(line, f'{line}misfits = "keep"\n')
+        return text + _RELAY_ALONE * (self.to == "cache" and "cache" not in parsed)
 
 
 MIXED = """
@@ -99,7 +112,6 @@ USERS = """
 key = "user:{id}"
 columns = { email = "text", age = "integer" }
 """
-_THROWING = USERS.replace("key =", 'misfits = "throw"\nkey =')
 ALERTS = """
 [families.alerts]
 key = "alert:{user_id}:{id}"
@@ -207,7 +219,7 @@ key = "email:{email}"
 same_as = "user"
 
 [cache]
-on_miss = "d1"
+write_through = false
 """
 )
 _SHARED_CHILD = (
@@ -251,7 +263,6 @@ key = "sub:{id}"
 expiration = "period_end"
 columns = { plan = "text" }
 """
-_EAGER = '[cache]\non_miss = "d1"\nwrite_through = true\n'
 _DOCUMENTS = """
 [families.documents]
 key = "document:{id}"
@@ -300,8 +311,8 @@ SPECS = {
     "users": Spec(USERS, name="users"),
     "users_to_kv": Spec(USERS, "kv", name="users"),
     "users_cached": Spec(USERS, "cache", name="users"),
-    "users_throwing": Spec(_THROWING, name="users"),
-    "users_throwing_warm": Spec(_THROWING, name="users", mode_cache=3600),
+    "users_throwing": Spec(USERS, name="users", has_the_defaults=True),
+    "users_throwing_warm": Spec(USERS, name="users", mode_cache=3600, has_the_defaults=True),
     "alerts": Spec(ALERTS, name="alerts"),
     "users_expiring": Spec(EXPIRING_USERS, name="users"),
     "alerts_cached": Spec(ALERTS, "cache", name="alerts"),
@@ -337,7 +348,7 @@ SPECS = {
     "subscriptions": Spec(_SUBSCRIPTIONS, "cache"),
     "subscriptions_purged": Spec(_SUBSCRIPTIONS + "purge = true\n", "cache"),
     "subscriptions_never_purged": Spec(_SUBSCRIPTIONS + "purge = false\n", "cache"),
-    "eager": Spec(MIXED + _EAGER, "cache"),
+    "eager": Spec(MIXED + "[cache]\n", "cache"),
     "documents": Spec(_DOCUMENTS, "cache"),
     "awkward": Spec(
         f"[families.{_toml(AWKWARD)}]\nkey = {_toml(AWKWARD_PREFIX + '{id}')}\n"

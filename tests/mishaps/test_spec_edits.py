@@ -31,7 +31,7 @@ def colors(site):
 def test_a_column_that_was_never_filled_is_a_difference(site, edited):
     site.run("copy")
     site.run("cleanup")
-    site.use(families=edited).run("copy")
+    site.use(families=edited).run("copy", expect=int(edited is DERIVED))
     ran = site.json("verify", expect=1)
     assert ran.found("differs")["user:1"]["differences"][0]["field"] == "users.color"
     assert "kvd1 copy --overwrite" in ran.json["next"]

@@ -21,6 +21,8 @@ class Killed(BaseException):
 
 
 class Process(Clock, Observer):
+    skew = 0  # seconds by which its machine's clock is ahead
+
     def __init__(self, world, number, spec, mapping, kv, d1):
         self.world, self.loop, self.spec, self.mapping = world, world.loop, spec, mapping
         self.kv, self.d1 = kv, d1
@@ -31,8 +33,8 @@ class Process(Clock, Observer):
         """Called wherever the process could be killed, or could stall."""
         raise NotImplementedError
 
-    def now(self):
-        return (EPOCH_MS + self.loop.now) / 1000
+    def local_time(self):
+        return (EPOCH_MS + self.loop.now) / 1000 + self.skew
 
     def token(self):
         return f"{self.random.getrandbits(64):016x}"
@@ -73,7 +75,7 @@ class Process(Clock, Observer):
 class SimulatedMigration(Migration):
     def __init__(self, cli):
         self.cli, self.spec, self.mapping = cli, cli.spec, cli.mapping
-        self._announced = True
+        self.observer, self._announced = cli, True
 
     @contextmanager
     def _open(self, writes, reads_kv):

@@ -30,9 +30,10 @@ timing = {{ mode_cache = {}, kv_staleness = {}, call_deadline = {} }}
 
 [families.items]
 key = "item:{{id}}"
+misfits = "keep"
 columns = {{ n = {{ from = "$.n", type = "integer", required = true }}, tag = "text" }}
 """
-_EARLY = '[cache]\non_miss = "d1"\nwrite_through = true\n'
+_RELAY_ALONE = '[cache]\non_miss = "null"\nwrite_through = false\n'
 _ITINERARIES = [
     ("start", "cutover", "finish"),
     ("start", "cutover", "start"),
@@ -107,5 +108,7 @@ def _mapping():
 @cache
 def build(to, timing, early=False):
     """The spec, its mapping and the generated wrapper."""
-    spec = parse_spec(_SPEC.format(*timing, to=to) + (_EARLY if early else ""))
+    spec = parse_spec(
+        _SPEC.format(*timing, to=to) + (_RELAY_ALONE if to == "cache" and not early else "")
+    )
     return spec, _mapping(), wrapper_source(spec, _mapping())

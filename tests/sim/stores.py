@@ -27,6 +27,7 @@ class Version(NamedTuple):
     at: int
     text: str | None
     expiration: int | None = None
+    who: str = ""
 
 
 class EventualKV:
@@ -44,7 +45,7 @@ class EventualKV:
         versions = self.versions.setdefault(key, [])
         if versions and self.loop.now - versions[-1].at < WRITE_INTERVAL:
             raise Refused("KV PUT failed: 429 Too Many Requests")
-        versions.append(Version(self.loop.now, text, expiration))
+        versions.append(Version(self.loop.now, text, expiration, who))
         self.loop.log(who, f"KV {key} = {text}" + (f", expires {expiration}" if expiration else ""))
 
     def write_many(self, changes, who):
@@ -102,10 +103,10 @@ class Sqlite:
     def restore(self, image):
         self.connection.deserialize("main", image)
 
-    def _unixepoch(self, *subsec):
+    def _unixepoch(self, *given):
         # The half keeps a float's rounding from losing a millisecond.
         seconds = (EPOCH_MS + self.loop.now + 0.5) / 1000
-        return seconds if subsec else int(seconds)
+        return {(): int(seconds), ("subsec",): seconds, (None,): None}[given]
 
     def batch(self, statements):
         try:

@@ -16,6 +16,8 @@ class Call:
     isolate: int
     began: int
     weak: str | None  # the kind of request that is sure to go wrong
+    kv: object
+    d1: object
     ended: int | None = None
     result: object = None
     error: str | None = None
@@ -32,13 +34,19 @@ class Workers:
         self._module = node.begin(source)
         self._slots, self._dead, self._timers = list(range(_SLOTS)), set(), set()
 
-    def call(self, method, *arguments, weak=None):
-        """Begins a call in some isolate. A new one has no mode cached."""
+    def call(self, method, *arguments, weak=None, stores=None):
+        """Begins a call in some isolate. A new one has no mode cached.
+
+        With other `stores`, it is another environment's Worker.
+        """
         slot = self.random.randrange(_SLOTS)
         if self.random.random() < self.world.scenario.cold_starts:
             self._slots[slot] = max(self._slots) + 1
         isolate, number = self._slots[slot], len(self.calls)
-        call = Call(f"call {number}", method, isolate, self.loop.now, weak)
+        isolate, stores = (
+            (-1 - number, stores) if stores else (isolate, (self.world.kv, self.world.d1))
+        )
+        call = Call(f"call {number}", method, isolate, self.loop.now, weak, *stores)
         self.calls.append(call)
         self.loop.log(call.who, f"isolate {isolate}: {method} {' '.join(map(str, arguments))}")
         has_context = self.random.random() < 0.7
@@ -96,21 +104,21 @@ class Workers:
         world.network.send(fate, action, partial(self._resume, call.isolate, waiter))
 
     def _land_get(self, call, keys):
-        return {key: self.world.kv.get(key) for key in keys}
+        return {key: call.kv.get(key) for key in keys}
 
     def _land_list(self, call, prefix):
-        return list(self.world.kv.list(prefix))
+        return list(call.kv.list(prefix))
 
     def _land_put(self, call, key, text, expiration=None):
         try:
-            self.world.kv.write(key, text, call.who, expiration)
+            call.kv.write(key, text, call.who, expiration)
         except Refused:
             call.hurt_by.add("KV")
             raise
         call.unguarded_until = self.loop.now
 
     def _land_batch(self, call, statements):
-        d1 = self.world.d1
+        d1 = call.d1
         changes = d1.connection.total_changes()
         results = d1.batch(statements)
         if len(statements) > 1 and d1.connection.total_changes() > changes:

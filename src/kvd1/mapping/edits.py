@@ -71,7 +71,7 @@ def _notes_of_keys(family: TableFamily, child: Child, edits: Script) -> list[str
             conditions = (unmapped.has_columns(family, below), edits.is_removed(links.row(child)))
             rows = stored.of_the_entries(family, below, script.exists(child.table), *conditions)
             edit = Edit(REMOVE, key=f"'' || {matching.stored_key(family, below)}")
-            note = script.record(_gone(below), edit, rows, "_e._i")
+            note = script.record(_gone(below), f"({script.in_chunks(edit, rows, '_e._i')})")
             statements.append(f"{wire.keys_table(family)} {note}")
     return statements
 

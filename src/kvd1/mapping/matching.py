@@ -35,13 +35,13 @@ def match_statement(family: TableFamily, child: Child, recomputes: bool) -> str:
         scope = "_i" if family.key_spans_parents(child) else "_group"
         can_reorder = bool(child.place) or family.table_of(child).renumbers
         pairs = pairing.by_key_or_content(scope, bool(child.children), can_reorder)
-    steps = [
-        wanted.prelude,
-        f"_old AS MATERIALIZED ({_rows(family, child, wanted, by_content)})",
-        f"_both AS MATERIALIZED ({both})",
-        pairs,
-    ]
-    return f"{', '.join(steps)} {_recording(family, child, wanted, recomputes)}"
+    steps = {"_old": _rows(family, child, wanted, by_content), "_both": both, **pairs}
+    defined = "".join(f", {name} AS MATERIALIZED ({query})" for name, query in steps.items())
+    # D1's limit on depth counts a step inside the one that first uses it, so some are used early.
+    early = ["_old", "_w", *list(pairs)[1::2]]
+    first = "".join(f"(SELECT count(*) FROM (SELECT 1 FROM {name} LIMIT 1)), " for name in early)
+    edits = _edits(family, child, wanted, recomputes)
+    return f"{wanted.prelude}{defined} {script.record(child.table, f'{first}({edits})')}"
 
 
 def stored_key(family: TableFamily, child: Child) -> str:
@@ -146,7 +146,7 @@ def _leaves(text: str) -> str:
     return f"(SELECT group_concat(_u) FROM ({leaves}))"
 
 
-def _recording(family: TableFamily, child: Child, wanted: WantedRows, recomputes: bool) -> str:
+def _edits(family: TableFamily, child: Child, wanted: WantedRows, recomputes: bool) -> str:
     table, parked = family.table_of(child), script.parked_column(family, child)
     holds = [(check.column, check.holds(f"_old._s{n}")) for n, check in enumerate(wanted.checks)]
     link = [own for own, _ in child.link]
@@ -186,7 +186,7 @@ def _recording(family: TableFamily, child: Child, wanted: WantedRows, recomputes
         f"FROM {_pairs(child, table.renumbers)} LEFT JOIN _old ON _old._id = _row"
         f" LEFT JOIN _w ON _w._id = _element WHERE {sql.either(reasons)}"
     )
-    return script.record(child.table, edit, rows, "coalesce(_element, _row)")
+    return script.in_chunks(edit, rows, "coalesce(_element, _row)")
 
 
 def _pairs(child: Child, renumbers: bool) -> str:

@@ -13,19 +13,21 @@ do all the work, so the time does not depend on any index, and repeated content 
 from collections.abc import Callable, Iterator
 from functools import partial
 
+Steps = dict[str, str]  # for a WITH clause: each name, and its query
+
 _COLUMNS = "_new, _id, _group, _n, _key, _deep, _own"
 _IDS = 1 << 24  # more than the elements of any batch
 _FREE = "_pair IS NULL AND _key IS NULL"
 _AS_PAIRS = "max(iif(_new, NULL, _id)) AS _row, max(iif(_new, _id, NULL)) AS _element"
 
 
-def by_key() -> str:
-    """Defines `_pairs`, where every line has a key. `_row` or `_element` may be NULL."""
-    return f"_pairs AS ({_pairs_of(_paired(_unpaired('_both'), '_key'))})"
+def by_key() -> Steps:
+    """Ends in `_pairs`, where every line has a key. `_row` or `_element` may be NULL."""
+    return {"_pairs": _pairs_of(_paired(_unpaired("_both"), "_key"))}
 
 
-def by_key_or_content(scope: str, is_nested: bool, can_reorder: bool) -> str:
-    """Defines `_pairs`. `scope` is the column within which a key can move.
+def by_key_or_content(scope: str, is_nested: bool, can_reorder: bool) -> Steps:
+    """Ends in `_pairs`. `scope` is the column within which a key can move.
 
     After most writes every row is where it was, and at most one has changed. Only the others go
     through the rounds.
@@ -36,17 +38,12 @@ def by_key_or_content(scope: str, is_nested: bool, can_reorder: bool) -> str:
     is_hard = "max(_element IS NULL) OR total(_changes) > NOT max(_row IS NULL)"
     hard = f"SELECT {scope} FROM _slots GROUP BY {scope} HAVING {is_hard}"
     lines = _unpaired(f"_both WHERE {scope} IN _hard")
-    steps = [f"_slots AS MATERIALIZED ({slots})", f"_hard AS MATERIALIZED ({hard})"]
-    rounds = list(_rounds(is_nested, can_reorder))
-    for number, pair_some in enumerate(rounds):
-        steps.append(f"_round{number} AS MATERIALIZED ({pair_some(lines)})")
+    steps = {"_slots": slots, "_hard": hard}
+    for number, pair_some in enumerate(_rounds(is_nested, can_reorder)):
+        steps[f"_round{number}"] = pair_some(lines)
         lines = f"SELECT * FROM _round{number}"
-    # D1's limit on depth counts a round inside the next, unless it was computed before that.
-    earlier = range(len(rounds) - 3, -1, -2)
-    computed = "".join(f"(SELECT 1 FROM _round{number} LIMIT 1), " for number in reversed(earlier))
-    lines = f"SELECT {_COLUMNS}, _pair FROM {computed}_round{len(rounds) - 1}"
     easy = f"SELECT _row, _element FROM _slots WHERE {scope} NOT IN _hard"
-    return ", ".join([*steps, f"_pairs AS ({easy} UNION ALL {_pairs_of(lines)})"])
+    return steps | {"_pairs": f"{easy} UNION ALL {_pairs_of(lines)}"}
 
 
 def _rounds(is_nested: bool, can_reorder: bool) -> Iterator[Callable[[str], str]]:

@@ -54,12 +54,16 @@ def parked_column(family: TableFamily, node: Node) -> str | None:
     return column if column and is_free and family.writes(node.table, column) else None
 
 
-def record(name: str, edit: Edit, rows: str, number: str) -> str:
-    """The INSERT of an edit for each of `rows`, whose `number` keeps neighbours together."""
+def in_chunks(edit: Edit, rows: str, number: str) -> str:
+    """A query for `record`, with an edit for each of `rows`. `number` keeps neighbours together."""
     fields = (field if isinstance(field, str) else _packed(field) for field in edit)
     edits = f"json_group_array(json_array({', '.join(fields)}))"
-    chunks = f"{rows} GROUP BY {number} / {_EDITS_IN_A_ROW}"
-    return f"INSERT INTO {TABLE} SELECT {sql.literal(name)}, {edits} {chunks}"
+    return f"SELECT {edits} AS _edits {rows} GROUP BY {number} / {_EDITS_IN_A_ROW}"
+
+
+def record(name: str, chunks: str) -> str:
+    """`chunks` is for a FROM clause."""
+    return f"INSERT INTO {TABLE} SELECT {sql.literal(name)}, _edits FROM {chunks}"
 
 
 def _packed(values: Sequence[str]) -> str:

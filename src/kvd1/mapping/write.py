@@ -80,8 +80,8 @@ def _update(family: TableFamily, wanted: WantedRows) -> list[str]:
         linked=[links.column(root, column) for column in script.linked_columns(root)],
     )
     rows = f"FROM _w CROSS JOIN {wanted.table} WHERE {changes}"
-    note = f"{wanted.prelude} {script.record(root.table, edit, rows, '_w._i')}"
-    return [note, update, *relinking.after_update(family, root)]
+    note = script.record(root.table, f"({script.in_chunks(edit, rows, '_w._i')})")
+    return [f"{wanted.prelude} {note}", update, *relinking.after_update(family, root)]
 
 
 def _delete_below(family: TableFamily, child: Child, condition: str) -> str:

@@ -230,7 +230,7 @@ class Catalog:
         return found
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=256)
 def _shared(objects: tuple[SchemaObject, ...]) -> Catalog:
     """One object for each schema, so that what is worked out from it is cached."""
     return Catalog(objects)

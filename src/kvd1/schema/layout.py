@@ -22,7 +22,7 @@ from kvd1.schema.changes import AddIndex, missing
 from kvd1.schema.reach import TriggeredWrite, reach_of
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=256)
 def layout_of(mapping: Mapping, catalog: Catalog, direction: Direction) -> "Layout":
     return Layout(mapping, catalog, direction)
 

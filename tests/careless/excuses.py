@@ -1,0 +1,24 @@
+"""Every reason for which the oracle lets a wrong result pass. Each use is counted."""
+
+from enum import StrEnum
+
+
+class Loss(StrEnum):
+    """Why an acknowledged value may be in neither store, nor saved, nor in an export."""
+
+    RESTORE = "lost: D1 alone held it at a restore"
+    LAG = "lost: it reached KV within W before an overwrite"
+    BYPASS = "lost: it bypassed the wrapper, and the application or a cache's feed overwrote it"
+    LATE_TRY = "lost: a late try landed after the journal had gone"
+    ASKED_FOR = "replaced: the operator passed --overwrite or --prune"
+
+
+class Doubt(StrEnum):
+    """Why a read may give something else than a value that is still kept, or a deleted key."""
+
+    RESTORE = "not served: D1 went back"
+    LATE_TRY = "not served: a late try landed after the journal had gone"
+    WRONG_STORE = "not served: it was written to the store that was not the record"
+    KV_REFUSES = "not served: KV cannot take it"
+    CHOSEN = "not served: the operator kept the other store"
+    LOST = "not served: it is lost"
