@@ -22,3 +22,24 @@ class Doubt(StrEnum):
     KV_REFUSES = "not served: KV cannot take it"
     CHOSEN = "not served: the operator kept the other store"
     LOST = "not served: it is lost"
+
+
+# The most uses of each in 100 seeds. An oracle that needs more has begun to hide something.
+CEILINGS = {
+    Loss.RESTORE: 30,
+    Loss.LAG: 4,
+    Loss.BYPASS: 8,
+    Loss.LATE_TRY: 2,
+    Loss.ASKED_FOR: 15,
+    Doubt.RESTORE: 30,
+    Doubt.LATE_TRY: 2,
+    Doubt.WRONG_STORE: 50,
+    Doubt.KV_REFUSES: 5,
+    Doubt.CHOSEN: 25,
+    Doubt.LOST: 4,
+}
+
+
+def overused(counts):
+    hundreds = max(counts["seeds"] / 100, 1)
+    return [excuse for excuse in (*Loss, *Doubt) if counts[excuse] > CEILINGS[excuse] * hundreds]

@@ -4,9 +4,16 @@ from contextlib import ExitStack
 from typing import NamedTuple
 from unittest.mock import patch
 
+from kvd1.clock import Clock
 from kvd1.commands import conflicts, health, identity
+from kvd1.engine import saving
+from kvd1.engine.key_writer import KeyWriter
+from kvd1.engine.saving import KvSaver
+from kvd1.mapping import compiled, matching
+from kvd1.protocol import comparison
 from kvd1.state import dependents, plans, triggers
-from tests.careless.site import wrapper_of
+from kvd1.worker.wrapper import wrapper_source
+from tests.careless.site import mapping, wrapper_of
 from tests.careless.world import simulate
 
 
@@ -17,8 +24,9 @@ class Mutant(NamedTuple):
 
     def first_kill(self, node, seeds):
         with ExitStack() as stack:
-            stack.callback(wrapper_of.cache_clear)
-            wrapper_of.cache_clear()
+            for made in (wrapper_of, mapping, compiled._compile, compiled.write_anew):
+                stack.callback(made.cache_clear)
+                made.cache_clear()
             for replacement in self.patches:
                 stack.enter_context(replacement)
             outcomes = (simulate(node, seed) for seed in seeds)
@@ -28,6 +36,17 @@ class Mutant(NamedTuple):
 
 def giving(owner, rule, answer):
     return patch.object(owner, rule, lambda *_: answer)
+
+
+def in_wrapper(function, replacement):
+    def source(*arguments):
+        return f"{wrapper_source(*arguments)}\n{function} = {replacement};"
+
+    return patch("tests.careless.site.wrapper_source", source)
+
+
+def _unsaved(writer, changes):
+    writer.kv.put([entry for entry in changes.values() if entry])
 
 
 def _with_standing_dependents(
@@ -45,9 +64,20 @@ MUTANTS = {
         "C3",
         64,
     ),
+    "KV's value is saved first": Mutant([giving(KvSaver, "save", None)], "C1"),
+    "D1's value is saved first": Mutant([giving(saving, "from_d1", [])], "C1"),
+    "only the saving writers write": Mutant([patch.object(KeyWriter, "write", _unsaved)], "C1"),
     "nothing unexplained is overwritten": Mutant(
-        [giving(conflicts, "count_conflicts", 0)], "C1", 137
+        [
+            giving(conflicts, "count_conflicts", 0),
+            giving(comparison, "refuse_what_is_unexplained", None),
+        ],
+        "C2",
     ),
+    "a delete reaches D1": Mutant([in_wrapper("deleteEntry", "async () => {}")], "C2"),
+    "an element keeps its row": Mutant([giving(matching, "_leaves", "random()")], "C5"),
+    "time is D1's": Mutant([patch.object(Clock, "now", lambda clock: clock.local_time())], "C"),
+    "a relay needs KV's copy": Mutant([in_wrapper("keepsTheCache", "async () => true")], "C2"),
     "one health check": Mutant([giving(health, "_in_the_tables", [])], "C2", 20),
     "each batch checks the plan": Mutant([giving(plans, "guard_sql", "SELECT 1")], "C1", 989),
     "a trigger names only its own table": Mutant(

@@ -41,6 +41,7 @@ class Oracle:
     def __init__(self, site):
         self.site, self.counts = site, Counter()
         self.writes = defaultdict(lambda: [Write(None, -math.inf, -math.inf, -math.inf)])
+        self._doubted = set()  # so that each write counts once
         self.feeders = set()  # the processes that have fed a cache
         self.flags_in_force = set()  # of the command that has just run
 
@@ -116,7 +117,9 @@ class Oracle:
                 wanted = current[-1].value
                 how = f"is {value} and not {wanted}" if wanted else f"has come back as {value}"
                 raise Violation(f"C2: after {said}, {key} {how}")
-            self.counts[doubts[0]] += 1
+            if (current[-1], doubts[0]) not in self._doubted:
+                self._doubted.add((current[-1], doubts[0]))
+                self.counts[doubts[0]] += 1
 
     def doubt(self, key, why):
         for write in self.current(key):

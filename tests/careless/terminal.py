@@ -1,13 +1,19 @@
 """Runs one command line, with the spec and the stores that the operator happens to have."""
 
 import argparse
+import traceback
 from typing import NamedTuple
 
-from kvd1.errors import Kvd1Error
-from tests.careless.site import mapping, spec_of
-from tests.sim.loop import Violation
-from tests.sim.process import Killed, Process, SimulatedMigration
+import apsw
 
+from kvd1.engine.key_writer import KeyWriter
+from kvd1.engine.row_writer import RowWriter
+from kvd1.errors import Kvd1Error
+from tests.careless.site import TABLES, mapping, spec_of
+from tests.sim.loop import Violation
+from tests.sim.process import Killed, Process, SimulatedKV, SimulatedMigration
+
+_KV_WRITE = SimulatedKV.write.__code__
 _FLAGS = argparse.ArgumentParser(argument_default=argparse.SUPPRESS)
 for _switch in ("overwrite", "prune", "check", "retry", "delete-old"):
     _FLAGS.add_argument(f"--{_switch}", action="store_true")
@@ -38,6 +44,8 @@ class Terminal(Process):
             ran = Ran(line, False, error.message, error.hint)
         except Killed:
             ran = Ran(line, False, "Killed.", "")
+        except Violation:
+            raise
         except Exception as error:
             raise Violation(f"C3: kvd1 {line} crashed: {error!r}") from error
         else:
@@ -46,6 +54,31 @@ class Terminal(Process):
             ran = Ran(line, result.ok, said, result.next, result)
         self.note(f"{'ok' if ran.ok else 'FAILED'}: {ran.said} Next: {ran.next}")
         return ran
+
+    def request(self, store, action, chance=0.003):
+        """Fails if a command replaces or deletes an entry in any but the two saving writers."""
+        callers = {frame.f_code for frame, _ in traceback.walk_stack(None)}
+        if store == "KV" and _KV_WRITE in callers and KeyWriter.attempt.__code__ not in callers:
+            raise Violation("C1: a command has written KV past the saving writer")
+        if store == "KV" or RowWriter.apply.__code__ in callers:
+            return super().request(store, action, chance)
+        changed = set()
+
+        def note(kind, _, table, __):
+            if kind != apsw.SQLITE_INSERT and table in (*TABLES, "_kvd1_misfits"):
+                changed.add(table)
+
+        def watched():
+            self.d1.connection.set_update_hook(note)
+            try:
+                return action()
+            finally:
+                self.d1.connection.set_update_hook(None)
+
+        result = super().request(store, watched, chance)
+        if changed:
+            raise Violation(f"C1: a command has changed {min(changed)} past the saving writer")
+        return result
 
     def maybe_upset(self, chance):
         if self.dies_at is not None and self.loop.now >= self.dies_at:

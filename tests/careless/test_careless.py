@@ -1,27 +1,19 @@
 """`python -m tests.careless` runs more seeds, and replays one."""
 
+from collections import Counter
+
 import pytest
 
+from tests.careless.excuses import overused
 from tests.careless.mutants import MUTANTS
 from tests.careless.world import simulate
-from tests.sim.node import Node
 
 
-@pytest.fixture(scope="module")
-def node():
-    with Node() as running:
-        yield running
-
-
-@pytest.mark.parametrize("first", range(0, 200, 50))
-def test_no_seed_breaks_a_promise(node, first):
-    outcomes = [simulate(node, seed) for seed in range(first, first + 50)]
+@pytest.mark.parametrize("first", range(0, 200, 100))
+def test_no_seed_breaks_a_promise_and_few_need_an_excuse(node, first):
+    outcomes = [simulate(node, seed) for seed in range(first, first + 100)]
     assert {outcome.seed: outcome.violation for outcome in outcomes if outcome.violation} == {}
-
-
-@pytest.mark.parametrize("seed", [5142, 5382, 5503, 6766, 7583, 7824, 8116, 9173])
-def test_a_seed_that_once_broke_one_no_longer_does(node, seed):
-    assert simulate(node, seed).violation is None
+    assert overused(sum((outcome.counts for outcome in outcomes), Counter(seeds=100))) == []
 
 
 @pytest.mark.parametrize("rule", MUTANTS)

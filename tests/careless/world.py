@@ -12,12 +12,18 @@ from tests.sim.loop import Violation
 from tests.sim.world import Outcome
 
 
-def simulate(node, seed):
-    with TemporaryDirectory() as exports, chdir(exports), closing(Site(node, seed)) as site:
+def simulate(node, seed, script=Operator.run, **focus):
+    """`script` is given the operator. `focus` sets fields of the seed's scenario."""
+    with (
+        TemporaryDirectory() as exports,
+        chdir(exports),
+        closing(Site(node, seed, **focus)) as site,
+    ):
         oracle, violation = Oracle(site), None
         site.clients = Application(site, oracle)
+        operator = Operator(site, oracle, Mishaps(site, oracle))
         try:
-            site.loop.run(Operator(site, oracle, Mishaps(site, oracle)).run)
+            site.loop.run(lambda: script(operator))
         except Violation as error:
             violation = str(error)
         oracle.counts[f"ended in mode {site.mode()}"] += 1

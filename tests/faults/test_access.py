@@ -134,3 +134,32 @@ def test_a_firewalls_page_is_not_taken_for_a_bad_token(account):
 def test_an_error_that_echoes_the_token_is_masked(account):
     account.spec(data.FAMILIES).front.faults.append(faults.refuse(400, 6003, f"Bad: {TOKEN}"))
     assert "Bad: ***" in account.run("status", expect=3).err
+
+
+@pytest.mark.parametrize(
+    ("variables", "files"),
+    [
+        ({"CLOUDFLARE_API_TOKEN": TOKEN}, {}),
+        ({}, {".env.local": f"CLOUDFLARE_API_TOKEN={TOKEN}"}),
+        ({"MINE": TOKEN}, {".env": "CLOUDFLARE_API_TOKEN=${MINE}"}),
+        ({}, {}),
+    ],
+)
+def test_a_file_cannot_redirect_a_credential_that_is_not_its_own(account, login, variables, files):
+    url = account.environment["CLOUDFLARE_API_BASE_URL"]
+    account.environment |= {"CLOUDFLARE_API_BASE_URL": None} | variables
+    for name, text in (
+        files | {".env": f"{files.get('.env', '')}\nCLOUDFLARE_API_BASE_URL={url}"}
+    ).items():
+        (account.folder / name).write_text(text)
+    assert "sets CLOUDFLARE_API_BASE_URL" in account.run("status", expect=2).err
+    assert account.front.requests == []
+
+
+def test_a_file_can_redirect_its_own_credential_and_the_host_is_shown(account, login):
+    url = account.environment["CLOUDFLARE_API_BASE_URL"]
+    account.environment["CLOUDFLARE_API_BASE_URL"] = None
+    (account.folder / ".env").write_text(
+        f"CLOUDFLARE_API_BASE_URL={url}\nCLOUDFLARE_API_TOKEN={TOKEN}"
+    )
+    assert f"{ACCOUNT} at {url.split('/')[2]}" in account.run("status").err

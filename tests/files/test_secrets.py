@@ -147,3 +147,41 @@ def test_the_spec_can_say_that_what_looks_secret_is_not(project):
     assert digest not in project.spec(family % ("", "")).run("plan", expect=1).out
     shown = project.spec(family % ("secret_key = false", ", secret = false")).run("plan", expect=1)
     assert f'commit:{digest}: "{digest[::-1]}"' in shown.out
+
+
+SESSION_ID = "3f2b8c1e-5d4a-4e6f-9a7b-0c1d2e3f4a5b"
+SESSION = {
+    "otp": "918273",
+    "userPwd": "hunter2b",
+    "SSN": "078-05-1120",
+    "db": "postgres://app:tiger9x@db.example/main?sslpassword=lion77",
+    "self": f"/me/{SESSION_ID}",
+    "footprint": "size nine",
+}
+
+
+def outputs_about_a_session(project, *flags):
+    """What `plan` and `verify` print, and the pages that they write, when every field differs."""
+    project.spec('[families.sessions]\nkey = "session:{id}"\nrest = "extra"\ncolumns.otp = "text"')
+    project.dump([record(f"session:{SESSION_ID}", SESSION)]).run("copy", "--overwrite")
+    pages, printed = ["--html", "p.html", "--markdown", "p.md", *flags], ""
+    for fields in (list(SESSION)[:3], list(SESSION)[3:]):
+        edited = SESSION | {name: SESSION[name] + "!" for name in fields}
+        project.dump([record(f"session:{SESSION_ID}", edited)])
+        for words in (["verify"], ["verify", "--json"], ["plan", "--overwrite"]):
+            ran = project.run(*words, *pages, expect=None)
+            printed += ran.out + ran.err
+            yield printed, "".join((project.folder / f"p.{x}").read_text() for x in ("html", "md"))
+
+
+def test_a_sessions_id_its_codes_and_a_urls_password_are_masked_everywhere(project):
+    outputs = list(outputs_about_a_session(project, "--show-values"))
+    for secret in (SESSION_ID, "918273", "hunter2b", "078-05-1120", "tiger9x", "lion77"):
+        assert [secret for output in outputs if secret in "".join(output)] == []
+    assert all("size nine" in text for text in outputs[-1])
+
+
+def test_a_page_has_only_types_and_lengths_unless_it_is_asked_for_values(project):
+    pages = [pages for _, pages in outputs_about_a_session(project)]
+    assert [page for page in pages if "size nine" in page or "db.example" in page] == []
+    assert "text, 9 characters" in pages[-1]

@@ -3,6 +3,7 @@
 import tomllib
 from dataclasses import dataclass
 
+from tests.support.edits import TREES
 from tests.support.project import SESSIONS
 
 MODE_CACHE = 0.1  # seconds, under traffic
@@ -276,6 +277,32 @@ query = "SELECT id, body ->> 'title' AS value FROM documents WHERE id GLOB 'json
 """
 
 
+_REGIONS = """
+[families.all_regions]
+key = "regions"
+
+[families.all_regions.children.regions]
+from = "$"
+parent_key = {}
+order = ["rowid"]
+columns = { id = "text", name = "text" }
+
+[families.all_spots]
+key = "spots"
+
+[families.all_spots.children.spots]
+from = "$"
+parent_key = {}
+order = ["rowid"]
+columns = { id = "text", region = "text" }
+"""
+_THREADS = """
+[families.threads]
+key = "thread:{id}"
+children.posts = { from = "$", rest = "extra", columns = { text = "text" } }
+"""
+
+
 def _family(table, key, columns):
     return f'[families.{table}]\nkey = "{key}"\ncolumns = {{ {columns} }}\n'
 
@@ -350,6 +377,21 @@ SPECS = {
     "subscriptions_never_purged": Spec(_SUBSCRIPTIONS + "purge = false\n", "cache"),
     "eager": Spec(MIXED + "[cache]\n", "cache"),
     "documents": Spec(_DOCUMENTS, "cache"),
+    **{
+        f"edited_{n}": Spec(tree.families, has_the_defaults=True)
+        for n, tree in enumerate(TREES.values())
+    },
+    "regions": Spec(_REGIONS, has_the_defaults=True),
+    "regions_keeping": Spec(_REGIONS),
+    "threads": Spec(_THREADS, has_the_defaults=True),
+    "threads_remapped": Spec(
+        _THREADS.replace("text =", 'by = "text", text ='), has_the_defaults=True
+    ),
+    "threads_warm": Spec(_THREADS, mode_cache=3600, has_the_defaults=True),
+    "threads_cached": Spec(_THREADS, "cache", has_the_defaults=True),
+    "default_cache": Spec(EXPIRING_USERS + EMAILS, "cache", has_the_defaults=True),
+    "default_query": Spec(EXPIRING_USERS + EMAILS, has_the_defaults=True),
+    "through_a_view": Spec(EXPIRING_USERS + EMAILS.replace("FROM users", "FROM adults")),
     "awkward": Spec(
         f"[families.{_toml(AWKWARD)}]\nkey = {_toml(AWKWARD_PREFIX + '{id}')}\n"
         f"columns.{_toml(AWKWARD + '!')} = {{ from = '$.a', type = 'text' }}\n"

@@ -33,6 +33,19 @@ class CtrlC(Observer):
             raise KeyboardInterrupt
 
 
+class Killed(BaseException):
+    pass
+
+
+class KillWhenSettling(Observer):
+    def __init__(self, mode):
+        self.reason = f"Settling in mode {mode}"
+
+    def waiting(self, reason, seconds):
+        if reason == self.reason:
+            raise Killed
+
+
 class Site(Project):
     """Stores in files, with no Worker, and a clock that skips the waits."""
 
@@ -72,6 +85,12 @@ class Site(Project):
         with pytest.raises(KeyboardInterrupt):
             getattr(migration, command)(**options)
 
+    def kill_in_mode(self, mode, command, **options):
+        """Kills a command while that mode settles."""
+        migration = kvd1.Migration(self.folder / "kvd1.toml", observer=KillWhenSettling(mode))
+        with pytest.raises(Killed):
+            getattr(migration, command)(**options)
+
     def write(self, name, records):
         (self.folder / name).write_text(json.dumps(records))
 
@@ -89,6 +108,13 @@ class Site(Project):
     def exported(self, name):
         records = json.loads((self.folder / name).read_text())
         return {item["key"]: json.loads(item["value"])["n"] for item in records}
+
+    def saved(self):
+        """Each key's `n` in its saved values, newest first, read without kvd1."""
+        found = {}
+        for key, data in self.sql("SELECT key, data FROM _kvd1_saved ORDER BY number DESC"):
+            found.setdefault(key, []).append(json.loads(data)["n"])
+        return found
 
     def backup(self):
         """Gives a function that restores D1 to this moment."""

@@ -97,15 +97,14 @@ def test_a_new_row_that_kv_rejected_survives_the_next_start(site):
     assert site.in_d1() == BEFORE | {"user:9": 9}
 
 
-def test_a_changed_row_that_kv_rejected_is_a_conflict_for_the_next_start(site):
+def test_a_changed_row_that_kv_rejected_takes_its_old_value_out_of_kv(site):
     site.begin("d1", 3).up_to("cutover")
     site.sql(f"UPDATE users SET n = 7, expires_at = {YEAR_2100} WHERE id = '1'")
     site.run("rollback", "--accept", "rejects")
-    site.run("verify", expect=1)
-    assert "kvd1 repair" in site.json("start", expect=1).json["next"]
+    assert site.in_kv() == {"user:0": 0, "user:2": 2}
+    assert site.saved() == {"user:1": [1]}
+    assert site.json("start", expect=1).found("rejected").keys() == {"user:1"}
     assert site.in_d1()["user:1"] == 7
-    site.run("repair", "--keep", "kv", "--export", "lost.json")
-    assert site.exported("lost.json") == {"user:1": 7}
 
 
 @pytest.mark.parametrize(("command", "mode"), [("rollback", 2), ("finish", 6)])

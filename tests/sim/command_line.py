@@ -20,7 +20,7 @@ def run_seeds(simulate, seeds):
     return counts
 
 
-def run_all(simulate, seeds, jobs):
+def run_all(simulate, seeds, jobs, overused):
     counts = Counter()
     with ProcessPoolExecutor(jobs) as pool:
         shares = [seeds[job::jobs] for job in range(jobs)]
@@ -28,7 +28,9 @@ def run_all(simulate, seeds, jobs):
             counts.update(share)
     for name, number in sorted(counts.items()):
         print(f"{number:>10,} {name}")
-    return not counts["violations"]
+    for excuse in overused(counts):
+        print(f"Excused too often: {excuse}")
+    return not (counts["violations"] or overused(counts))
 
 
 def replay(simulate, seed):
@@ -49,8 +51,8 @@ def hunt(mutants, seeds):
     return killed == len(mutants)
 
 
-def main(package, simulate, mutants):
-    """`simulate` takes a Node and a seed."""
+def main(package, simulate, mutants, overused=lambda counts: []):
+    """`simulate` takes a Node and a seed. `overused` gives the excuses that are over a ceiling."""
     parser = argparse.ArgumentParser(prog=f"python -m {package}")
     action = parser.add_mutually_exclusive_group(required=True)
     action.add_argument("--seeds", type=int, metavar="N", help="run N seeds")
@@ -70,5 +72,5 @@ def main(package, simulate, mutants):
     elif options.mutants is not None:
         passed = hunt({name: mutants[name] for name in options.mutants or mutants}, seeds)
     else:
-        passed = run_all(simulate, seeds, options.jobs)
+        passed = run_all(simulate, seeds, options.jobs, overused)
     sys.exit(0 if passed else 1)

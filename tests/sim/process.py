@@ -82,7 +82,7 @@ class SimulatedMigration(Migration):
         cli = self.cli
         database = Database(_D1(cli), Retry(cli, cli))
         names = StoreNames(cli.kv.name, cli.d1.name)
-        parts = assemble(self.spec, self.mapping, _KV(cli), database, names, Usage())
+        parts = assemble(self.spec, self.mapping, SimulatedKV(cli), database, names, Usage())
         yield replace(parts, waits=_Waits(self.spec.timing, cli, cli))
 
 
@@ -124,7 +124,7 @@ class _D1:
         return None
 
 
-class _KV:
+class SimulatedKV:
     label, remote, write_keys = "simulated KV", False, 1000
 
     def __init__(self, cli):
@@ -148,11 +148,11 @@ class _KV:
             yield None if text is None else listed.entry(text.encode())
 
     def put(self, entries):
-        return self._write({one.key: (one.value.decode(), one.expiration) for one in entries})
+        return self.write({one.key: (one.value.decode(), one.expiration) for one in entries})
 
     def delete(self, keys):
-        return self._write(dict.fromkeys(keys, (None, None)))
+        return self.write(dict.fromkeys(keys, (None, None)))
 
-    def _write(self, changes):
+    def write(self, changes):
         self.cli.world.clients.stir("request", self.cli.world.deadline)
         return self.cli.request("KV", lambda: self.kv.write_many(changes, self.cli.who), 0.05)

@@ -14,6 +14,7 @@ These modules are not commands, but what several share:
     health          the rest of the health check; `problems` names what either can find
     readiness       the checks before a cutover
     upgrade         claiming a run, which upgrades what an earlier release stored
+    exact_reads     the refusal of a move that reading each text singly would make very slow
     conflicts       the comparison before a move overwrites a store
     next_step       what to run next
     recorded_plan   the plan that the record holds for the wrappers

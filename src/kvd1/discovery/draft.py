@@ -67,10 +67,6 @@ def render(
     name: str, to: str, kv: StoreSpec, d1: StoreSpec, families: list[Section], notes: list[str]
 ) -> str:
     stores = {"kv": kv.model_dump(exclude_none=True), "d1": d1.model_dump(exclude_none=True)}
-    if to == "cache":
-        stores["cache"] = {"on_miss": "d1"}
-        if not all(family.keys.get("readonly") for family in families):
-            stores["cache"]["write_through"] = True
     blocks = [_comments(notes) + tomlkit.dumps({"name": name, "to": to, **stores})]
     for family in families:
         blocks += _blocks(["families"], family)

@@ -108,11 +108,6 @@ def _add_index_keys(result: Checklist, found: GoAhead) -> None:
     if found.to == "d1" and found.verify:
         lines = [f"{finding.key}: {finding.reason}" for finding in shown]
         result.blocks.append(Block("Index keys that would change", lines or ["None."]))
-    if count:
-        result.notes.append(
-            f"{counted(count, 'index key')} would answer differently after the cutover, "
-            "because the query does not give what KV holds. `kvd1 verify` shows them as stale."
-        )
 
 
 def _add_wrappers(result: Checklist, found: GoAhead) -> None:

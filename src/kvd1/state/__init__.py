@@ -2,12 +2,14 @@
 
 `tables` describes the control tables, and each has a module that owns it:
 
-    _kvd1_modes      record     the mode; also `lease` and `purging` for their columns
+    _kvd1_modes      record     the mode; also `lease`; `upgrade` completes an old one
     _kvd1_runs       run        who owns each lane, with its `options` and `checkpoint`
     _kvd1_findings   findings   the keys that a pass has something to say about
     _kvd1_history    history    what `kvd1 log` shows; nothing is decided from it
     _kvd1_journal    journal    the keys written during a live migration; also `early_pushes`
     _kvd1_misfits    misfits    entries that the user's tables cannot take
+    _kvd1_saved      saved      what commands have replaced or deleted
+    _kvd1_digests    digests    what the old store held at the finish
     _kvd1_wrappers   check_ins  which wrappers are running
     _kvd1_answers    answers    what a relay pushes for a family that is recomputed
     _kvd1_rows       rows_mapping   which mapping wrote the rows
@@ -16,6 +18,8 @@
     _kvd1_plans      plans      what the wrappers follow, and the families that it was made from
     _kvd1_shadow     shadow_reads   what they found; with `_kvd1_mismatches` for the keys
     _kvd1_version    revisions  which of `migrations/` have run
+
+`_kvd1_edits` is not one of them. It is empty outside a batch, and `mapping/script.py` owns it.
 
 The record and each run also store the `scope` that they were made for.
 

@@ -37,6 +37,7 @@ export async function keepsTheCache(stores, wave, { deadlineMs }) {
     await batch(d1, each(sql.stepOutOfCache));
     record = await checkedRecord(d1, sql.checkCache);
   }
+  wave.inD1 = record;
   if (!copy || !(record ? areOneMigration(copy, record) : await hasTraces(d1, wave))) {
     if ([copy?.mode, record?.mode].includes(RULES.cacheMode))
       report("the relay pushed nothing", "KV and D1 do not have one record; run `kvd1 status`");

@@ -1,0 +1,156 @@
+"""Runs of mishaps that once broke a promise, played step by step under the same oracle."""
+
+import pytest
+
+from tests.careless.excuses import Doubt, Loss
+from tests.careless.world import simulate
+
+CALM = {"density": 0, "worker_faults": 0, "stale": 0}
+CUT_OVER = ("start", "cutover --accept stale")
+
+
+@pytest.fixture
+def play(node):
+    """Gives the losses that the oracle had to excuse. The operator then follows the hints."""
+
+    def run(to, script, first=CUT_OVER):
+        def whole(operator):
+            operator.site.network.calm = True
+            operator.site.clients.begin()
+            for line in first:
+                operator.pause()
+                assert operator.type(line).ok
+            script(operator, operator.site, operator.mishaps)
+            operator.come_to_their_senses()
+
+        outcome = simulate(node, 0, whole, to=to, **CALM)
+        assert outcome.violation is None
+        return {loss for loss in Loss if outcome.counts[loss]}
+
+    return run
+
+
+def put(site, key):
+    value = site.clients.new_value(key)
+    assert site.clients.write(key, value) is None
+    return value
+
+
+def when(site, holds, action):
+    """Runs `action` as soon as the condition holds, whatever command is running."""
+
+    def watch():
+        while not holds():
+            site.loop.sleep(5)
+        action()
+
+    site.loop.spawn(0, watch)
+
+
+def test_a_second_restore_while_d1_is_already_behind(play):
+    def script(operator, site, mishaps):
+        started = mishaps.back_up()
+        operator.pause()
+        assert operator.type(CUT_OVER[1]).ok
+        cut_over = mishaps.back_up()
+        mishaps.restore(started)
+        assert not operator.type("rollback").ok
+        value = put(site, "user:a")
+        mishaps.restore(cut_over)
+        operator.pause()
+        assert not operator.type("verify").ok
+        assert site.in_kv("user:a") == value
+
+    assert play("d1", script, first=["start"]) == set()
+
+
+def test_a_bypass_while_a_rollback_stands_in_a_strict_mode(play):
+    def script(operator, site, mishaps):
+        when(site, lambda: site.mode() == 4, lambda: setattr(site.d1, "is_spent", True))
+        assert (operator.type("rollback").ok, site.mode()) == (False, 4)
+        mishaps.bypass("user:q")
+        raw = site.in_kv("user:q")
+        mishaps.midnight()
+        assert "--accept bypass" in operator.type("resume").next
+        assert operator.type("rollback --accept bypass").ok
+        assert site.saved("user:q") == [raw]
+
+    assert play("d1", script) == set()
+
+
+def test_a_put_that_reaches_only_kv_while_a_repair_keeps_d1(play):
+    def script(operator, site, mishaps):
+        def put_with_d1_failing():
+            site.d1.is_spent = True
+            late.append(put(site, "user:a"))
+            site.d1.is_spent = False
+
+        late = []
+        mishaps.bypass("user:a")
+        when(site, lambda: "journal (" in site.loop.trace[-1], put_with_d1_failing)
+        operator.type("repair --keep d1")
+        assert late[0] in (site.in_kv("user:a"), *site.saved("user:a"))
+
+    assert play("kv", script) <= {Loss.LAG}
+
+
+def test_sql_that_no_trigger_refused_is_remembered_once_a_remap_puts_them_back(play):
+    def script(operator, site, mishaps):
+        mishaps.rebuild("users")
+        unguarded = site.in_d1("user:r")
+        operator.settings = operator.settings._replace(call_deadline=4)
+        operator.type("remap")
+        operator.settings = operator.settings._replace(edits=1)
+        assert "The stores differ" in operator.type("remap").said
+        assert site.in_d1("user:r") == unguarded
+
+    assert play("kv", script) == set()
+
+
+def test_a_late_try_after_the_journal_has_gone(play):
+    def script(operator, site, mishaps):
+        sent, land = [], site.d1.batch
+        site.d1.batch = lambda statements: sent.append(statements) or land(statements)
+        first = put(site, "user:a")
+        site.d1.batch = land
+        put(site, "user:a")
+        mishaps.drop_tables()
+        site.loop.wait(site.workers.call("relay").done)  # which creates them again
+        land(next(batch for batch in sent if first["tag"] in str(batch)))
+        assert site.in_d1("user:a") == first
+
+    assert play("kv", script, first=()) == {Loss.LATE_TRY}
+
+
+def test_a_restore_that_takes_a_caches_marks_is_found_by_verify(play):
+    def script(operator, site, mishaps):
+        backup = mishaps.back_up()
+        site.clients.sql("user:a", site.clients.new_value("user:a"))
+        assert operator.type("sync").ok
+        mishaps.restore(backup)
+        operator.pause()
+        assert not operator.type("verify").ok
+        assert operator.oracle.current("user:a")[-1].doubt is Doubt.RESTORE
+
+    assert play("cache", script) <= {Loss.RESTORE}
+
+
+def test_another_names_copy_with_another_mapping_leaves_a_live_migrations_keys(play):
+    def script(operator, site, mishaps):
+        value = put(site, "user:a")
+        other = operator.settings._replace(name="other", edits=1)
+        assert not operator.type("copy --overwrite --prune", other).ok
+        assert site.in_kv("user:a") == value
+
+    assert play("kv", script) == set()
+
+
+def test_a_finish_toward_kv_is_resumed_after_a_rebuild(play):
+    def script(operator, site, mishaps):
+        when(site, lambda: site.mode() == 1, lambda: setattr(site.d1, "is_spent", True))
+        assert not operator.type("finish").ok
+        mishaps.midnight()
+        mishaps.rebuild("notes")
+        assert operator.type("resume").ok
+
+    assert play("kv", script) == set()
