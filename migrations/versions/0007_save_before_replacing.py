@@ -71,7 +71,7 @@ def _give_the_cause_one_name() -> None:
 def _refuse_the_first_wrappers_writes() -> None:
     """It sets `own` without a leading dot; after `finish`, only if `linked` is set."""
     op.execute(
-        "CREATE TRIGGER _kvd1_first_wrapper BEFORE UPDATE OF own ON _kvd1_modes"
+        "CREATE TRIGGER _kvd1_wrappers_lockout BEFORE UPDATE OF own ON _kvd1_modes"
         " WHEN substr(NEW.own, 1, 1) = char(10) BEGIN"
         " SELECT RAISE(ABORT, 'kvd1: this wrapper is too old. Run kvd1 worker and deploy'); END"
     )

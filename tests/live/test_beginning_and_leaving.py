@@ -8,17 +8,12 @@ from tests.live.app import CallFailedError
 from tests.live.specs import USERS_TABLE
 from tests.support.project import record
 
+TABLES = "SELECT name FROM sqlite_master WHERE name NOT GLOB '_cf_*' AND type = 'table'"
 OBJECTS = "SELECT name FROM sqlite_master WHERE name NOT GLOB '_cf_*' AND sql NOTNULL ORDER BY 1"
 
 
 def drop_everything(app):
-    app.d1.sql(
-        *(
-            f"DROP TABLE {name}"
-            for (name,) in app.d1.sql(f"{OBJECTS}")
-            if "/" not in name and "dirty" not in name
-        )
-    )
+    app.d1.sql(*(f"DROP TABLE {name}" for (name,) in app.d1.sql(TABLES)))
     app.kv.delete(["_kvd1:mode:users"])
 
 
@@ -45,7 +40,9 @@ def test_a_store_that_still_has_data_stays_at_the_origin(app):
     app.kv.put([record("user:1", {"age": 3})])
     worker = app.use("users_fresh")
     worker.put("user:2", {"age": 4})
-    assert (list(app.kv.keys()), app.d1.sql(OBJECTS)) == (["user:1", "user:2"], [])
+    assert list(app.kv.keys()) == ["user:1", "user:2"]
+    assert ("users",) not in app.d1.sql(TABLES)
+    assert app.d1.sql("SELECT * FROM _kvd1_modes") == []
 
 
 @pytest.mark.parametrize("has_a_row", [False, True])

@@ -137,8 +137,8 @@ def test_a_querys_keys_expire_with_its_rows_and_need_no_table_family(app):
 def test_plan_warns_of_a_query_whose_keys_would_outlive_their_rows(app):
     app.d1.sql(*LOGIN_TABLES)
     app.use("logins")
-    app.spec((app.folder / "kvd1.toml").read_text().partition('"DB"\n')[2] + _ENDLESS, "cache")
-    assert any("would outlive them" in note for note in app.json("plan").json["notes"])
+    app.spec((app.folder / "kvd1.toml").read_text().partition('"DB"\n')[2] + _ENDLESS, "kv")
+    assert any("would stay in KV" in note for note in app.json("plan").json["notes"])
 
 
 _ENDLESS = (
@@ -159,7 +159,7 @@ def test_what_depends_on_the_time_or_on_another_table_is_kept_current(app):
     assert app.plain.everything().keys() - {"_kvd1:mode:test"} == {"active:b"}
 
 
-def test_the_dry_run_warns_of_index_keys_that_would_answer_differently(app):
+def test_the_dry_run_fails_for_index_keys_that_would_answer_differently(app):
     app.d1.sql(USERS_TABLE)
     users = {f"user:{n}": f'{{"email":"{n}@x","age":1}}' for n in "ab"}
     index = {"email:a@x": "a", "email:b@x": "wrong", "aged:1": '["b","a"]'}
@@ -170,7 +170,7 @@ def test_the_dry_run_warns_of_index_keys_that_would_answer_differently(app):
     assert stale["email:b@x"]["differences"] == [
         {"field": "value", "source": '"wrong"', "target": '"b"'}
     ]
-    assert "1 index key would answer differently" in app.run("cutover", "--dry-run").out
+    assert "1 index key in KV would give way" in app.run("cutover", "--dry-run", expect=3).out
 
 
 @pytest.mark.parametrize("times", [1, 40])

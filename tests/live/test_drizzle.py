@@ -116,13 +116,11 @@ def test_the_cache_serves_no_deleted_row_after_one_relay(app, plain, apply, tabl
 
 
 @pytest.mark.parametrize("mode", [2, 5, 7])
-def test_repair_brings_back_the_children_that_a_cascade_took(app, cascading, apply, mode):
+def test_a_rebuild_that_would_cascade_to_the_children_fails(app, cascading, apply, mode):
     """D1 ignores the migration's `PRAGMA foreign_keys=OFF`, with or without kvd1."""
     worker = reach(app, cascading, mode)
-    apply(cascading["parent"])
-    assert app.d1.one("SELECT count(*) FROM items") == 0
-    worker.call("relay")
-    app.d1.sql("UPDATE _kvd1_journal SET stamp = 0")  # as after the settle that tests skip
-    app.run("repair", "--keep", "kv")
+    with pytest.raises(AssertionError, match="would delete the rows of items"):
+        apply(cascading["parent"])
     assert worker.everything() == ORDERS
     assert app.d1.one("SELECT group_concat(sku, '' ORDER BY sku) FROM items") == "xyz"
+    app.run("status", "--check")

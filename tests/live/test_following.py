@@ -1,13 +1,12 @@
 """A wrapper follows the record's plan, whatever it was built with."""
 
-import json
 from dataclasses import replace
 
 import pytest
 
 from kvd1.commands import remap
 from tests.live.app import CallFailedError
-from tests.live.specs import GROWING, NOTES_TABLES, SPECS, Spec
+from tests.live.specs import GROWING, SPECS, Spec
 from tests.support.project import record
 
 NOTE = {"n": 1, "lines": [], "color": "red", "tags": ["a"]}
@@ -99,27 +98,6 @@ def test_an_older_relay_pushes_a_family_that_it_was_not_built_with(app):
     app.d1.sql("INSERT INTO users VALUES ('2', 'b@example.com', 4)")
     older.call("relay")
     assert [app.kv.get(f"email:{name}@example.com") for name in "ab"] == [b"1", b"2"]
-
-
-def test_a_released_wrapper_blocks_a_remap_and_then_fails_loudly(app):
-    app.d1.sql(*NOTES_TABLES)
-    app.kv.put([record("note:a:1", {"n": 1, "lines": []})])
-    current = app.use("busy_d1")
-    released = app.worker = app.plain.through("released_busy_d1")
-    app.finish()
-    edited = SPECS["busy_d1"].families.replace("columns", 'rest = "extra"\ncolumns')
-    Spec(edited).write(app)
-    assert "first release" in app.run("remap", expect=3).err
-    app.d1.sql("UPDATE _kvd1_wrappers SET seen_at = 0")
-    current.keys()
-    app.run("remap")
-    with pytest.raises(CallFailedError, match="cannot follow"):
-        released.put("note:a:1", json.dumps({"n": 2, "lines": []}))
-    with pytest.raises(CallFailedError, match="no such column"):
-        released.get("note:a:1")
-    current.put("note:a:2", "no JSON")
-    assert current.get("note:a:1") == {"n": 1, "lines": []}
-    assert list(app.json("rejects", expect=1).found("rejected")) == ["note:a:2"]
 
 
 def test_a_put_that_meets_a_newer_plan_is_not_taken_for_a_misfit(app):

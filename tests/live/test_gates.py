@@ -45,17 +45,16 @@ def test_cutover_needs_a_backfill(app, worker):
     app.run("copy")
     app.run("verify")
     worker.keys()
-    refuses(app, "backfill", "verify", "wrapper")
+    refuses(app, "backfill", "verify")
 
 
 def test_cutover_needs_a_wrapper_that_has_or_follows_this_mapping(app, worker):
     app.run("start")
     assert "none has" in refuses(app, "wrapper")
-    app.d1.sql("INSERT INTO _kvd1_wrappers VALUES ('test', 'released/0/60', unixepoch() * 1000)")
-    assert "another mapping or timing" in refuses(app, "wrapper")
     other = app.plain.through("sessions_remapped")
     other.get(KEY)
-    assert "still running" in refuses(app, "wrapper")
+    app.d1.sql("INSERT INTO _kvd1_wrappers VALUES ('test', 'released/0/60', unixepoch() * 1000)")
+    assert "`kvd1 worker`" in app.json("cutover", expect=3).json["next"]
     app.d1.sql("UPDATE _kvd1_wrappers SET seen_at = seen_at - 3600000")
     other.put(KEY, {"n": 7})
     app.run("cutover")

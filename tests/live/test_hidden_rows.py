@@ -4,6 +4,7 @@ import pytest
 
 from tests.live.test_user_tables import ALERTS, USERS
 from tests.support.project import record
+from tests.support.runtime import SqlFailedError
 
 BANNED = {"email": "banned", "age": "unknown"}
 EXPIRING = USERS.format(", expires_at INTEGER, UNIQUE (email)")
@@ -23,10 +24,10 @@ def test_an_update_does_not_uncover_a_row_and_a_delete_takes_its_misfit(app, ste
     for command in steps:
         app.run(command)
     hide_a_row(app, worker)
-    app.d1.sql("UPDATE users SET region = 'eu'", "UPDATE users SET age = 3")
+    for change in ("region = 'eu'", "age = 3", "id = '2'"):
+        with pytest.raises(SqlFailedError, match="a misfit hides this row"):
+            app.d1.sql(f"UPDATE users SET {change}")
     assert worker.everything() == {"user:1": BANNED}
-    app.d1.sql("UPDATE users SET id = '2'")
-    assert worker.everything() == {"user:2": BANNED}
     app.d1.sql("DELETE FROM users")
     assert worker.everything() == {}
 
@@ -64,9 +65,9 @@ def test_an_expired_misfit_goes_on_hiding_its_row_after_a_repair(app, expiring):
 
 
 def test_clearing_out_an_expired_row_leaves_the_live_misfit_that_hid_it(app, expiring):
-    hide_a_row(app, expiring)
     app.d1.sql("UPDATE users SET expires_at = 1")
-    assert expiring.call("purge") == {"purged": 1}
+    hide_a_row(app, expiring)
+    app.d1.sql("DELETE FROM users WHERE expires_at = 1")
     assert expiring.everything() == {"user:1": BANNED}
 
 

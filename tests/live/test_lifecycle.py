@@ -9,6 +9,7 @@ from tests.live.specs import USERS_TABLE
 from tests.support.project import as_json, entries_of, record, sessions
 from tests.support.runtime import SqlFailedError
 
+TRIGGERS = "SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name NOT GLOB '_kvd1_*'"
 KEY = "session:u1:s1"
 DELETE_OLD = ("cleanup", "--delete-old", "--export", "old.json")
 
@@ -17,12 +18,13 @@ def exported(app):
     return as_json(entries_of(json.loads((app.folder / "old.json").read_text())))
 
 
-def test_before_a_promotion_the_wrapper_leaves_d1_alone(app):
+def test_before_a_promotion_the_wrapper_only_checks_in_with_d1(app):
     worker = app.use("sessions")
     worker.put(KEY, '{ "n": 1 }')
     assert worker.bytes(KEY) == app.kv.get(KEY) == b'{ "n": 1 }'
     assert worker.keys() == [KEY]
-    assert app.d1.sql("SELECT name FROM sqlite_master WHERE name NOT GLOB '_cf_*'") == []
+    assert app.d1.sql("SELECT name FROM sqlite_master WHERE tbl_name NOT GLOB '_[ck]*'") == []
+    assert app.d1.sql("SELECT migration FROM _kvd1_wrappers") == [("test",)]
 
 
 def test_before_a_demotion_the_wrapper_serves_the_tables(app):
@@ -64,7 +66,7 @@ def test_start_after_a_full_rollback_picks_up_what_kv_took_meanwhile(app):
     worker.put(KEY, {"n": 1})
     app.run("rollback")
     app.run("rollback")
-    assert app.d1.sql("SELECT name FROM sqlite_master WHERE type = 'trigger'") == []
+    assert app.d1.sql(TRIGGERS) == []
     worker.without("d1").put(KEY, {"n": 2})
     worker.without("d1").delete("session:u2:s2")
     app.start("--overwrite", "--prune")
@@ -81,7 +83,7 @@ def test_cleanup_leaves_no_bookkeeping_and_no_way_back_to_kv(app):
     app.run("cleanup")
     worker.put(KEY, {"n": 2})
     worker.delete("session:u2:s2")
-    assert app.d1.sql("SELECT name FROM sqlite_master WHERE type = 'trigger'") == []
+    assert [name.split("/")[1][:14] for (name,) in app.d1.sql(TRIGGERS)] == ["keeps_children"]
     for table in ("journal", "runs", "findings"):
         assert app.d1.one(f"SELECT count(*) FROM _kvd1_{table}") == 0
     app.kv.delete(["_kvd1:mode:test"])
@@ -177,10 +179,11 @@ def test_cleanup_that_stalls_while_a_start_runs_leaves_it_alone(app, monkeypatch
     app.run("copy")
 
     def stalled(*arguments):
+        monkeypatch.setattr("kvd1.commands.upgrade.claim", claim)
         app.start()
         return claim(*arguments)
 
-    monkeypatch.setattr("kvd1.commands.cleanup.claim", stalled)
+    monkeypatch.setattr("kvd1.commands.upgrade.claim", stalled)
     assert "Another kvd1 process" in app.run("cleanup", expect=3).err
     with pytest.raises(SqlFailedError, match="plain SQL cannot write this table"):
         app.d1.sql("DELETE FROM sessions")

@@ -17,7 +17,7 @@ def test_index_keys_are_answered_from_tables_and_rebuilt_by_rollback(app):
     assert app.start().counts["stale"] == 2
     assert index(worker) == {"email:a@x": "a", "email:gone@x": "z"}
 
-    app.run("cutover")
+    app.run("cutover", "--accept", "stale")
     assert index(worker) == {"email:a@x": "a", "email:b@x": "b"}
     worker.put("user:c", {"email": "c@x"})
     worker.put("email:c@x", "wrong")

@@ -41,6 +41,18 @@ def test_tables_with_a_foreign_key_can_be_rebuilt_at_every_step(app):
     assert worker.everything() == {k: v for k, v in ENTRIES.items() if k != "user:1"}
 
 
+def test_repair_brings_back_the_entries_that_the_users_own_cascade_took(app):
+    app.d1.sql(USERS.format(""), ALERTS.format("ON DELETE CASCADE"))
+    app.kv.put([record(*entry) for entry in ENTRIES.items()])
+    worker = app.use("linked")
+    app.cut_over()
+    rebuild(app, "users")
+    assert app.d1.one("SELECT count(*) FROM alerts") == 0
+    app.d1.sql("UPDATE _kvd1_journal SET stamp = 0")  # as after the settle that tests skip
+    app.run("repair", "--keep", "kv")
+    assert worker.everything() == ENTRIES
+
+
 @pytest.fixture
 def orders(app):
     """A cache whose child table points at a surrogate id."""

@@ -1,5 +1,7 @@
 """What a relay pushes, and what it leaves in the journal. `sync` and the Worker's must agree."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.live.app import CallFailedError
@@ -123,7 +125,8 @@ def test_relay_stops_at_its_limit_and_the_next_carries_on(app, worker):
 
 def test_failed_push_keeps_other_relays_out_until_it_cannot_land(app, worker):
     worker.put("user:0", {"age": 1})
-    assert worker.without("kv").call("relay")["failed"] == 1
+    failing = replace(worker, faults={"kv.put": [{"before": "KV PUT failed: 500"}]})
+    assert failing.call("relay")["failed"] == 1
     assert worker.call("relay")["busy"] is True
     assert "lease" in app.run("sync", expect=3).err
     app.d1.sql(*AN_HOUR_PASSES)

@@ -166,7 +166,7 @@ def test_the_go_ahead_has_all_the_evidence(app):
     app.start(expect=1)
     app.run("shadow", "--percent", "100")
     app.worker.get("user:1")
-    html, markdown = pages(app, "cutover", "--dry-run", "--accept", "rejects")
+    html, markdown = pages(app, "cutover", "--dry-run", "--accept", "rejects", "--accept", "stale")
     assert (
         re.findall("<h2>(.*)</h2>", html)
         == re.findall("### (.*)", markdown)
@@ -192,7 +192,7 @@ def test_the_go_ahead_has_all_the_evidence(app):
         assert said in html
     assert "<img" not in html
     assert not is_green(html), "SQL cannot see the misfit"
-    assert "`kvd1 cutover --accept rejects --local-url" in markdown
+    assert "`kvd1 cutover --accept rejects --accept stale --local-url" in markdown
 
 
 def test_no_page_is_green_while_the_health_check_fails(shadowing):

@@ -60,9 +60,10 @@ def test_it_ends_under_traffic_with_no_wrong_answer(app, monkeypatch, stop):
         traffic.until_done("put", "delete")
         app.run("resume")
         app.run("repair")
-        for command in ["cutover"] if to == "cache" else ["cutover", "finish"]:
-            app.run(command)
-        traffic.sql = to != "kv"
+        app.run("cutover")
+        with traffic.paused():
+            traffic.sql = to != "kv"
+        app.run("finish")
         traffic.until_done("put", "delete", *SQL_WRITES[: 2 * traffic.sql])
     if to == "cache":
         app.worker.call("relay")

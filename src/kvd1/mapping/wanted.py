@@ -27,7 +27,7 @@ class Check(NamedTuple):
 
 @dataclass(frozen=True)
 class WantedRows:
-    """`prelude` defines `_w`, which has `_i`, `_trail` and the columns that these name."""
+    """`prelude` defines `_w`, with `_i`, an element's `_trail`, and the columns named here."""
 
     table: str
     prelude: str
@@ -80,7 +80,8 @@ def rows_from(source: Source, also: Sequence[str] = ()) -> WantedRows:
             is_given = selected.add(lookups.is_given(source, lookup))
             blamed = next(n for n, check in enumerate(checks) if check.lookup is lookup)
             unfound.append((f"{is_given} AND {written[pointing[0]]} IS NULL", blamed))
-    columns = ", ".join(["_i", f"{source.trail} AS _trail", *also, *selected.columns])
+    trail = [f"{source.trail} AS _trail"] if isinstance(node, Child) else []
+    columns = ", ".join(["_i", *trail, *also, *selected.columns])
     rows = sql.computed_once(f"SELECT {columns} FROM {source.rows}")
     prelude = f"{wire.entries_table(family)}, _w AS {rows}"
     creates = lookups.create_statements(source, mapped)

@@ -71,8 +71,8 @@ Every D1 batch of a wrapper's checks the record's plan, so none writes rows by a
 `tests/careless/mutants.py` removes that check. `rewrite` and `commands/remap.py` say why a remap is
 safe.
 
-None of this is a reason to overwrite a value. A gate toward KV refuses one that the journal does not
-explain (`comparison.refuse_what_is_unexplained`), and every write saves first (`engine/saving.py`).
+None of this is a reason to overwrite a value. A gate toward KV refuses one that the journal does
+not explain (`comparison.refuse_what_is_unexplained`), and each write saves first (`engine.saving`).
 
 `reconcile` and `refit` have the reasons why `repair` is safe, and `Walk._back_out` why a strict
 mode can be left when KV refuses to publish it. Neither the model nor a mutant covers those.

@@ -190,7 +190,7 @@ def _clashes(table: Table, index: Uniqueness) -> str:
     conditions = [f"({index.where})", of_new(index.where)] if index.where else []
     for term, collation, column in zip(index.terms, index.collations, index.columns, strict=True):
         new = f"NEW.{term}" if column else of_new(term)
-        conditions.append(f"({term}) COLLATE {sql.name(collation)} = {new}")
+        conditions.append(f"({term}) = {new} COLLATE {sql.name(collation)}")
     return sql.every(conditions)
 
 
