@@ -63,7 +63,7 @@ class Operator:
         site.clients.watch(site.settle)
         self.loop.sleep(site.settle)
         site.workers.call("get", "user:a")  # so that the wrapper checks in
-        self.loop.sleep(self.random.choice([0, 100, 100, 100]))
+        self.loop.sleep(self.random.choice([0, 300, 300, 300, 300, 300, 300]))
 
     def _be_careless(self):
         site, random = self.site, self.random

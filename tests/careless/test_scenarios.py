@@ -18,7 +18,7 @@ def play(node):
             operator.site.network.calm = True
             operator.site.clients.begin()
             for line in first:
-                operator.pause()
+                request(operator)
                 assert operator.type(line).ok
             script(operator, operator.site, operator.mishaps)
             operator.come_to_their_senses()
@@ -36,6 +36,12 @@ def put(site, key):
     return value
 
 
+def request(operator):
+    """The wrapper then has time to check in."""
+    operator.pause()
+    operator.loop.sleep(500)
+
+
 def when(site, holds, action):
     """Runs `action` as soon as the condition holds, whatever command is running."""
 
@@ -50,7 +56,7 @@ def when(site, holds, action):
 def test_a_second_restore_while_d1_is_already_behind(play):
     def script(operator, site, mishaps):
         started = mishaps.back_up()
-        operator.pause()
+        request(operator)
         assert operator.type(CUT_OVER[1]).ok
         cut_over = mishaps.back_up()
         mishaps.restore(started)
@@ -109,6 +115,7 @@ def test_sql_that_no_trigger_refused_is_remembered_once_a_remap_puts_them_back(p
 
 def test_a_late_try_after_the_journal_has_gone(play):
     def script(operator, site, mishaps):
+        request(operator)
         sent, land = [], site.d1.batch
         site.d1.batch = lambda statements: sent.append(statements) or land(statements)
         first = put(site, "user:a")

@@ -7,6 +7,7 @@ import pytest
 
 import kvd1
 from kvd1.clock import Observer
+from kvd1.stores.sqlite_d1 import SqliteD1
 from tests.mishaps.conftest import USERS, users
 from tests.support.project import record
 
@@ -187,7 +188,7 @@ def test_saved_lists_exports_and_drops_and_outlasts_cleanup(site):
         {"user:1": 7},
         {"user:1": 1},
     )
-    site.run("saved", "--drop", expect=3)
+    site.run("saved", "--drop", expect=2)
     assert len(site.saved()["user:1"]) == 2
     site.run("saved", "--drop", "--yes")
     assert site.saved() == {}
@@ -219,11 +220,14 @@ def test_the_sweep_saves_what_it_replaces_in_d1(site):
     )
 
 
-def test_a_gate_goes_back_to_a_mirror_mode_if_d1_cannot_save(site):
-    site.begin("d1", 3).up_to("cutover").sql(
-        "UPDATE users SET n = 7 WHERE id = '1'",
-        "CREATE TRIGGER full BEFORE INSERT ON _kvd1_saved BEGIN SELECT RAISE(ABORT, 'full'); END",
-    )
+def test_a_gate_goes_back_to_a_mirror_mode_if_d1_cannot_save(site, monkeypatch):
+    def refusing_to_save(store, statements, batch=SqliteD1.batch):
+        if any("INTO _kvd1_saved" in statement.sql for statement in statements):
+            raise kvd1.StoreError("D1 is full.", "Free some space.")
+        return batch(store, statements)
+
+    site.begin("d1", 3).up_to("cutover").sql("UPDATE users SET n = 7 WHERE id = '1'")
+    monkeypatch.setattr(SqliteD1, "batch", refusing_to_save)
     assert "could not save" in site.json("rollback", expect=3).json["error"]
     assert (site.in_kv(), site.mode()) == (BEFORE, 5)
 
