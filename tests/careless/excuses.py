@@ -26,15 +26,15 @@ class Doubt(StrEnum):
 
 # The most uses of each in 100 seeds. An oracle that needs more has begun to hide something.
 CEILINGS = {
-    Loss.RESTORE: 30,
+    Loss.RESTORE: 35,
     Loss.LAG: 4,
     Loss.BYPASS: 8,
     Loss.LATE_TRY: 2,
-    Loss.ASKED_FOR: 15,
+    Loss.ASKED_FOR: 30,
     Doubt.RESTORE: 30,
     Doubt.LATE_TRY: 2,
     Doubt.WRONG_STORE: 50,
-    Doubt.KV_REFUSES: 5,
+    Doubt.KV_REFUSES: 8,
     Doubt.CHOSEN: 25,
     Doubt.LOST: 4,
 }

@@ -131,7 +131,7 @@ class Operator:
                 random.random()
             )
         flags = set(re.findall("--overwrite|--prune", line))
-        if re.search("sync|cutover|remap|resume", line) and terminal.spec.to == "cache":
+        if re.search("sync|cutover|remap|resume|repair", line) and terminal.spec.to == "cache":
             oracle.feeders.add(terminal.who)
         kept = {"--keep kv": site.in_kv, "--keep d1": site.in_d1}.get(line[-9:])
         had, unreported = (
@@ -215,8 +215,10 @@ class Operator:
             return self.pause()
         if "Then make the edit again" in said or "has no column" in said:
             return self._edit("edits", str(edits_of(site.published()["mapping"])))
-        if re.search("`kvd1 rejects`|Fix those rows|or the data|Give those", ran.next):
-            listing = self.type("verify" if "Fix those rows" in said else "rejects")
+        if re.search(
+            "`kvd1 rejects`|Fix those rows|or the data|Give those|Put or delete", ran.next
+        ):
+            listing = self.type("verify" if re.search("Fix those|Put or del", said) else "rejects")
             for finding in listing.result.findings if listing.result else ():
                 site.clients.fix(finding.key)
             said += listing.next

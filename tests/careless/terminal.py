@@ -13,7 +13,6 @@ from tests.careless.site import TABLES, mapping, spec_of
 from tests.sim.loop import Violation
 from tests.sim.process import Killed, Process, SimulatedKV, SimulatedMigration
 
-_KV_WRITE = SimulatedKV.write.__code__
 _FLAGS = argparse.ArgumentParser(argument_default=argparse.SUPPRESS)
 for _switch in ("overwrite", "prune", "check", "retry", "delete-old"):
     _FLAGS.add_argument(f"--{_switch}", action="store_true")
@@ -57,10 +56,9 @@ class Terminal(Process):
 
     def request(self, store, action, chance=0.003):
         """Fails if a command replaces or deletes an entry in any but the two saving writers."""
-        callers = {frame.f_code for frame, _ in traceback.walk_stack(None)}
-        if store == "KV" and _KV_WRITE in callers and KeyWriter.attempt.__code__ not in callers:
-            raise Violation("C1: a command has written KV past the saving writer")
-        if store == "KV" or RowWriter.apply.__code__ in callers:
+        if store == "KV":
+            if _is_within(SimulatedKV.write) and not _is_within(KeyWriter.attempt):
+                raise Violation("C1: a command has written KV past the saving writer")
             return super().request(store, action, chance)
         changed = set()
 
@@ -76,10 +74,14 @@ class Terminal(Process):
                 self.d1.connection.set_update_hook(None)
 
         result = super().request(store, watched, chance)
-        if changed:
+        if changed and not _is_within(RowWriter.apply):
             raise Violation(f"C1: a command has changed {min(changed)} past the saving writer")
         return result
 
     def maybe_upset(self, chance):
         if self.dies_at is not None and self.loop.now >= self.dies_at:
             raise Killed
+
+
+def _is_within(function):
+    return any(frame.f_code is function.__code__ for frame, _ in traceback.walk_stack(None))

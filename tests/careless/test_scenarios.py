@@ -120,6 +120,7 @@ def test_a_late_try_after_the_journal_has_gone(play):
         site.d1.batch = lambda statements: sent.append(statements) or land(statements)
         first = put(site, "user:a")
         site.d1.batch = land
+        site.loop.sleep(10)
         put(site, "user:a")
         mishaps.drop_tables()
         site.loop.wait(site.workers.call("relay").done)  # which creates them again
@@ -140,6 +141,16 @@ def test_a_restore_that_takes_a_caches_marks_is_found_by_verify(play):
         assert operator.oracle.current("user:a")[-1].doubt is Doubt.RESTORE
 
     assert play("cache", script) <= {Loss.RESTORE}
+
+
+def test_repair_removes_a_cached_answer_that_d1_has_forgotten_sending(play):
+    def script(operator, site, mishaps):
+        mishaps.drop_tables()
+        site.loop.wait(site.workers.call("relay").done)  # which creates them again
+        site.clients.sql("user:b", None)
+        assert (site.in_kv("number:b") is None, site.in_d1("number:b")) == (False, None)
+
+    assert play("cache", script) == set()
 
 
 def test_another_names_copy_with_another_mapping_leaves_a_live_migrations_keys(play):

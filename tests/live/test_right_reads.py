@@ -40,7 +40,7 @@ def test_a_put_that_does_not_fit_throws_once_d1_is_the_record_and_cutover_says_s
     worker.put("user:1", {"age": 2})
     for flags in (["--dry-run"], []):
         assert "such a put throws" in app.run("cutover", *flags).out
-    with pytest.raises(CallFailedError, match="does not fit"):
+    with pytest.raises(CallFailedError, match=r"does not fit.*is text, not integer"):
         worker.put("user:1", {"age": "three"})
     app.d1.sql("DELETE FROM users WHERE age = 2")
     assert worker.get("user:1") is None

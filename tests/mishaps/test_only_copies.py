@@ -82,6 +82,7 @@ def test_a_write_to_the_old_store_after_the_finish_is_named_and_not_deleted(site
     site.sql("UPDATE users SET n = 5 WHERE id = '0'")
     site.bypass({"user:1": {"n": 8}, "user:new": {"n": 9}})
     assert site.json("verify", expect=1).json["written_since_finish"] == ["user:1", "user:new"]
+    assert site.problems() == ["written_since_finish"]
     deleting = ["cleanup", "--delete-old", "--export", "old.json", "--yes"]
     assert "Nothing was deleted" in site.json(*deleting, expect=3).json["error"]
     assert len(site.in_kv()) == 4

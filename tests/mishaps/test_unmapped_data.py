@@ -71,6 +71,9 @@ def rows(request, site):
     ],
 )
 def test_a_remap_fills_what_is_new_and_leaves_the_rest(site, rows, edit, query, filled):
+    site.sql(
+        "CREATE TRIGGER t AFTER UPDATE OF text ON messages BEGIN UPDATE messages SET mark = 0; END"
+    )
     site.use(site.to, families=chats(**edit)).run("remap")
     assert site.sql(query) == filled
     assert (site.sql(ROWS), site.sql("SELECT seen FROM chats")) == (rows, [(1,)])

@@ -1,6 +1,7 @@
 """Runs many seeds of a simulation, or replays one."""
 
 import argparse
+import gc
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -11,6 +12,7 @@ from tests.sim.node import Node
 
 def run_seeds(simulate, seeds):
     counts = Counter()
+    gc.set_threshold(100_000)  # the default spends much of a long run on the caches
     with Node() as node:
         for seed in seeds:
             outcome = simulate(node, seed)

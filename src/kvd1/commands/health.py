@@ -115,6 +115,11 @@ def _in_the_entries(
             yield Problem(Kind.STUCK_KEYS, counted(backlog.stuck, "key"))
     if keys := open_mismatches(ledger, state):
         yield Problem(Kind.SHADOW_MISMATCH, counted(keys, "key"))
+    verified = state.verify and state.verify.checkpoint
+    if not state.live and verified and verified.facts.written_since_finish:
+        yield Problem(
+            Kind.WRITTEN_SINCE_FINISH, counted(verified.facts.written_since_finish, "key")
+        )
     in_use = state.live or (state.record and state.record.mode == Mode.D1)
     if held_raw := misfits.count_unexpired(ledger) if in_use else 0:
         yield Problem(Kind.MISFITS, counted(held_raw, "entry"))

@@ -40,6 +40,7 @@ class Kind(StrEnum):
     RELAY_LAG = auto()
     STUCK_KEYS = auto()
     SHADOW_MISMATCH = auto()
+    WRITTEN_SINCE_FINISH = auto()
     MISFITS = auto()
     # Only a refusal of `repair`.
     KEEPS_NOTHING = auto()

@@ -37,6 +37,7 @@ from kvd1.engine.job import Job, Rows
 from kvd1.engine.saving import Saving, Unsaved
 from kvd1.engine.summary import Summary
 from kvd1.errors import GateError
+from kvd1.mapping.fill import NewColumns
 from kvd1.outcomes import DIFFERENCES, Outcome, how_many
 from kvd1.protocol.backfill import backfill
 from kvd1.protocol.install import install, lacking_objects
@@ -119,7 +120,8 @@ def remap(
     options = RemapOptions(
         unchecked=unchecked,
         back_to_cache=begun.back_to_cache or found.mode == Mode.CACHE,
-        recomputed=tuple(sorted({*(begun.recomputed or ()), *edit.recomputed})) or None,
+        added=tuple(sorted({*(begun.added or ()), *edit.new_columns.added})) or None,
+        recomputed=tuple(sorted({*(begun.recomputed or ()), *edit.new_columns.recomputed})) or None,
     )
     run = upgrade_and_claim(spec, tables, ledger, options, state)
     walk = Walk(engine, run, waits.covering(found.timing), Mode(found.mode))
@@ -261,16 +263,16 @@ def _bring_the_stores_along(
     lacks_a_backfill = state.live and state.live.backfill_seq is None and _refills(spec, walk)
     if edit.way is Way.PLAN_ONLY:
         return summary, False
-    recomputed = frozenset(options.recomputed or ())
+    new = NewColumns(frozenset(options.added or ()), frozenset(options.recomputed or ()))
     if edit.way is Way.BACKFILL:
         if outdated or lacks_a_backfill:
-            job = replace(Job.backfill(Direction.TO_D1, Rows.OUTDATED), recomputed=recomputed)
+            job = replace(Job.backfill(Direction.TO_D1, Rows.OUTDATED), fills=new)
             backfill(engine, run, waits, job)
     else:
         if outdated:
             # The application's own rows are left as they are, unless they have a column to fill.
-            rows = Rows.OUTDATED if spec.to == "d1" or recomputed else Rows.SUSPECT
-            summary = rewrite(engine, run, Job.rewrite(rows, recomputed))
+            rows = Rows.OUTDATED if spec.to == "d1" or new.recomputed else Rows.SUSPECT
+            summary = rewrite(engine, run, Job.rewrite(rows, new))
         if lacks_a_backfill:
             saving = Saving.none(Unsaved.CACHE_FEED) if options.back_to_cache else Saving()
             backfill(engine, run, waits, Job.backfill(Direction.TO_KV, saving=saving), DIFFERENCES)

@@ -12,7 +12,9 @@ from kvd1.engine.d1_side import D1Side
 from kvd1.engine.engine import Engine
 from kvd1.engine.summary import Summary
 from kvd1.errors import GateError, UsageError
+from kvd1.mapping.columns import columns_of
 from kvd1.mapping.compiled import Mapping
+from kvd1.mapping.fill import NewColumns
 from kvd1.mapping.tree import Document
 from kvd1.protocol.ladder import COURSES
 from kvd1.protocol.modes import Mode
@@ -68,12 +70,13 @@ class Edit:
         return () if self.way is Way.PLAN_ONLY else self.tables.layout().ddl
 
     @property
-    def recomputed(self) -> set[str]:
-        """The `sql` columns, as `table.column`, that the recorded mapping computes otherwise."""
-        old = _expressions(self.earlier.tables.mapping) if self.earlier else {}
-        return {
-            c for c, text in _expressions(self.tables.mapping).items() if old.get(c, text) != text
-        }
+    def new_columns(self) -> NewColumns:
+        new = _columns(self.tables.mapping)
+        old = _columns(self.earlier.tables.mapping) if self.earlier else new
+        recomputed = (
+            column for column, text in new.items() if text and old.get(column, text) != text
+        )
+        return NewColumns(frozenset(new.keys() - old.keys()), frozenset(recomputed))
 
     @property
     def must_read_the_same(self) -> bool:
@@ -171,9 +174,14 @@ def _has_rest(mapping: Mapping) -> bool:
     return any(isinstance(content, Document) and content.rest for content in contents)
 
 
-def _expressions(mapping: Mapping) -> dict[str, str]:
-    nodes = (node for family in mapping.table_families for node in family.root.walk())
-    return {f"{node.table}.{c.column}": c.sql for node in nodes for c in node.derived}
+def _columns(mapping: Mapping) -> dict[str, str | None]:
+    """Each as `table.column`, with its `sql` if it has one."""
+    found: dict[str, str | None] = {}
+    for family in mapping.table_families:
+        for node in family.root.walk():
+            found |= {f"{node.table}.{column.name}": None for column in columns_of(family, node)}
+            found |= {f"{node.table}.{derived.column}": derived.sql for derived in node.derived}
+    return found
 
 
 def changes_in_d1(earlier: Earlier, tables: Tables, ledger: Ledger, way: Way) -> Summary:

@@ -16,7 +16,7 @@ from kvd1.direction import Direction, Store
 from kvd1.engine.engine import Engine
 from kvd1.errors import GateError, UsageError
 from kvd1.files import refuse_to_replace
-from kvd1.outcomes import DIFFERENCES
+from kvd1.outcomes import DIFFERENCES, Outcome
 from kvd1.protocol import reconcile
 from kvd1.protocol.install import install, lacking_objects
 from kvd1.protocol.ladder import COURSES, should_be_equal, uses_the_tables
@@ -246,6 +246,9 @@ def _reconcile(
         return
     mark = take_mark(ledger, waits) if keep is Store.KV else 0
     keys = conflicts()
+    if mode is Mode.CACHE:  # if D1 has lost the kept answers, no relay knows that KV has these
+        stale = findings.read(ledger, Lane.VERIFY, [Outcome.STALE])
+        run.commit(journal.mark_waiting(run.name, [finding.key for finding in stale]))
     if keys and keep:
         _refuse_to_keep_nothing(engine, run, keep)
         loser = Direction.away_from(keep).target

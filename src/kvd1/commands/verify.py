@@ -112,6 +112,7 @@ def verify(
     if finished and finished.has_digests and finished.fingerprint == mapping.fingerprint:
         old = OldStore(engine, tables.layout(), spec.direction.source)
         written_since = written_since_the_finish(ledger, mapping, old.entries())
+        tally.set_facts(replace(tally.facts, written_since_finish=len(written_since)))
     run.finish(noted, counts=tally.totals)
     is_cached = live is not None and live.mode == Mode.CACHE
     has_no_backlog = is_cached and not relay.backlog(mapping, ledger, Mode.CACHE).waiting

@@ -5,6 +5,7 @@ from enum import Enum, auto
 
 from kvd1.direction import Direction, Store
 from kvd1.engine.saving import Saving, Unsaved
+from kvd1.mapping.fill import NewColumns
 from kvd1.outcomes import DIFFERENCES, REPAIRED, UNFINISHED, Outcome
 from kvd1.state.checkpoint import Task
 from kvd1.state.options import WriteOptions
@@ -46,8 +47,7 @@ class Job:
     live: bool = False  # the application is writing, and D1 holds rejects as misfits
     allow_empty: bool = True
     saving: Saving = Saving()
-    # In a remap, the `sql` columns whose expressions are new. Otherwise rows are only filled.
-    recomputed: frozenset[str] | None = None
+    fills: NewColumns | None = None  # in a remap, which only fills the rows of an equal entry
     keeps_unmapped_data: bool = False  # it leaves an entry whose write would delete some
     sample: int | None = None  # about this many entries, in place of all
 
@@ -109,11 +109,11 @@ class Job:
         return replace(job, keeps_unmapped_data=True)
 
     @staticmethod
-    def rewrite(rows: Rows, recomputed: frozenset[str]) -> "Job":
+    def rewrite(rows: Rows, new: NewColumns) -> "Job":
         """Fills each entry's rows for a new mapping. It leaves alone those that do not fit."""
         repairs, saving = frozenset([Outcome.DIFFERS]), Saving.none(Unsaved.REBUILDABLE)
         job = Job(Task.REWRITE, Direction.TO_D1, repairs, rows=rows, saving=saving)
-        return replace(job, recomputed=recomputed)
+        return replace(job, fills=new)
 
     @staticmethod
     def refit() -> "Job":

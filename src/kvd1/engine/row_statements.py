@@ -61,7 +61,7 @@ class RowStatements:
     def _fills(self, verdict: Verdict) -> bool:
         """Whether a remap only has columns to fill in the entry's rows."""
         is_equal = verdict.is_a_rewrite or self._job.task is Task.REWRITE
-        return self._job.recomputed is not None and is_equal and not verdict.pair.misfit
+        return self._job.fills is not None and is_equal and not verdict.pair.misfit
 
     def _removals(self, deleted: _ByFamily, evicted: _ByFamily) -> list[Statement]:
         statements, tables = [], []
@@ -80,8 +80,8 @@ class RowStatements:
     def _writes(self, written: _ByFamily, filled: _ByFamily) -> list[Statement]:
         statements, guards = [], []
         for family in self._families:
-            if members := filled.get(family.name):
-                fill = compiled.fill(family, self._job.recomputed or frozenset())
+            if self._job.fills and (members := filled.get(family.name)):
+                fill = compiled.fill(family, self._job.fills)
                 statements += _each(fill, pack_entries(family, members, in_d1))
             if members := written.get(family.name):
                 statements += self._write(family, pack_entries(family, members, in_kv))

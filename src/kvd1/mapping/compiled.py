@@ -9,7 +9,7 @@ from kvd1.entry import INTERNAL_PREFIX, Entry
 from kvd1.errors import UsageError
 from kvd1.mapping import fit, guards, read, write
 from kvd1.mapping.families import Family, KeptFamily, QueryFamily, TableFamily
-from kvd1.mapping.fill import fill_statements
+from kvd1.mapping.fill import NewColumns, fill_statements
 from kvd1.mapping.fingerprint import fingerprint
 from kvd1.mapping.resolve import resolve
 from kvd1.mapping.secrets import Masking, key_without_tokens, masked_key
@@ -103,5 +103,5 @@ def write_anew(family: TableFamily) -> list[str]:
 
 
 @lru_cache(maxsize=256)
-def fill(family: TableFamily, recomputed: frozenset[str]) -> list[str]:
-    return [*fill_statements(family, recomputed), guards.reads_as_given_guard(family)]
+def fill(family: TableFamily, new: NewColumns) -> list[str]:
+    return [*fill_statements(family, new), guards.reads_as_given_guard(family)]

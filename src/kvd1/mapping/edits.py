@@ -35,7 +35,8 @@ def edit_statements(family: TableFamily, child: Child, recomputes: bool = False)
         *_notes_of_keys(family, child, edits),
         *_deletes(family, child, edits),
         *_park(family, child, edits),
-        _update(family, child, wanted, edits),
+        *_move(family, child, edits),
+        *_updates(family, child, wanted, edits),
         *relinking.after_update(family, child),
         *guards.pointer_guards(family, child, wanted, is_added),
         _insert(family, child, wanted, edits, is_added),
@@ -120,7 +121,22 @@ def _park(family: TableFamily, child: Child, edits: Script) -> list[str]:
     return [park, *relinking.after_parking(family, child)]
 
 
-def _update(family: TableFamily, child: Child, wanted: WantedRows, edits: Script) -> str:
+def _move(family: TableFamily, child: Child, edits: Script) -> list[str]:
+    """It names no other column, which would fire the user's triggers on that one."""
+    edit, table = edits.edit, sql.name(child.table)
+    values = dict(zip(script.placing_columns(family, child), edit.place, strict=True))
+    values |= _renumbering(family, child, edit)
+    sets = ", ".join(f"{sql.name(column)} = {value}" for column, value in values.items())
+    found = f"{edit.only_moves} AND {script.has_values(table, edits.address(is_parked=True))}"
+    return [f"UPDATE {table} SET {sets} FROM {edits.rows(KEEP)} WHERE {found}"] if values else []
+
+
+def _renumbering(family: TableFamily, child: Child, edit: Edit) -> dict[str, str]:
+    rowid = f"coalesce({edit.rowid}, {links.column(child, '_rowid_')})"
+    return {"_rowid_": rowid} if family.table_of(child).renumbers else {}
+
+
+def _updates(family: TableFamily, child: Child, wanted: WantedRows, edits: Script) -> list[str]:
     edit, values = edits.edit, dict(wanted.written)
     for column, checks in wanted.pointers.items():
         reads_right = sql.every(check.holds() for check in checks)
@@ -130,16 +146,19 @@ def _update(family: TableFamily, child: Child, wanted: WantedRows, edits: Script
         filled = f"coalesce({had}, {value})"
         is_an_id = expressions.is_random(derived.sql)
         values[derived.column] = filled if is_an_id else f"iif({edit.changes}, {value}, {filled})"
-    if family.table_of(child).renumbers:
-        values["_rowid_"] = f"coalesce({edit.rowid}, {wanted.table}._rowid_)"
+    values |= _renumbering(family, child, edit)
     sets = ", ".join(f"{sql.name(column)} = {value}" for column, value in values.items())
     joined = (
         f"SELECT _w.*, _d.* FROM _w CROSS JOIN {edits.rows(KEEP)}"
         f" WHERE {script.exists(child.table)} AND {edit.trail} = _w._trail"
+        f" AND NOT {edit.only_moves}"
     )
     found = script.has_values(wanted.table, edits.address(is_parked=True))
     changes = f"SET {sets} FROM {sql.computed_once(joined)} AS _w WHERE {found}"
-    return f"{wanted.prelude} UPDATE {wanted.table} {changes}"
+    update = f"{wanted.prelude} UPDATE {wanted.table} {changes}"
+    # As when another address becomes the default: a row first leaves the index that the next joins.
+    first = family.table_of(child).in_a_partial_index
+    return [f"{update} AND ({first})", update] if first else [update]
 
 
 def _insert(

@@ -54,6 +54,8 @@ class ChildTable(NamedTuple):
     address: tuple[str, ...]  # the columns that find one row through an index
     defers: bool = False  # its foreign key would refuse a change to the parent's linked columns
     renumbers: bool = False  # its order is that of a rowid which no column shows
+    parks: bool = True  # two rows cannot have one position, even for a moment
+    in_a_partial_index: str | None = None  # the condition for a row to be in a unique one
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,8 +5,9 @@ a column that is NULL, a `sql` column whose expression is new, the rows of an ar
 still in `rest`, and then `rest` itself.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from kvd1.mapping import links, read, script, sql, stored, wire
 from kvd1.mapping.families import TableFamily
@@ -15,20 +16,31 @@ from kvd1.mapping.tree import Child, Document, Node
 from kvd1.mapping.wanted import WantedRows, rows_from, wanted_rows
 
 
-def fill_statements(family: TableFamily, recomputed: Collection[str]) -> list[str]:
-    """They take the entries as D1 has them. `recomputed` are `sql` columns, as `table.column`."""
+class NewColumns(NamedTuple):
+    """What a mapping has that the last one did not, each as `table.column`."""
+
+    added: frozenset[str] = frozenset()
+    recomputed: frozenset[str] = frozenset()  # `sql` columns with another expression
+
+
+def fill_statements(family: TableFamily, new: NewColumns) -> list[str]:
+    """They take the entries as D1 has them."""
     statements = []
     for node in family.root.walk():
         wanted, found = _own_rows(family, node)
         rests = {node.metadata.rest, isinstance(node.content, Document) and node.content.rest}
         values = {
             column: value
-            if column in rests or f"{node.table}.{column}" in recomputed
+            if column in rests or f"{node.table}.{column}" in new.recomputed
             else f"coalesce({links.column(node, column)}, {value})"
             for column, value in wanted.written.items()
         }
         cleaned = {column: values.pop(column) for column in wanted.written if column in rests}
-        statements += [*wanted.creates, *_update(node, wanted, values, found)]
+        # Apart, since naming a column fires the user's triggers on it, changed or not.
+        is_new = [c for c in values if f"{node.table}.{c}" in new.added | new.recomputed]
+        added = {column: values.pop(column) for column in is_new}
+        statements += [*wanted.creates, *_update(node, wanted, added, found)]
+        statements += _update(node, wanted, values, found)
         statements += _children_from_rest(family, node)
         statements += _update(node, wanted, cleaned, found)
     return statements

@@ -19,17 +19,24 @@ def mentions(text: str, name: str) -> bool:
 
 
 def with_expiring(family: QueryFamily, families: Sequence[TableFamily]) -> QueryFamily:
-    text = " ".join([family.query, *(definition for _, definition in family.views)])
+    text = _with_its_views(family)
     expiring = tuple(
         other
         for other in families
         if other.root.expiration and any(mentions(text, table) for table in other.tables)
     )
-    names_a_rowid = mentions(text, "rowid")
-    tables = frozenset(t.lower() for other in expiring for t in other.tables if names_a_rowid)
+    tables = frozenset(t.lower() for other in expiring for t in other.tables if _rowids(text))
     return replace(
         family, expiring=expiring, by_rowid=tables, views=family.views if expiring else ()
     )
+
+
+def _with_its_views(family: QueryFamily) -> str:
+    return " ".join([family.query, *(definition for _, definition in family.views)])
+
+
+def _rowids(text: str) -> list[str]:
+    return [name for name in ("rowid", "_rowid_", "oid") if mentions(text, name)]
 
 
 def on_live_rows(family: QueryFamily) -> str:
@@ -40,7 +47,8 @@ def on_live_rows(family: QueryFamily) -> str:
             expired.setdefault(node.table.lower(), []).append(_is_expired(other, node))
     named = []
     for table, conditions in expired.items():
-        columns = "*, rowid AS rowid" if table in family.by_rowid else "*"
+        rowids = _rowids(_with_its_views(family)) if table in family.by_rowid else []
+        columns = ", ".join(["*", *(f"{name} AS {name}" for name in rowids)])
         live = f"SELECT {columns} FROM main.{sql.name(table)} WHERE NOT {sql.either(conditions)}"
         named.append(f"{sql.name(table)} AS NOT MATERIALIZED ({live})")
     named += [f"{sql.name(view)} {definition}" for view, definition in family.views]

@@ -173,11 +173,13 @@ def _edits(family: TableFamily, child: Child, wanted: WantedRows, recomputes: bo
         trail="'' || _w._trail",
         key=f"'' || {_key(key, '_w', [check.wanted for check in key])}",
         changes=changes,
+        only_moves=f"NOT {sql.either([changes, *unfilled])}",
         parked=f"iif({moves}, {_PARKING} + _old._n, NULL)" if parked else "NULL",
         rowid=rowid,
         is_misordered="0" if child.place or table.renumbers else "_is_misordered",
         address=address,
         new_address=new_address,
+        place=[wanted.written[column] for column in script.placing_columns(family, child)],
         linked=[f"_old._l{n}" for n in range(len(script.linked_columns(child)))],
     )
     reasons = ["_row IS NULL", "_element IS NULL", moves, changes, *unfilled]

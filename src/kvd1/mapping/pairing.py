@@ -13,11 +13,14 @@ do all the work, so the time does not depend on any index, and repeated content 
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from kvd1.mapping import sql
+
 Steps = dict[str, str]  # for a WITH clause: each name, and its query
 
 _COLUMNS = "_new, _id, _group, _n, _key, _deep, _own"
 _IDS = 1 << 24  # more than the elements of any batch
-_FREE = "_pair IS NULL AND _key IS NULL"
+_FREE = "_pair IS NULL"
+_LONGEST_SLIDE = 20  # of a window in which no content is unique
 _AS_PAIRS = "max(iif(_new, NULL, _id)) AS _row, max(iif(_new, _id, NULL)) AS _element"
 
 
@@ -51,6 +54,7 @@ def _rounds(is_nested: bool, can_reorder: bool) -> Iterator[Callable[[str], str]
     yield partial(_paired, label="coalesce(_key, _group || _deep)")
     if is_nested:
         yield partial(_paired, label="iif(_key IS NULL, _group || _own, NULL)")
+    yield _slid
     yield partial(_equal_in_a_gap, content="_deep")
     if can_reorder:
         yield _equal_anywhere
@@ -71,7 +75,10 @@ def _paired(lines: str, label: str) -> str:
     """Pairs the row and the element that alone have a label."""
     are_alone = "count(*) OVER _same = 2 AND sum(_new) OVER _same = 1"
     are_free = "_label IS NOT NULL AND max(_pair) OVER _same IS NULL"
-    pair = f"iif({are_alone} AND {are_free}, max(_new * _id) OVER _same, _pair)"
+    # An element may gain a key, but a row that has one is that element's alone.
+    rows_key, elements_key = (f"max(iif(_new = {new}, _key, NULL)) OVER _same" for new in (0, 1))
+    agree = f"({rows_key} IS NULL OR {rows_key} IS {elements_key})"
+    pair = f"iif({are_alone} AND {are_free} AND {agree}, max(_new * _id) OVER _same, _pair)"
     labelled = f"SELECT *, {label} AS _label FROM ({lines})"
     window = "WINDOW _same AS (PARTITION BY _label)"
     return f"SELECT {_COLUMNS}, {pair} AS _pair FROM ({labelled}) {window}"
@@ -81,6 +88,25 @@ def _in_turn(lines: str, kind: str, order: str = "_n") -> str:
     """Pairs the first free row of a kind with its first element, and so on."""
     turn = f"row_number() OVER (PARTITION BY _new, {_FREE}, {kind} ORDER BY {order})"
     return _paired(lines, f"iif({_FREE}, {turn} || '/' || {kind}, NULL)")
+
+
+def _slid(lines: str) -> str:
+    """Where all content repeats, pairs the last rows with the first elements if most are equal."""
+    unpaired = f"SELECT _group FROM ({lines}) GROUP BY _group HAVING max(_pair) IS NULL"
+    letter = "char(dense_rank() OVER (ORDER BY _deep)) AS _letter"
+    letters = f"SELECT _group, _new, _n, {letter} FROM ({lines}) WHERE _group IN ({unpaired})"
+    words = ", ".join(
+        f"group_concat(iif(_new = {new}, _letter, NULL), '' ORDER BY _n) AS {name}"
+        for new, name in enumerate(["_was", "_is"])
+    )
+    overlaps = "substr(_was, value + 1) = substr(_is, 1, length(_was) - value)"
+    shifts = f"json_each('{list(range(1, _LONGEST_SLIDE + 1))}')"
+    shift = f"SELECT value FROM {shifts} WHERE 2 * value <= length(_was) AND {overlaps}"
+    slides = (
+        f"SELECT _group, ({shift}) AS _by FROM (SELECT _group, {words} FROM ({letters}) GROUP BY 1)"
+    )
+    shifted = f"SELECT * FROM ({lines}) LEFT JOIN {sql.computed_once(slides)} USING (_group)"
+    return _paired(shifted, "_group || (_n + _new * _by)")
 
 
 def _equal_in_a_gap(lines: str, content: str) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from kvd1.entry import to_json
 from kvd1.mapping import script, sql
+from kvd1.mapping.columns import columns_of
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.script import Script
 from kvd1.mapping.tree import Child
@@ -57,8 +58,15 @@ def _references(family: TableFamily) -> str:
         f""" group_concat(_f."from") AS _columns, group_concat({refers}, ' AND ') AS _refers,"""
         f" group_concat({changes}, ' OR ') AS _changes FROM {FOREIGN_KEYS}"
         f' WHERE lower(_f."table") IN {elements} GROUP BY _referring, _f.id'
-        f" HAVING NOT min({is_a_tie(family)})"
+        f" HAVING NOT min({is_a_tie(family)} OR {_is_the_entrys_own(family)})"
     )
+
+
+def _is_the_entrys_own(family: TableFamily) -> str:
+    """For a reference that the same write may remove, and that D1 checks without acting on."""
+    own = among(f"{n.table}/{c.name}" for n in family.root.walk() for c in columns_of(family, n))
+    only_checks = "_f.on_delete = 'NO ACTION' AND _f.on_update = 'NO ACTION'"
+    return f"""({only_checks} AND lower(_referring || '/' || _f."from") IN {own})"""
 
 
 def _trigger(name: str, event: str, condition: str) -> str:

@@ -26,18 +26,28 @@ class Edit(NamedTuple):
     entry: str = "NULL"  # its `_i`
     trail: str = "NULL"  # of the element that the row is to hold
     key: str = "NULL"
-    changes: str = "0"  # whether the row's content changes, and not only its place
+    changes: str = "0"  # whether the row's content changes
+    only_moves: str = "0"  # whether nothing but its `place` is to be written
     parked: str = "NULL"  # a free number that it has in `parked_column` on its way
     rowid: str = "NULL"  # a new one, if the rows are renumbered
     is_misordered: str = "0"
     address: Sequence[str] = ()
     new_address: Sequence[str] = ()
+    place: Sequence[str] = ()  # what it is to have in `placing_columns`
     linked: Sequence[str] = ()  # what it has now in `linked_columns`
 
 
 def linked_columns(node: Node) -> list[str]:
     """The columns that the node's children point at."""
     return list(dict.fromkeys(theirs for child in node.children for _, theirs in child.link))
+
+
+def placing_columns(family: TableFamily, node: Node) -> list[str]:
+    """The written columns that say where an element is, and nothing of its content."""
+    if not isinstance(node, Child):
+        return []
+    columns = [*(own for own, _ in node.link), *filter(None, [node.position])]
+    return [column for column in columns if family.writes(node.table, column)]
 
 
 def address_columns(family: TableFamily, node: Node) -> Sequence[str]:
@@ -50,7 +60,7 @@ def parked_column(family: TableFamily, node: Node) -> str | None:
         return None
     numbers = (f for f in node.sorted_by if f.type == "integer" and f.via is None)
     column = node.position or next((field.column for field in numbers), None)
-    is_free = column and column not in family.table_of(node).key
+    is_free = family.table_of(node).parks and column not in family.table_of(node).key
     return column if column and is_free and family.writes(node.table, column) else None
 
 
@@ -97,6 +107,7 @@ class Script:
             trail="_edit_trail",  # a column, so that a join can index it
             address=_unpacked("address", len(self._address)),
             new_address=_unpacked("new_address", len(self._address)),
+            place=_unpacked("place", len(placing_columns(family, node))),
             linked=_unpacked("linked", len(self._linked)),
         )
 

@@ -5,7 +5,9 @@ the spec does not map even when the row exists. A row that would not change is n
 that would is updated in place, since it may have columns of the user's, and rows that refer to it.
 """
 
-from kvd1.mapping import guards, links, relinking, script, sql, stored, wire
+from collections.abc import Iterator
+
+from kvd1.mapping import guards, links, referrers, relinking, script, sql, stored, wire
 from kvd1.mapping.edits import edit_statements
 from kvd1.mapping.families import TableFamily
 from kvd1.mapping.script import KEEP, Edit
@@ -81,7 +83,26 @@ def _update(family: TableFamily, wanted: WantedRows) -> list[str]:
     )
     rows = f"FROM _w CROSS JOIN {wanted.table} WHERE {changes}"
     note = script.record(root.table, f"({script.in_chunks(edit, rows, '_w._i')})")
-    return [f"{wanted.prelude} {note}", update, *relinking.after_update(family, root)]
+    return [
+        *_unlink(family, wanted),
+        f"{wanted.prelude} {note}",
+        update,
+        *relinking.after_update(family, root),
+    ]
+
+
+def _unlink(family: TableFamily, wanted: WantedRows) -> Iterator[str]:
+    """Deletes the children of an entry that no longer has the field which they point at."""
+    for child in family.root.children:
+        linked = [to for _, to in child.link if to in wanted.written.keys() - family.identity]
+        if not linked:
+            continue
+        is_null = sql.either(f"{wanted.written[column]} IS NULL" for column in linked)
+        unlinked = f"_e._i IN (SELECT _i FROM _w WHERE {is_null})"
+        has_rows = f"EXISTS (SELECT 1 {stored.of_the_entries(family, child, unlinked)})"
+        yield f"{wanted.prelude} {referrers.guard(family, has_rows)}"
+        for node in (node for node in child.walk_up() if isinstance(node, Child)):
+            yield f"{wanted.prelude} {_delete_below(family, node, unlinked)}"
 
 
 def _delete_below(family: TableFamily, child: Child, condition: str) -> str:

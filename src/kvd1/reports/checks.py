@@ -45,7 +45,7 @@ def wrappers(found: Wrappers) -> str:
     if found.has_an_old_one:
         return "A wrapper from an earlier kvd1 is still running"
     if found.seconds_ago is None:
-        return "A wrapper of this spec must check in, and none has"
+        return "A wrapper of this spec must check in after `start`, and none has"
     return f"A wrapper of this spec checked in {found.seconds_ago:,.0f} s ago"
 
 

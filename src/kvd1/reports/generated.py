@@ -32,7 +32,7 @@ def wrapper(spec: Spec, found: WrapperWritten) -> Result:
         "worker",
         f"Wrote {found.module} and {found.types}, for mapping {found.fingerprint}.",
         f"Import `wrap` from it, use `wrap(env, ctx)` wherever `env.{spec.kv.binding}` was used, "
-        "deploy, and run `kvd1 start`.",
+        "deploy, send a request that uses it, and run `kvd1 start`.",
         details={
             "file": str(found.module),
             "types": str(found.types),

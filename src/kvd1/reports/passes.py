@@ -107,7 +107,7 @@ def verified(found: Verified) -> Report:
         report.failed, report.summary = True, f"Not verified: {stale} stale, with no backlog."
         report.next = (
             "If a relay has only just run, wait a minute and repeat this. Otherwise "
-            "`kvd1 rollback` and `kvd1 cutover` fill the cache again."
+            "`kvd1 repair` has the relay send them again."
         )
     elif found.live:
         report.next = _FIND_THE_CAUSE if found.conflicts else SEE_STATUS

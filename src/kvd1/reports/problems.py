@@ -125,6 +125,12 @@ _WORDS = {
         "Since the last verify, shadow reads have found the stores to differ in {found}.",
         "`kvd1 verify` shows whether they still do, and how.",
     ),
+    Kind.WRITTEN_SINCE_FINISH: Worded(
+        "The last verify found {found} written to the old store since the finish, where nothing "
+        "reads them.",
+        "Give that writer the wrapper. `kvd1 verify` names the keys, and `kvd1 cleanup` then "
+        "clears this.",
+    ),
     Kind.MISFITS: Worded(
         "SQL cannot see {found} that D1 holds as misfits.",
         "`kvd1 rejects` says why; once the cause has gone, `kvd1 repair` turns them into rows.",

@@ -20,9 +20,9 @@ _FIXES = {
     Fix.KEPT_D1: "Kept D1 as it is, without comparing. KV's old values stay in KV.",
 }
 _NEVER_DELETED = (
-    "`repair` deletes no row that its export could not hold: one with unmapped columns or "
-    "dependents, or one that makes no entry. Put or delete those keys through the wrapper, or "
-    "pass --accept bypass to the next step."
+    "`repair` deletes no row that its export could not hold: one with unmapped data or dependents, "
+    "or one that makes no entry. Put or delete those keys through the wrapper; `kvd1 verify` names "
+    "them."
 )
 _MAY_BE_LOST = (
     "Whatever D1 alone held when it was restored, or its tables were dropped, is not brought back. "
@@ -48,7 +48,10 @@ def repaired(found: Repaired, labels: dict[Store, str]) -> Result:
     }
     if {Fix.CONTROL_TABLES, Fix.RECORD, Fix.COLUMNS} & set(work.fixes):
         result.notes.append(_MAY_BE_LOST)
-    if work.export and any(problem.kind is Kind.CONFLICTS for problem in left):
-        result.notes.append(_NEVER_DELETED)
     problems.add_to(result, left, labels)
+    if work.export and any(problem.kind is Kind.CONFLICTS for problem in left):
+        if work.resolved:
+            result.notes.append(_NEVER_DELETED)
+        else:  # another run would do no better
+            result.next = _NEVER_DELETED
     return result

@@ -158,6 +158,11 @@ class Catalog:
     def has(self, name: str) -> bool:
         return any(item.name == name for item in self.objects)
 
+    @cached_property
+    def users_own(self) -> "Catalog":
+        """Without kvd1's objects, which change far more often."""
+        return _shared(tuple(item for item in self.objects if not item.is_own))
+
     def table(self, name: str) -> Table | None:
         return self.tables.get(name.lower()) or self.views.get(name.lower())
 

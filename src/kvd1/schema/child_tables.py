@@ -5,6 +5,7 @@ from dataclasses import replace
 from kvd1.mapping import relinking
 from kvd1.mapping.columns import pointers_of
 from kvd1.mapping.families import ChildTable, TableFamily
+from kvd1.mapping.script import linked_columns
 from kvd1.mapping.tree import Child
 from kvd1.schema.catalog import Catalog, Table
 
@@ -37,7 +38,17 @@ def _describe(family: TableFamily, child: Child, table: Table) -> ChildTable:
     by_rowid = len(child.order) == 1 and child.order[0].lower() in _ROWID - table.columns.keys()
     renumbers = by_rowid and not any(map(table.numbers, table.primary_key))
     address = usual.address if is_indexed and not renumbers else table.row_order
-    return ChildTable(_key(family, child, table), address, renumbers=renumbers)
+    placing = {None, *(column.lower() for column in (child.position, *child.place) if column)}
+    is_linked_to = placing & {column.lower() for column in linked_columns(child)}
+    parks = is_linked_to or any(placing & set(index.columns) for index in table.uniqueness)
+    partial = [f"({index.where})" for index in table.uniqueness if index.where]
+    return ChildTable(
+        _key(family, child, table),
+        address,
+        renumbers=renumbers,
+        parks=bool(parks),
+        in_a_partial_index=" OR ".join(partial) or None,
+    )
 
 
 def _key(family: TableFamily, child: Child, table: Table) -> tuple[str, ...]:
@@ -50,13 +61,16 @@ def _key(family: TableFamily, child: Child, table: Table) -> tuple[str, ...]:
     spelled = {name.lower(): name for name in (usual if child.map else names)}
     keys = [
         tuple(spelled[column] for column in index.columns)
-        for index in table.indexes
+        for index in reversed(table.indexes)  # as they were declared
         if index.unique and set(index.columns) <= spelled.keys()
     ]
-    # An id says better which element a row is than its place in the order does.
-    keys = sorted(
-        (k for k in keys if set(k) - set(link)), key=lambda k: bool({*k} & {*child.place})
-    )
+
+    def doubt(key: tuple[str, ...]) -> tuple[bool, ...]:
+        """An id says better which element a row is than its place or its name does."""
+        is_an_id = any(column.lower().endswith("id") for column in set(key) - set(link))
+        return bool(set(key) & set(child.place)), key != table.primary_key, not is_an_id
+
+    keys = sorted((key for key in keys if set(key) - set(link)), key=doubt)
     if not keys:
         return usual if child.map else ()
     return usual if set(keys[0]) == set(usual) else keys[0]

@@ -68,6 +68,8 @@ def _does_not_compile(family: Family, cause: str) -> UsageError:
     hint = "Check its `sql`, `convert`, `order` and `where`, and the triggers on its tables."
     if isinstance(family, QueryFamily):
         hint = f"The query must give the columns {', '.join([*family.key.names, 'value'])}."
+        if family.expiring:
+            hint += " It sees live rows only; for INDEXED BY, or rowid beside *, write main.TABLE."
     elif "tree is too large" in cause:
         hint = "That is D1's limit. Simplify its expressions, or keep deep levels in a json column."
     said = f"families.{family.name}: its SQL does not compile: {cause.replace('_q.', '')}"

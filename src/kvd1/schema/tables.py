@@ -31,7 +31,7 @@ class Tables:
 
     def layout(self) -> Layout:
         """Raises UsageError if the spec does not suit the tables."""
-        return layout_of(self.mapping, self.catalog(), self.direction)
+        return layout_of(self.mapping, self.catalog().users_own, self.direction)
 
     def require_exact_reals(self) -> None:
         """SQLite before 3.52 writes a real as JSON with 15 digits, and a verify cannot see that."""

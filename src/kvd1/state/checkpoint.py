@@ -46,6 +46,7 @@ class Facts:
     fresh: bool = False  # the tables were empty
     rewrite: bool = False  # every row is being written again
     bypassed: int = 0  # added when a verify ends: the keys that changed unseen by the journal
+    written_since_finish: int = 0  # so too: the keys that were written to the old store
 
 
 @dataclass(frozen=True)

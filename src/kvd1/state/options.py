@@ -127,7 +127,9 @@ class RemapOptions(Options):
 
     unchecked: bool = False  # adopt the mapping even if the old one cannot be run
     back_to_cache: bool = False
-    recomputed: tuple[str, ...] | None = None  # the `sql` columns whose expressions have changed
+    # As in `fill.NewColumns`, since the old mapping has gone by the time of a resume.
+    added: tuple[str, ...] | None = None
+    recomputed: tuple[str, ...] | None = None
 
 
 class ShadowOptions(Options):

@@ -139,10 +139,11 @@ export async function writeEntry(planned, found, entry, write) {
       reason = reasonFor(String(error));
     }
   }
-  // The reason is left out of both messages, since it can name a secret field.
+  // No message names the field, which can be a secret.
   const unfit = `does not fit the tables of families.${family.name}`;
   // Where KV is written first it has taken the value, so D1 must hold it too.
-  if (family.throws && write.isFirst) throw new Error(`kvd1: the value ${unfit}.`);
+  if (family.throws && write.isFirst)
+    throw new Error(`kvd1: the value ${unfit}: a part of it ${reason.split("\t").at(-1)}.`);
   // `kvd1 cleanup` drops these triggers where there is no misfit for plain SQL to replace.
   await before(deadline, () => guarded(planned, each(family.sql.misfitTriggers))).catch((error) =>
     report("could not create the misfit triggers", error),
