@@ -14,6 +14,7 @@ BUSY_KEYS = ("user:a", "user:b", "user:c", "note:a:1", "note:b:1")
 QUIET_KEYS = ("user:q", "user:r", "note:q:1")  # left to the writers that bypass the wrapper
 MARKED_KEYS = ("user:k", "note:k:1")  # only ever put, through the wrapper; see `marks`
 INDEX_KEY = "number:q"  # kept by hand, with more than its query gives
+_EXPIRING_KEY = "user:t"  # within the skew of the operator's clock, and after the last command
 _LINES = "lines (user_id, id, position, body)"
 _LONG_AGO = -1_000_000
 _YEAR_2100 = 4_102_444_800  # KV takes no expiration so late
@@ -31,18 +32,19 @@ class Application:
         site = self.site
         for key in ("user:a", "user:b", "user:q", "note:a:1", "note:q:1", *MARKED_KEYS):
             self._has_always_had(key)
+        self._has_always_had(_EXPIRING_KEY, expires=int(site.seconds) + 3600)
         if site.scenario.to == "d1" and self.random.random() < 0.3:
             self._has_always_had(INDEX_KEY)
         site.staging_kv.versions["user:s"] = [Version(_LONG_AGO, '{"n": 0, "tag": "staging"}')]
         site.staging_d1.batch(upsert(site.staging_d1, "user:s", self.new_value("user:s")))
 
-    def _has_always_had(self, key):
+    def _has_always_had(self, key, expires=None):
         site, value = self.site, self.new_value(key)
         if site.scenario.to == "d1":
-            site.kv.versions[key] = [Version(_LONG_AGO, json.dumps(value))]
+            site.kv.versions[key] = [Version(_LONG_AGO, json.dumps(value), expires)]
         else:
-            site.d1.batch(upsert(site.d1, key, value))
-        self.oracle.writes[key].append(Write(value, _LONG_AGO, _LONG_AGO, _LONG_AGO))
+            site.d1.batch(upsert(site.d1, key, value, expires))
+        self.oracle.writes[key].append(Write(value, *[_LONG_AGO] * 3, expires or math.inf))
 
     def new_value(self, key):
         n = next(self._numbers)
@@ -147,7 +149,7 @@ class Application:
         self.write(key, self.new_value(key))
 
     def read_all(self):
-        keys = [*BUSY_KEYS, *QUIET_KEYS, *MARKED_KEYS]
+        keys = [*BUSY_KEYS, *QUIET_KEYS, *MARKED_KEYS, _EXPIRING_KEY]
         numbers = [key.replace("user", "number") for key in keys if key.startswith("user:")]
         call = self.site.workers.call("get", keys + numbers)
         self.loop.wait(call.done)

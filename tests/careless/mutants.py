@@ -6,7 +6,6 @@ from unittest.mock import patch
 
 from kvd1.clock import Clock
 from kvd1.commands import conflicts, health, identity
-from kvd1.engine import saving
 from kvd1.engine.key_writer import KeyWriter
 from kvd1.engine.saving import KvSaver
 from kvd1.mapping import compiled, matching
@@ -65,7 +64,6 @@ MUTANTS = {
         64,
     ),
     "KV's value is saved first": Mutant([giving(KvSaver, "save", None)], "C1"),
-    "D1's value is saved first": Mutant([giving(saving, "from_d1", [])], "C1"),
     "only the saving writers write": Mutant([patch.object(KeyWriter, "write", _unsaved)], "C1"),
     "nothing unexplained is overwritten": Mutant(
         [
@@ -76,7 +74,7 @@ MUTANTS = {
     ),
     "a delete reaches D1": Mutant([in_wrapper("deleteEntry", "async () => {}")], "C2"),
     "an element keeps its row": Mutant([giving(matching, "_leaves", "random()")], "C5"),
-    "time is D1's": Mutant([patch.object(Clock, "now", lambda clock: clock.local_time())], "C"),
+    "time is D1's": Mutant([patch.object(Clock, "now", lambda clock: clock.local_time())], "C2"),
     "a relay needs KV's copy": Mutant([in_wrapper("keepsTheCache", "async () => true")], "C2"),
     "one health check": Mutant([giving(health, "_in_the_tables", [])], "C2", 20),
     "each batch checks the plan": Mutant([giving(plans, "guard_sql", "SELECT 1")], "C1", 989),

@@ -89,7 +89,8 @@ class Oracle:
             return Loss.RESTORE
         if any(self._gives(late, value) for late in self._late_tries(key) for value in places):
             return Loss.LATE_TRY
-        if self.flags_in_force and write.doubt:
+        # A flag names the target's values, and an index key is never the record.
+        if self.flags_in_force and (write.doubt or key.startswith("number:")):
             return Loss.ASKED_FOR
         for held, successor in pairwise(site.kv.versions.get(key, ())):
             if held.text and json.loads(held.text) == write.value:

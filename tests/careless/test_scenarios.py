@@ -1,7 +1,10 @@
 """Runs of mishaps that once broke a promise, played step by step under the same oracle."""
 
+from contextlib import nullcontext
+
 import pytest
 
+from kvd1.engine import saving
 from tests.careless.excuses import Doubt, Loss
 from tests.careless.world import simulate
 
@@ -172,3 +175,18 @@ def test_a_finish_toward_kv_is_resumed_after_a_rebuild(play):
         assert operator.type("resume").ok
 
     assert play("kv", script) == set()
+
+
+@pytest.mark.parametrize("saves", [True, False])
+def test_the_sweep_saves_a_row_that_kv_lacks_and_a_mutant_is_caught(play, monkeypatch, saves):
+    def script(operator, site, mishaps):
+        site.kv.write("user:q", None, "bypasser")
+        site.loop.sleep(site.settle)
+        operator.oracle.doubt("user:q", Doubt.WRONG_STORE)
+        request(operator)
+        assert operator.type("cutover --accept bypass --accept stale").ok
+
+    if not saves:
+        monkeypatch.setattr(saving, "from_d1", lambda *_: [])
+    with nullcontext() if saves else pytest.raises(AssertionError, match=r"C1: user:q .* nowhere"):
+        assert play("d1", script, first=["start"]) == set()

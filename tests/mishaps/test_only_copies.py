@@ -241,3 +241,10 @@ def test_eject_puts_the_saved_values_in_a_file(site):
     site.check_in(age=10**6)
     [file] = site.json("eject", "--yes").json["saved_files"]
     assert site.exported(file) == {"user:1": 1}
+
+
+def test_a_retry_does_not_overwrite_by_the_flags_of_an_earlier_copy(site):
+    site.begin("kv", 3).run("copy", "--overwrite", "--prune")
+    site.bypass({"user:1": {"n": 8}, "user:new": {"n": 9}})
+    assert "--overwrite --prune" in site.json("rejects", "--retry", expect=1).json["next"]
+    assert site.in_kv() == BEFORE | {"user:1": 8, "user:new": 9}

@@ -3,6 +3,8 @@
 import json
 from itertools import count
 
+import apsw
+
 from kvd1.protocol.modes import Mode
 from tests.sim.oracle import Write
 from tests.sim.stores import WRITE_INTERVAL, Refused, RefusedByTrigger, Version
@@ -121,6 +123,10 @@ class Clients:
         if others and self._may_displace(other := self.random.choice(others)):
             choices += 2 * [(insert, (_id(key), n, shown[other]), {key: n, other: None})]
         text, params, changes = self.random.choice(choices)
+        if self.scenario.unseen_deletes and len(changes) > 1:
+            d1.connection.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
+            d1.batch([("DELETE FROM items WHERE id = ?", (_id(other),))])
+            d1.connection.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 1)
         try:
             d1.batch([(text, params)])
         except Refused as error:

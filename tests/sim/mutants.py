@@ -15,7 +15,7 @@ from kvd1.state import early_pushes, journal, record, run
 from kvd1.state.run import Run
 from kvd1.stores.base import Statement
 from kvd1.worker.wrapper import wrapper_source
-from tests.sim.scenario import KEYS, WITH_A_PARTIAL_INDEX, build, scenario_of
+from tests.sim.scenario import KEYS, build, scenario_of
 from tests.sim.world import simulate
 
 
@@ -144,12 +144,12 @@ MUTANTS = {
     "owner token": Mutant(
         [replacing(Run, "owner_guard", lambda run: Statement("SELECT 1")), without(Run, "check")],
         _focus("d1", 1, 2, 3, 4, 5, 6, upsets=4, itinerary=("start", "cutover", "start")),
-        seed=6,
+        seed=51,
     ),
     "token check before a KV write": Mutant(
         [without(kv_writes, "confirm_just_now")],
         _focus("d1", 1, 2, 3, 4, 5, 6, upsets=4, itinerary=("start", "cutover", "finish")),
-        seed=810,
+        seed=56,
     ),
     "checks still hold at the claim": Mutant(
         [replacing(run, "still_as_checked", lambda name, checked: [])],
@@ -159,7 +159,7 @@ MUTANTS = {
     "republish and settle on resume": Mutant(
         [replacing(Walk, "begins_settled", lambda walk: True)],
         _focus("d1", 2, 3, 4, busy_steps=("pause", "wait", "request"), upsets=4),
-        seed=378,
+        seed=73,
     ),
     "sweep's wait": Mutant(
         [without(Waits, "after_the_mark")],
@@ -184,7 +184,7 @@ MUTANTS = {
     "sweep of D1's keys": Mutant(
         [replacing(stages, "only_in_d1", lambda *_: [])],
         _focus("d1", 2, 3),
-        seed=324,
+        seed=100,
     ),
     "backfill passes over a hot key": Mutant(
         [replacing(backfill, "left_to_the_gate", lambda *_: [])],
@@ -227,7 +227,7 @@ MUTANTS = {
     ),
     "comparison before mode 7": Mutant(
         [without(comparison, "mark_differences")],
-        _focus("cache", 6, sql=0.5, schema=WITH_A_PARTIAL_INDEX),
+        _focus("cache", 6, sql=0.5, unseen_deletes=True),
         seed=1,
     ),
     "relay's seq test": Mutant(

@@ -17,10 +17,6 @@ TIMINGS = [(2, 8, 2), (6, 3, 2), (1, 4, 4), (1, 10, 1)]
 KEYS = tuple(f"item:{letter}" for letter in "abcdef")
 STEPS = ("settle", "wait", "request")
 TABLE = "CREATE TABLE items (id TEXT PRIMARY KEY NOT NULL, n INTEGER NOT NULL, tag TEXT UNIQUE)"
-# No trigger can tell which row OR REPLACE removes through a partial index.
-WITH_A_PARTIAL_INDEX = (
-    TABLE.replace(" UNIQUE", "") + "; CREATE UNIQUE INDEX tags ON items (tag) WHERE n >= 0"
-)
 _SPEC = """
 name = "sim"
 to = "{to}"
@@ -65,7 +61,7 @@ class Scenario:
     sql: float  # the share of writes that are plain SQL
     repairs: float = 0  # the chance that the operator runs `repair` before any other command
     early: bool = False  # whether, under a cache, writers push their keys before the relay does
-    schema: str = TABLE
+    unseen_deletes: bool = False  # whether SQL deletes rows with no trigger firing
 
     def random(self, purpose):
         """A stream for each purpose, so that a change in one part leaves the others' draws."""

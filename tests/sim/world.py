@@ -34,7 +34,7 @@ class World:
         self.clis = []
         self.loop = Loop()
         self.kv = EventualKV(self.loop, scenario, self.staleness)
-        self.d1 = Sqlite(self.loop, int(self.course.origin), scenario.schema)
+        self.d1 = Sqlite(self.loop, int(self.course.origin))
         self.network = Network(self.loop, self.deadline)
         self.oracle = Oracle(scenario.keys, self.staleness, 2 * self.deadline * scenario.early)
         self.workers = Workers(self, node, source)

@@ -91,7 +91,8 @@ def retry_rejects(spec: Spec, tables: Tables, ledger: Ledger, engine: Engine) ->
         or last.counts[Outcome.UNMATCHED] > FINDINGS_OF_EACH_OUTCOME
     ):
         # The findings cannot say which keys to read. A whole copy writes only what is missing.
-        return copy(spec, tables, ledger, engine, CopyOptions(**flags))
+        # That copy's --overwrite and --prune did not name what the target has gained since.
+        return copy(spec, tables, ledger, engine, CopyOptions(allow_empty=flags["allow_empty"]))
     tables.ddl_to_run()  # a mistake in the spec shows here, before anything is written
     options = RetryOptions(**flags)
     run, job = upgrade_and_claim(spec, tables, ledger, options, state), Job.retry(options)

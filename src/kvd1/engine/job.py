@@ -73,8 +73,9 @@ class Job:
 
     @staticmethod
     def retry(options: WriteOptions) -> "Job":
-        """Copies only what the last copy left behind."""
-        return replace(Job.copy(Direction.TO_D1, options), task=Task.RETRY, allow_empty=True)
+        """Copies only what the last copy left behind. It has that copy's flags, and so it saves."""
+        copy = Job.copy(Direction.TO_D1, options)
+        return replace(copy, task=Task.RETRY, allow_empty=True, saving=Saving())
 
     @staticmethod
     def verify(
