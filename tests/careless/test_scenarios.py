@@ -1,14 +1,19 @@
 """Runs of mishaps that once broke a promise, played step by step under the same oracle."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
 
 import pytest
 
+from kvd1.commands import health
 from kvd1.engine import saving
+from kvd1.state import plans, triggers
 from tests.careless.excuses import Doubt, Loss
+from tests.careless.mutants import applied, giving, in_wrapper, with_standing_dependents
+from tests.careless.site import wrapper_of
 from tests.careless.world import simulate
 
-CALM = {"density": 0, "worker_faults": 0, "stale": 0}
+CALM = {"density": 0, "worker_faults": 0, "stale": 0, "cold_starts": 0}
 CUT_OVER = ("start", "cutover --accept stale")
 
 
@@ -54,6 +59,16 @@ def when(site, holds, action):
         action()
 
     site.loop.spawn(0, watch)
+
+
+@contextmanager
+def unless(holds, mutation, violation):
+    """Where the rule does not hold, expects the oracle to say so."""
+    with ExitStack() as stack:
+        if not holds:
+            stack.enter_context(applied([mutation]))
+            stack.enter_context(pytest.raises(AssertionError, match=violation))
+        yield
 
 
 def test_a_second_restore_while_d1_is_already_behind(play):
@@ -178,7 +193,7 @@ def test_a_finish_toward_kv_is_resumed_after_a_rebuild(play):
 
 
 @pytest.mark.parametrize("saves", [True, False])
-def test_the_sweep_saves_a_row_that_kv_lacks_and_a_mutant_is_caught(play, monkeypatch, saves):
+def test_the_sweep_saves_a_row_that_kv_lacks_and_a_mutant_is_caught(play, saves):
     def script(operator, site, mishaps):
         site.kv.write("user:q", None, "bypasser")
         site.loop.sleep(site.settle)
@@ -186,7 +201,55 @@ def test_the_sweep_saves_a_row_that_kv_lacks_and_a_mutant_is_caught(play, monkey
         request(operator)
         assert operator.type("cutover --accept bypass --accept stale").ok
 
-    if not saves:
-        monkeypatch.setattr(saving, "from_d1", lambda *_: [])
-    with nullcontext() if saves else pytest.raises(AssertionError, match=r"C1: user:q .* nowhere"):
+    with unless(saves, giving(saving, "from_d1", []), "C1: user:q .* nowhere"):
         assert play("d1", script, first=["start"]) == set()
+
+
+@pytest.mark.parametrize("checks", [True, False])
+def test_an_isolate_that_missed_a_remap_writes_by_the_new_plan_and_a_mutant_is_caught(play, checks):
+    def script(operator, site, mishaps):
+        def put_in_both_isolates():
+            site.workers.deploy(wrapper_of(site.deployed))  # one isolate is new, and so has heard
+            for _ in range(12):
+                put(site, "note:a:1")
+                operator.oracle.check_served("a put", site.in_d1)
+
+        def plan():
+            return site.d1.peek("SELECT mapping FROM _kvd1_modes")
+
+        for _ in range(12):
+            put(site, "note:a:1")
+        before = plan()
+        when(site, lambda: plan() != before, put_in_both_isolates)
+        operator.settings = operator.settings._replace(edits=2)
+        operator.type("remap")
+
+    with unless(checks, giving(plans, "guard_sql", "SELECT 1"), "C2: after a put"):
+        assert play("d1", script, first=[*CUT_OVER, "finish"]) == set()
+
+
+@pytest.mark.parametrize("holds", [True, False])
+def test_a_rebuild_applies_and_a_trigger_that_names_another_table_is_caught(play, holds):
+    standing = patch.object(triggers, "journal_triggers", with_standing_dependents)
+    with unless(holds, standing, "C4"):
+        assert play("d1", lambda _, site, mishaps: mishaps.rebuild("notes")) == set()
+
+
+@pytest.mark.parametrize("holds", [True, False])
+def test_the_health_check_sees_a_rebuild_and_a_mutant_is_caught(play, holds):
+    def script(operator, site, mishaps):
+        mishaps.rebuild("lines")
+        operator.type("status --check")
+
+    with unless(holds, giving(health, "_in_the_tables", []), "C2: the health check passed"):
+        assert play("d1", script) == set()
+
+
+@pytest.mark.parametrize("holds", [True, False])
+def test_stagings_relay_leaves_productions_journal_and_a_mutant_is_caught(play, holds):
+    def script(operator, site, mishaps):
+        site.clients.sql("note:a:1", None)
+        site.clients.cron()
+
+    with unless(holds, in_wrapper("keepsTheCache", "async () => true"), "note:a:1 has come back"):
+        assert play("cache", script) == set()

@@ -7,6 +7,8 @@ import pytest
 
 import kvd1
 from kvd1.clock import Observer
+from kvd1.errors import TransientError
+from kvd1.stores.retry import ATTEMPTS
 from kvd1.stores.sqlite_d1 import SqliteD1
 from tests.mishaps.conftest import USERS, users
 from tests.support.project import record
@@ -248,3 +250,38 @@ def test_a_retry_does_not_overwrite_by_the_flags_of_an_earlier_copy(site):
     site.bypass({"user:1": {"n": 8}, "user:new": {"n": 9}})
     assert "--overwrite --prune" in site.json("rejects", "--retry", expect=1).json["next"]
     assert site.in_kv() == BEFORE | {"user:1": 8, "user:new": 9}
+
+
+def test_a_save_that_keeps_failing_is_made_before_the_write_is_tried_again(site, monkeypatch):
+    def failing_at_first(store, statements, batch=SqliteD1.batch):
+        if any("INTO _kvd1_saved" in s.sql for s in statements) and next(failures, False):
+            raise TransientError("D1 is busy.")
+        return batch(store, statements)
+
+    failures = iter([True] * ATTEMPTS)
+    site.begin("kv", 3).up_to("start").sql("UPDATE users SET n = 7 WHERE id = '1'")
+    site.bypass({"user:1": {"n": 8}})
+    monkeypatch.setattr(SqliteD1, "batch", failing_at_first)
+    site.use("kv", families=USERS.replace("{ n =", '{ color = "text", n ='))
+    site.run("remap")
+    assert (site.in_kv()["user:1"], site.saved()) == (7, {"user:1": [8]})
+
+
+def test_the_chunks_of_a_value_that_was_cut_short_do_not_stop_an_eject(site):
+    site.begin("d1", 3).up_to("cleanup").check_in(age=10**6)
+    chunk = "'test', 'user:9', 1, 5, 'KV', 'rollback', '', 1, NULL, NULL, 'text', x'00'"
+    site.sql(f"INSERT INTO _kvd1_saved VALUES ({chunk})")
+    assert site.json("eject", "--yes").json["saved_files"] == []
+
+
+def test_saved_masks_the_key_of_a_family_that_has_left_the_spec(site):
+    site.begin("d1", 3).up_to("start").bypass({"user:1": {"n": 8}})
+    site.run("cutover", "--accept", "bypass")
+    site.use(families=USERS.replace("user:", "member:"))
+    [value] = site.json("saved").json["values"]
+    assert value["key"].startswith("user:***")
+
+
+def test_a_cleanup_that_an_old_wrapper_stops_leaves_no_export(site):
+    site.begin("d1", 3).up_to("finish").check_in("an old one")
+    assert "earlier kvd1" in site.refuses("cleanup", "--delete-old", "--export", "old.json")

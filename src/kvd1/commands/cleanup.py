@@ -6,7 +6,7 @@ from pathlib import Path
 from kvd1.commands.identity import checked_state, with_an_unfinished_run
 from kvd1.commands.next_step import OutOfTurnError, next_step
 from kvd1.commands.problems import Kind
-from kvd1.commands.upgrade import upgrade_and_claim
+from kvd1.commands.upgrade import require_upgradable, upgrade_and_claim
 from kvd1.direction import Direction, Store
 from kvd1.engine.engine import Engine
 from kvd1.engine.job import Job
@@ -62,6 +62,7 @@ def cleanup(
     has_digests = bool(state.record and state.record.has_digests)
     if export:
         _check_deletable(spec, tables, state, export)
+        require_upgradable(spec, tables, ledger, state)  # so that a refusal leaves no file
         old = OldStore(engine, tables.layout(), spec.direction.source)
         write_dump(export, old.entries(exact=True))
         if has_digests and Accept.BYPASS not in (options.accept or ()):

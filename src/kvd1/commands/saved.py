@@ -4,9 +4,11 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from kvd1.entry import Entry
 from kvd1.errors import StoreError
 from kvd1.files import refuse_to_replace
 from kvd1.mapping.compiled import Mapping
+from kvd1.mapping.secrets import key_without_tokens, masked_key
 from kvd1.state import history, saved
 from kvd1.state.ledger import Ledger
 from kvd1.state.saved import SavedValue
@@ -27,7 +29,7 @@ def saved_values(mapping: Mapping, ledger: Ledger, export: Path | None, drop: bo
     """It asks nothing of KV or the record, so it works whatever has become of those."""
     values = saved.listing(ledger)
     newest = values[:_MOST_LISTED]
-    keys = map(mapping.show_key_of, saved.entries(ledger, newest))
+    keys = (_shown_key(mapping, entry) for entry in saved.entries(ledger, newest))
     shown = [value._replace(key=key) for value, key in zip(newest, keys, strict=True)]
     files = export_saved(ledger, values, export) if export else []
     if drop and values:
@@ -35,6 +37,14 @@ def saved_values(mapping: Mapping, ledger: Ledger, export: Path | None, drop: bo
         if ledger.exists:
             ledger.database.batch([history.add(ledger.name, "saved dropped", values=len(values))])
     return Saved(len(values), shown, files, dropped=drop)
+
+
+def _shown_key(mapping: Mapping, entry: Entry) -> str:
+    """A family that has left the spec may have had secret keys."""
+    if mapping.family_of(entry.key):
+        return mapping.show_key_of(entry)
+    first_word, colon, _ = entry.key.partition(":")
+    return masked_key(entry.key, key_without_tokens(first_word) + colon if colon else "")
 
 
 def export_saved(ledger: Ledger, values: list[SavedValue], path: Path) -> list[Path]:

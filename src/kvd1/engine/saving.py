@@ -64,18 +64,19 @@ class KvSaver:
 
     def save(self, changes: dict[str, Entry | None]) -> None:
         keys = [key for key, new in changes.items() if self._saving.covers(new)]
-        earlier, self._just_saved = self._just_saved, set()
+        found: set[int] = set()
 
         def at_risk() -> Iterator[Entry]:
             for old in self._kv.current(keys):
                 if self._why_not(old, changes[old.key]) is None:
-                    self._just_saved.add(hash(old))
-                    if hash(old) not in earlier:
+                    found.add(hash(old))
+                    if hash(old) not in self._just_saved:
                         yield old
 
         for statement in saved.from_kv(self._run, at_risk()):
             self._usage.savers.add(self._run.token)
             self._commit(statement)
+        self._just_saved = found  # only now, since a save that fails is tried again
 
     def _why_not(self, old: Entry, new: Entry | None) -> Unsaved | None:
         if old.expired(self._run.ledger.clock.now()):

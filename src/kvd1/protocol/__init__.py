@@ -68,8 +68,8 @@ mutant is in `tests/sim/mutants.py` or `tests/model/mutants.py`, and must break 
    That the wait for busy keys must double rests on reasoning alone.
 
 Every D1 batch of a wrapper's checks the record's plan, so none writes rows by another mapping.
-`tests/careless/mutants.py` removes that check. `rewrite` and `commands/remap.py` say why a remap is
-safe.
+A scenario in `tests/careless` removes that check. `rewrite` and `commands/remap.py` say why a
+remap is safe.
 
 None of this is a reason to overwrite a value. A gate toward KV refuses one that the journal does
 not explain (`comparison.refuse_what_is_unexplained`), and each write saves first (`engine.saving`).

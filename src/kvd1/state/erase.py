@@ -26,7 +26,7 @@ _ERASED = {
 _ASKED = {
     "_kvd1_modes": "migration, mode, active",
     "_kvd1_misfits": "migration, expiration",
-    "_kvd1_saved": "migration, expiration",
+    "_kvd1_saved": "migration, expiration, chunk",
 }
 NOT_READY = "kvd1: this database has"
 _ROWS_AT_A_TIME = 20_000  # so that no statement nears D1's 30 s
@@ -95,7 +95,7 @@ def _guards(catalog: Catalog, ours: str, drops_the_tables: bool) -> list[str]:
     obstacles = {
         "_kvd1_modes": (in_use, "a migration that is still in use"),
         "_kvd1_misfits": (f"{at_stake} AND migration NOT IN ({in_kv})", "misfits"),
-        "_kvd1_saved": (at_stake, "saved values"),
+        "_kvd1_saved": (f"{at_stake} AND chunk = 0", "saved values"),
     }
     creates = [f"CREATE TABLE IF NOT EXISTS {table} ({_ASKED[table]})" for table in _ASKED]
     return (creates if drops_the_tables else []) + [
