@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from functools import cache
@@ -14,6 +15,8 @@ STORES = 120  # of each kind, so that no test shares one
 
 # Building the commands takes longer than most of them take to run, so do it once.
 typer.testing._get_command = cache(typer.testing._get_command)
+# By default a long run spends much of its time in collecting, over caches that never die.
+gc.set_threshold(100_000)
 # By default `wrangler dev` keeps a trace of every request, which slows it and which no test reads.
 os.environ["X_LOCAL_OBSERVABILITY"] = "false"
 

@@ -55,8 +55,9 @@ def back(project, families):
     return values(project)
 
 
-def refusals(project):
-    return [found["message"] for found in project.json("plan").json["start_refusals"]]
+def refusals(project, expect=0):
+    found = project.json("plan", expect=expect).json["start_refusals"]
+    return [refusal["message"] for refusal in found]
 
 
 def test_arrays_in_arrays_and_an_object_keyed_by_id(project):
@@ -171,10 +172,8 @@ def test_plan_gives_every_cause_at_once_with_the_values_that_are_not_secret(proj
     causes = project.json("plan", expect=1).found("rejected")["t:v1"]["causes"]
     shown = {"$.status": "0", "$.seen": "1754904600", "$.on": '"yes"', "$.token": '"***"'}
     assert {cause["field"]: cause["value"] for cause in causes} == shown
-    said = (
-        project.run("plan", "--html", "r.html", expect=1).out
-        + (project.folder / "r.html").read_text()
-    )
+    said = project.run("plan", "--html", "r.html", "--show-values", expect=1).out
+    said += (project.folder / "r.html").read_text()
     assert said.count("t:v2: 1754904600123") == 2
     assert "12345" not in said
 
@@ -279,7 +278,7 @@ def test_plan_reports_whatever_start_would_refuse(project):
     project.spec(family("columns.n = 'integer'"), to="kv")
     first, second = refusals(project)
     assert ('"spawn"' in first, "holds numbers" in second) == (True, True)
-    assert project.json("plan").json["summary"].startswith("Not ready")
+    assert project.json("plan").json["summary"].endswith("`kvd1 start` would refuse.")
     assert project.json("start", "--yes", expect=3).json["error"] == first
 
 
@@ -368,7 +367,7 @@ def test_with_alter_false_the_ddl_is_printed_and_never_run(project):
         family("columns.n = 'integer'", "indexes = [['n']]")
     )
     add = 'ALTER TABLE "t" ADD COLUMN "n" INTEGER'
-    assert add in refusals(project)[0]
+    assert add in refusals(project, expect=1)[0]
     for command in (["copy"], ["start", "--yes"], ["schema", "--apply"]):
         assert "alter = false" in project.json(*command, expect=3).json["error"]
         assert project.sql("SELECT name FROM sqlite_master WHERE sql NOT NULL") == [("t",)]

@@ -213,9 +213,11 @@ def test_a_join_by_using_is_kept_current_and_verify_fails_on_a_key_that_is_stale
     worker.call("relay")
     assert app.kv.get("owner:a1") == b"b@x"
     app.kv.put([{"key": "owner:a1", "value": "by a writer with no wrapper"}])
-    assert "`kvd1 rollback" in app.json("verify", expect=1).json["next"]
-    for command in ("rollback", "cutover", "verify"):
-        app.run(command)
+    assert "`kvd1 repair" in app.json("verify", expect=1).json["next"]
+    app.run("repair")
+    worker.call("relay")
+    assert app.kv.get("owner:a1") == b"b@x"
+    app.run("verify")
 
 
 def test_deleting_a_user_through_the_wrapper_ends_the_sessions_that_cascade(app):

@@ -178,7 +178,7 @@ def test_a_refused_start_names_every_flag_that_it_needs(site):
 def test_repair_does_not_delete_more_than_it_exports(site):
     site.begin("d1", 3).up_to("cutover").sql("ALTER TABLE users ADD COLUMN note TEXT DEFAULT 'x'")
     bypass(site)
-    assert "unmapped columns" in site.run("repair", "--keep", "kv", expect=1).out
+    assert "unmapped data" in site.run("repair", "--keep", "kv", expect=1).out
     assert site.in_d1() == BYPASSED | {"user:1": 1}
 
 

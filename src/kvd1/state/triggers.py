@@ -36,7 +36,8 @@ def journal_triggers(name: str, layout: Layout, sql_from: int, to: Target) -> li
                 found.append(_refusing_an_update(name, Purpose.JOURNAL, rows, is_hidden))
             # Elsewhere a gate's comparison finds what OR REPLACE has removed. A cache has no more.
             if to == "cache" or layout.table(rows.table).replaces:
-                found += _displacing(name, layout, family, rows)
+                for index in layout.table(rows.table).uniqueness:
+                    found += _displacing(name, layout, family, rows, index)
     for table in (
         table for table in sorted(layout.query_tables) if not layout.table(table).is_virtual
     ):
@@ -145,16 +146,16 @@ def _update_of(columns: set[str] | None) -> str:
 
 
 def _displacing(
-    name: str, layout: Layout, family: TableFamily, rows: Node | Lookup
+    name: str, layout: Layout, family: TableFamily, rows: Node | Lookup, index: Uniqueness
 ) -> list[Wanted]:
-    """REPLACE deletes a row and fires no trigger, so these look for that row first."""
+    """REPLACE deletes a row and fires no trigger, so these look for that row first.
+
+    Each index has its own, because SQLite scans the table for an OR of terms with collations.
+    """
     table, old = layout.table(rows.table), "_kvd1_old"
-    identity = set(map(str.lower, family.identity)) if rows is family.root else {""}
-    unique = [index for index in table.uniqueness if not identity <= _exact_columns(index)]
-    if not unique:  # whatever it replaces has its own key
-        return []
-    clashes = sql.either(_clashes(table, index) for index in unique)
-    clashing = f"SELECT * FROM {sql.name(table.name)} WHERE {clashes}"
+    if rows is family.root and set(map(str.lower, family.identity)) <= _exact_columns(index):
+        return []  # whatever it replaces has its own key
+    clashing = f"SELECT * FROM {sql.name(table.name)} WHERE {_clashes(table, index)}"
     its_keys, new_keys = (row_keys.keys_of(name, layout, family, rows, row) for row in (old, "NEW"))
     displaced = (
         f"SELECT _j.value AS _k FROM ({clashing}) AS {old},"
@@ -166,8 +167,8 @@ def _displacing(
         refusal = sql.literal(f"UNIQUE constraint failed: {table.name}")
         body.insert(0, f"SELECT RAISE(ABORT, {refusal}) WHERE {BY_KVD1}")
     fires = f"EXISTS (SELECT 1 FROM {keys} AND {_IS_NOT_OWN})"
-    columns = {column for index in unique for column in index.columns if column}
-    reads_others = any(index.where or None in index.columns for index in unique)
+    columns = {column for column in index.columns if column}
+    reads_others = bool(index.where) or None in index.columns
     reads_others |= any(table.columns[column].generated for column in columns)
     return [
         trigger(name, Purpose.JOURNAL, f"BEFORE {event}", table.name, fires, body)
