@@ -11,7 +11,7 @@ RELAYS_A_DAY = 24 * 60  # from a cron trigger
 
 _CHANGE = Counter(kv_writes=1, d1_rows_written=6, d1_rows_read=40)  # journal, clear and prune
 _EARLY_PUSH = Counter(kv_writes=1, d1_rows_written=4, d1_rows_read=40)
-_IDLE_RELAY = Counter(kv_reads=2, d1_rows_written=2, d1_rows_read=100)  # the health check and lease
+_IDLE_RELAY = Counter(kv_reads=2, d1_rows_written=2, d1_rows_read=200)  # the health check and lease
 _ROWS_READ_TO_RECOMPUTE_A_KEY = 15
 
 
