@@ -2,6 +2,7 @@
 
 A trigger names only its own table and kvd1's. An ORM changes a table by creating, copying, dropping
 and renaming, and SQLite refuses the rename while another table's trigger names the dropped one.
+Only `keeping_children` names another table, in order to be refused.
 """
 
 from kvd1.mapping import links, read, sql
