@@ -1,11 +1,10 @@
-"""The TypeScript that takes a document apart, and the SQL that each of its columns is given.
+"""What each column is given: a cell that TypeScript computes, inside any SQL that it needs.
 
 A *cell* is one value that the module binds. The root's are parameters. A child's are the items of a
 JSON array for each row, so that one statement takes any number of rows.
 """
 
 import json
-import re
 
 from kvd1 import sql
 from kvd1.discovery.names import in_sql, unused
@@ -13,7 +12,7 @@ from kvd1.mapping.model.tree import Child, Derived, Document, Field, Lookup
 from kvd1.mapping.sql import links, live_rows
 from kvd1.mapping.sql.values import keeps_null
 from kvd1.sql_layer.tables import Place, exactly, kind_of_text
-from kvd1.sql_layer.typescript import Lines, indented, listed, literal
+from kvd1.sql_layer.typescript import literal
 
 Values = dict[str, str]  # by column, in SQL
 
@@ -67,11 +66,8 @@ class Cells:
             values[node.position] = self._add(f"{place.rows}.length")  # only its order counts
         if (field := node.expiration) and not node.expiring_field:
             cell = "expiresAt(options)"
-            cell = (
-                cell
-                if field.store == "seconds"
-                else f'convertTime({cell}, "seconds", "{field.store}")'
-            )
+            if field.store != "seconds":
+                cell = f'convertTime({cell}, "seconds", "{field.store}")'
             values[field.column] = self._add(cell)
         values |= {derived.column: self._derived(derived) for derived in node.derived}
         # Last, since these are what the others have left.
@@ -172,7 +168,7 @@ def takes_an_expiry(root: Place) -> bool:
     return bool(root.node.expiration and not root.node.expiring_field)
 
 
-def _whole(place: Place) -> str:
+def as_given(place: Place) -> str:
     """Names the variable that holds a document as it was given."""
     return f"{place.item}Given" if place.parent else "value"
 
@@ -182,7 +178,7 @@ def _given(place: Place) -> str:
     content = place.node.content
     if isinstance(content, Field) and content.type != "json":
         return _taken(place, content, "$")
-    return f"toJson({_whole(place)})" if place.parent is None else f"{place.item}Json"
+    return f"toJson({as_given(place)})" if place.parent is None else f"{place.item}Json"
 
 
 def _taken(place: Place, field: Field, root: str) -> str:
@@ -197,8 +193,8 @@ def _taken(place: Place, field: Field, root: str) -> str:
     elif kind == "timestamp":
         kind = "text" if field.format == "iso" else "integer"
     if not field.steps:
-        cell = f'cell({_whole(place)}, "{kind}", {name})'
-        cell = {"blob": _whole(place), "json": f"toJson({_whole(place)})"}.get(kind, cell)
+        cell = f'cell({as_given(place)}, "{kind}", {name})'
+        cell = {"blob": as_given(place), "json": f"toJson({as_given(place)})"}.get(kind, cell)
         cell = cell if place.parent else f"required({cell}, {name})"
     elif (
         isinstance(document, Document) and keeps_null(document, field) and not field.declares_change
@@ -218,54 +214,3 @@ def _taken(place: Place, field: Field, root: str) -> str:
 def _default(text: str, kind: str) -> str:
     value = json.loads(text)
     return literal(text if kind == "json" else int(value) if kind == "boolean" else value)
-
-
-def taking_apart(cells: dict[Place, Cells], place: Place) -> Lines:
-    """Gives the statements that fill the node's `rows`, and those of the nodes below it."""
-    node, own, lines = place.node, cells[place], []
-    content, name = node.content, literal(node.table)
-    documents = {"metadata": node.metadata} if node.metadata.fields else {}
-    if any(re.search(rf"\b{place.item}Json\b", cell) for cell in own.expressions):
-        lines.append(f"const {place.item}Json = toJson({_whole(place)});")
-    if isinstance(content, Document) and not (content.scalar or content.is_collection):
-        given = _whole(place) if place.parent else "copy(value)"
-        lines.append(f"const {place.item} = fields({given}, {name});")
-        documents[place.item] = content
-    if node.metadata.fields:
-        lines.append('const metadata = fields(copy(options.metadata ?? {}), "metadata");')
-    for variable, document in documents.items():
-        lines += _before_its_fields(place, document, variable)
-    for child in place.children:
-        lines += _each_element(cells, child)
-    if place.parent:
-        lines += listed(f"{place.rows}.push([", own.expressions, "]);")
-    elif own.expressions:
-        lines += listed("const row = [", own.expressions, "];")
-    left = (variable for variable, document in documents.items() if not document.rest)
-    return lines + [f"nothingLeft({variable}, {name});" for variable in left]
-
-
-def _before_its_fields(place: Place, document: Document, variable: str) -> Lines:
-    lines = [f"remove({variable}, {literal(steps)});" for steps in document.drops]
-    for field in document.fields:
-        if field.null or field.default or field.fallbacks:
-            lines.append(f"remove({variable}, {literal(field.steps)}, (found) => found === null);")
-        if field.part is not None:
-            part, name = place.family.key.names[field.part], literal(".".join(field.steps))
-            taken = f'take({variable}, {literal(field.steps)}, "{field.type}")'
-            lines.append(f"sameAsKey({taken}, key.{part}, {name});")
-    return lines
-
-
-def _each_element(cells: dict[Place, Cells], place: Place) -> Lines:
-    child, parent = place.child, place.parent
-    assert parent
-    found = _whole(parent) if parent.parent else "copy(value)"
-    if child.steps:
-        taking = "remove" if child.empty else "takeAll"
-        found = f"{taking}({parent.item}, {literal(child.steps)}) ?? {child.brackets}"
-    arguments = f"{found}, {literal('.'.join(child.steps) or child.table)}"
-    pairs = f"{'members' if child.map else 'elements'}({arguments})"
-    body = taking_apart(cells, place)
-    index = place.index if any(re.search(rf"\b{place.index}\b", line) for line in body) else ""
-    return [f"for (const [{index}, {_whole(place)}] of {pairs}) {{", *indented(body), "}"]

@@ -11,9 +11,10 @@ from kvd1.discovery.names import singular
 from kvd1.mapping.model.families import Family, QueryFamily, TableFamily
 from kvd1.schema.layout import Layout
 from kvd1.sql_layer import reads, refusals, types, typescript, writes
-from kvd1.sql_layer.cells import Cells, takes_an_expiry, takes_metadata, taking_apart
+from kvd1.sql_layer.cells import Cells, takes_an_expiry, takes_metadata
 from kvd1.sql_layer.conditions import is_of_the_entry
 from kvd1.sql_layer.tables import Place, kind_of_text, places_of
+from kvd1.sql_layer.taking_apart import taking_apart
 from kvd1.sql_layer.typescript import Lines, Names, literal
 
 _DECLARED = re.compile(r"^export (?:async )?(?:function|interface|type) (\w+)", re.M)
