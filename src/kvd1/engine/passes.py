@@ -172,12 +172,13 @@ class Freezer:
     """
 
     def __init__(self) -> None:
-        self._has_frozen = False
+        self._has_frozen: bool | None = None
 
     def freeze(self) -> None:
-        if not (self._has_frozen or gc.get_freeze_count()):  # a host's own freeze must stand
-            gc.freeze()
-            self._has_frozen = True
+        if self._has_frozen is None:  # only once, since counting walks every frozen object
+            self._has_frozen = not gc.get_freeze_count()  # a host's own freeze must stand
+            if self._has_frozen:
+                gc.freeze()
 
     def close(self) -> None:
         if self._has_frozen:

@@ -29,6 +29,8 @@ class Staging:
         self._mapping, self._clock, self._exact = mapping, clock, exact
         self._holds_a_secret: dict[str, bool] = {}
         self.local = scratch()
+        # A small cache, since each row is a transaction, and a commit walks every unwritten page.
+        self.local.pragma("cache_size", -2000)
         self.local.execute("; ".join(staging_ddl(mapping.staged_families)))
         self.local.execute(
             "ATTACH '' AS _work;"

@@ -24,8 +24,7 @@ from kvd1.stores.sqlite_d1 import scratch, transaction
 
 _TABLES = """
 CREATE TABLE _work.records (key TEXT PRIMARY KEY, detail, address UNIQUE, is_claimed DEFAULT 0);
-CREATE TABLE _work.rows (number INTEGER PRIMARY KEY, address UNIQUE, key, is_late, row);
-CREATE INDEX _work.rows_by_key ON rows (key)
+CREATE TABLE _work.rows (number INTEGER PRIMARY KEY, address UNIQUE, key, is_late, row)
 """
 
 
@@ -170,6 +169,8 @@ class Workbench:
 
     def keep_those_no_longer_given(self) -> None:
         """Keeps what earlier runs wrote and this one would not: a later table's rows first."""
+        # Only now, since the keys are digests, and filling an index in random order is slow.
+        self._local.execute("CREATE INDEX _work.rows_by_key ON rows (key)")
         with transaction(self._local):
             for name in reversed(self.tables):
                 query = "SELECT 1 FROM _work.records WHERE detail ->> 0 = ? AND NOT is_claimed"
