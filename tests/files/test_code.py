@@ -48,12 +48,23 @@ def test_it_says_when_sql_may_not_write_yet(project):
             USERS + 'rest = "r"',
             'TEXT values in the INTEGER column "id"',
         ),
+        (
+            "users (id PRIMARY KEY, r UNIQUE ON CONFLICT IGNORE)",
+            USERS + 'rest = "r"',
+            "ON CONFLICT",
+        ),
+        (
+            "users (id PRIMARY KEY, r);"
+            " CREATE TRIGGER low AFTER INSERT ON users BEGIN UPDATE users SET r = lower(r); END",
+            USERS + 'rest = "r"',
+            'the trigger "low", which sets "r"',
+        ),
         ("items (up, position, sku, note)", USERS + ITEMS, "note would stay behind"),
         ("reviews (item REFERENCES items (sku))", USERS + ITEMS, "reviews would stay behind"),
     ],
 )
 def test_what_it_cannot_carry_is_refused_by_name(project, table, families, said):
-    project.sql(f"CREATE TABLE {table or 'unused (a)'}")
+    project.sql(*f"CREATE TABLE {table or 'unused (a)'}".split(";", 1))
     assert said in project.spec(families + "\n").run("code", expect=2).err
     assert not (project.folder / "db.ts").exists()
 

@@ -374,6 +374,49 @@ def test_rows_stay_the_selects_when_a_column_of_their_match_is_renamed(project):
     assert project.sql("SELECT * FROM t") == [("1",)]
 
 
+PAIRS = "CREATE TABLE t (id INTEGER PRIMARY KEY, a, b, UNIQUE (a, b))"
+PAIR = "SELECT key AS _key, id AS a, value AS b FROM kv.a"
+
+
+def test_a_renamed_column_keeps_its_place_in_the_match(project):
+    with_select(project, PAIRS, PAIR, {"a:x": "y", "a:z": "z"}, ["a", "b"]).run("copy")
+    edits = ["INSERT INTO t VALUES (9, 'y', 'x')", "ALTER TABLE t RENAME a TO c"]
+    with_select(project, edits, PAIR.replace("AS a", "AS c"), {"a:z": "z"}, ["b", "c"])
+    project.run("copy", "--prune")
+    assert project.sql("SELECT * FROM t ORDER BY id") == [(2, "z", "z"), (9, "y", "x")]
+
+
+def test_your_row_is_not_pruned_for_having_a_match_that_a_select_once_wrote(project):
+    with_select(project, PAIRS, PAIR, {"a:x": "y", "a:z": "z"}, ["a", "b"]).run("copy")
+    project.sql("DELETE FROM t WHERE a = 'x'", "INSERT INTO t VALUES (9, 'x', 'y')")
+    holding(project, {"a:z": "z"}).run("copy", "--prune")
+    assert project.sql("SELECT * FROM t ORDER BY id") == [(2, "z", "z"), (9, "x", "y")]
+    project.run("verify")
+
+
+@pytest.mark.parametrize(
+    ("trigger", "value", "flag"),
+    [
+        ("DELETE ON t BEGIN DELETE FROM t", None, "--prune"),
+        ("UPDATE ON t BEGIN UPDATE t SET bio = 'lost' WHERE id = '2'", "new", "--overwrite"),
+    ],
+)
+def test_a_change_whose_trigger_would_harm_another_row_is_refused(project, trigger, value, flag):
+    tables = [PROFILES, f"CREATE TRIGGER harm AFTER {trigger}; END"]
+    query = "SELECT key AS _key, id, value AS bio FROM kv.a"
+    with_select(project, tables, query, {"a:1": "one", "a:2": "two"}).run("copy")
+    holding(project, {"a:1": value, "a:2": "two"}).run("verify", expect=1)
+    assert "which a trigger then changes" in project.run("copy", flag, expect=2).err
+    assert project.sql("SELECT id, bio FROM t") == [("1", "one"), ("2", "two")]
+
+
+@pytest.mark.parametrize("name", ["password", "smtp.password", "x-api-key", "Admin password"])
+def test_the_old_value_beside_a_secrets_name_is_masked(project, name):
+    query = "SELECT a.key AS _key, e.key AS id, e.value AS bio FROM kv.a, json_each(a.value) e"
+    with_select(project, PROFILES, query, {"a:1": {name: "zebra"}}).run("copy")
+    assert "zebra" not in holding(project, {"a:1": {name: "ab"}}).run("verify", expect=1).out
+
+
 def test_a_null_match_is_rejected_and_a_column_that_is_always_null_is_named(project):
     query = "SELECT key AS _key, value ->> 'id' AS id, value ->> 'nmae' AS bio FROM kv.a"
     with_select(project, PROFILES, query, {"a:1": {}, "a:2": {}, "a:3": {"id": "3", "name": "x"}})

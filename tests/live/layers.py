@@ -75,6 +75,10 @@ columns = { on = "boolean", more = "json" }
 key = "text:{a}:{b}"
 value = { column = "body", type = "text" }
 
+[families.pairs]
+key = "pair:{a}::{b}"
+value = { column = "body", type = "text" }
+
 [families.counts]
 key = "count:{name}"
 value = { column = "n", type = "integer" }

@@ -131,6 +131,7 @@ class Pass:
         prunes = Outcome.EXTRA in self.job.repairs and not self.job.allow_empty
         if prunes and (table := selects.emptied_table()):
             raise EmptySourceError(self.source_label, f'that gives a row of "{table}"')
+        selects.refuse_repairs_whose_triggers_harm(self.job.repairs)
         if position:
             self.tally.forget_all_but_writes(selects.names)
         return selects.pairs()

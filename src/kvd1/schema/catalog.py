@@ -103,6 +103,10 @@ class Table:
         return bool(re.search(r"ON\s+CONFLICT\s+REPLACE", self.sql, re.I))
 
     @property
+    def ignores(self) -> bool:
+        return bool(re.search(r"ON\s+CONFLICT\s+IGNORE", self.sql, re.I))
+
+    @property
     def counts_on(self) -> bool:
         """Whether it has AUTOINCREMENT, and so never gives an id twice."""
         return any(token.upper() == "AUTOINCREMENT" for _, token in sql.tokens(self.sql))

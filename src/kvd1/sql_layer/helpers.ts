@@ -177,9 +177,17 @@ export function required(value: Cell, name: string): Cell {
   throw new TypeError(`${name} is required`);
 }
 
-export function keyPart(value: unknown, kind: Kind, name: string, ...separators: string[]): Cell {
-  const found = separators.find((separator) => `${value}`.includes(separator));
-  if (found) throw new TypeError(`${name} cannot contain "${found}", which divided KV's keys`);
+/** Throws if KV's key would be cut within the part: by the text after it, or by an earlier one. */
+export function keyPart(
+  value: unknown,
+  kind: Kind,
+  name: string,
+  after = "",
+  ...earlier: string[]
+) {
+  const isCut = after && `${value}${after.slice(0, -1)}`.includes(after);
+  const found = isCut ? after : earlier.find((separator) => `${value}`.includes(separator));
+  if (found) throw new TypeError(`${name} would be cut at "${found}", which divided KV's keys`);
   return required(cell(value, kind, name), name);
 }
 
@@ -198,8 +206,10 @@ export function nothingLeft(document: Fields, name: string): void {
 }
 
 export function expiresAt({ expiration, expirationTtl }: Expiry): number | null {
-  const at = expirationTtl === undefined ? expiration : Date.now() / 1000 + expirationTtl;
-  return cell(at && Math.floor(at), "integer", "the expiration") as number | null;
+  const given = cell(expirationTtl ?? expiration, "real", "the expiration") as number | null;
+  if (given === null) return null;
+  const at = typeof expirationTtl === "number" ? Date.now() / 1000 + given : given;
+  return cell(Math.floor(at), "integer", "the expiration") as number;
 }
 
 /** Converts a time from one form to another. */

@@ -145,8 +145,9 @@ def _checked_key(family: Family, root: Place | None) -> list[str]:
     cells, parts = [], family.key.parts
     for number, part in enumerate(parts):
         kind = "integer" if part.integer else kind_of_text(root, part.name) if root else "text"
-        banned = [earlier.after for earlier in parts[:number] if earlier.greedy]
-        banned += [] if part.greedy or part is parts[-1] else [part.after]
-        arguments = map(literal, [kind, part.name, *([] if part.integer else banned)])
+        banned = ["" if part.greedy or part is parts[-1] else part.after]
+        banned += [earlier.after for earlier in parts[:number] if earlier.greedy]
+        banned = banned if any(banned) and not part.integer else []
+        arguments = map(literal, [kind, part.name, *banned])
         cells.append(f"keyPart(key.{part.name}, {', '.join(arguments)})")
     return cells

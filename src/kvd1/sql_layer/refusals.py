@@ -33,6 +33,7 @@ def check_a_family(root: Place) -> None:
         _check_its_lookups(place)
         if not root.family.readonly:
             _check_its_table(place)
+            _check_that_writes_hold(place)
     if root.family.where and not root.family.readonly:
         _refuse(root.node.section, "a `where` in a family that is not `readonly`")
     if len(root.mapped) > limits.D1_PARAMETERS - 5:
@@ -101,6 +102,17 @@ def _check_its_table(place: Place) -> None:
             f"elements that may change rows, while {', '.join(more)} would stay behind",
             "Map those columns; or make it a map, or give it an `order` that a unique index has.",
         )
+
+
+def _check_that_writes_hold(place: Place) -> None:
+    """Raises if a put could succeed, and leave other values than it was given."""
+    node = place.node
+    for section, table in ((one.section, one.table) for one in (node, *node.lookups)):
+        if place.layout.table(table).ignores:
+            _refuse(section, f'the ON CONFLICT IGNORE of "{table}", which drops a row unseen')
+    for write in place.layout.overridden():
+        if write.table == node.table.lower():
+            _refuse(node.section, f'the trigger "{write.trigger}", which sets "{write.column}"')
 
 
 def _would_alter(place: Place, column: Column) -> bool:

@@ -26,6 +26,7 @@ class Written(NamedTuple):
     entry: str | None = None  # of a made row: the key that an ordinary family would take it for
     pending: str | None = None  # the row still lacks a foreign key, and will then count as this
     copy: float = 0  # when the copy that counted it began
+    identity: str | None = None  # a digest of the row's primary key
 
 
 def key_of(table: str, match: Values) -> str:

@@ -7,7 +7,7 @@ import apsw
 
 from kvd1 import sql
 from kvd1.schema.catalog import Table
-from kvd1.state.selected import Values
+from kvd1.state.selected import Values, key_of
 
 ROWID = "_rowid_"
 
@@ -27,6 +27,11 @@ class LocalTable:
 
     def address(self, row: Values) -> Values:
         return {column: row[column] for column in self._address}
+
+    def identity(self, row: Values) -> str | None:
+        """Digests the primary key, which tells a row from a later one with the same match."""
+        key = {column: row[column] for column in self.table.primary_key}
+        return key_of("", key)[:12] if key else None
 
     def every_row(self) -> Iterator[Values]:
         return map(self._row, self._local.execute(f"SELECT {self._listed} FROM {self._name}"))

@@ -32,6 +32,7 @@ class Row:
     is_given: bool = True  # False for a row that no select gives any more
     problem: Reason | None = None
     copy: float = 0  # when the copy that is to write it began
+    identity: str | None = None  # see `LocalTable.identity`
 
     @property
     def key(self) -> str:
@@ -67,10 +68,9 @@ class Row:
         """What to record once D1 has the row. None if it is not kvd1's to take back."""
         if not self.is_given or not (self.made or self.record or self.changed):
             return None
-        columns = sorted(self.values)
-        if self.made:
-            return Written(self.table.lower(), list(self.match), columns, None, self.entry)
-        return Written(self.table.lower(), list(self.match), columns, self.was)
+        was, entry = (None, self.entry) if self.made else (self.was, None)
+        table, columns = self.table.lower(), sorted(self.values)
+        return Written(table, list(self.match), columns, was, entry, identity=self.identity)
 
 
 class Shown(NamedTuple):

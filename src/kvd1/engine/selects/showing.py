@@ -1,5 +1,7 @@
 """Selected rows as they may be shown. A secret follows its value, from a key into a row."""
 
+import re
+
 from kvd1.engine.selects.rows import KEYS_OF_A_ROW, Row, Shown
 from kvd1.engine.selects.staging import Staging
 from kvd1.entry import to_json
@@ -10,6 +12,7 @@ from kvd1.state.selected import Value
 
 _SHOWN_FIELDS = 5
 _SCANNED_CHARACTERS = 10_000
+_NAME = re.compile(r"[\w.:/-]{1,100}( \w+){0,3}")
 
 
 def show_row(layout: Layout, staging: Staging, row: Row) -> Shown:
@@ -26,7 +29,7 @@ def show_row(layout: Layout, staging: Staging, row: Row) -> Shown:
     has_secrets = any(map(staging.holds_a_secret, read))
     if has_secrets and not 0 < len(row.keys) < KEYS_OF_A_ROW:  # so not all can be looked for
         secret |= {*row.match, *row.values}
-    if any(_names_a_secret(value) for value in (row.match | row.values).values()):
+    if any(map(_names_a_secret, (row.match | row.values).values())):
         secret |= {c for c, value in row.values.items() if c not in row.match}
 
     def shown(column: str, value: Value) -> str:
@@ -61,4 +64,4 @@ def show_row(layout: Layout, staging: Staging, row: Row) -> Shown:
 
 def _names_a_secret(value: Value) -> bool:
     """Whether it is the name in a row of a name and a value, such as ("password", …)."""
-    return isinstance(value, str) and value.isidentifier() and bool(LIKELY_SECRET.search(value))
+    return isinstance(value, str) and bool(_NAME.fullmatch(value) and LIKELY_SECRET.search(value))

@@ -1,6 +1,6 @@
 """Gives a pass the staged keys and the selected rows, as pairs."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import groupby
@@ -63,6 +63,9 @@ class SelectsSide:
         """Names a table that earlier runs wrote to, and for which the selects now give no row."""
         found = {(row.table, row.is_given) for row in self._bench.rows() if row.outcome}
         return min((table for table, _ in found if (table, True) not in found), default=None)
+
+    def refuse_repairs_whose_triggers_harm(self, repairs: Collection[Outcome]) -> None:
+        self._bench.refuse_repairs_whose_triggers_harm(repairs)
 
     def pairs(self) -> Iterator[list[Pair]]:
         """Gives the keys; the rows; their late foreign keys; and last, what is no longer given."""

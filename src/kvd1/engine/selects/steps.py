@@ -182,6 +182,7 @@ class StepRunner:
         row.values = self._as_kept(given.values, made)
         assert made
         row.match, row.entry = self._match_of(made), self._entry_of(made)
+        row.identity = self._table.identity(made)
         row.made = {column: value for column, value in made.items() if column != ROWID}
         if row.record:  # a column that no select gives any more goes back to its default
             row.values = {c: made[c] for c in row.record[1].columns if c in made} | row.values
@@ -219,10 +220,10 @@ class StepRunner:
     def _first_seen(self, local_row: Values) -> Row:
         row = Row(self._step.table.name, self._match_of(local_row), entry=self._entry_of(local_row))
         row.vacant = row.entry is not None
-        for stored in self._in_d1.find(
-            self._table.address(local_row)
-        ):  # none, if a trigger made it
+        # There is none if a trigger made it.
+        for stored in self._in_d1.find(self._table.address(local_row)):
             row.stored, row.record = stored, self._bench.record_of(self._name, stored)
+            row.identity = self._table.identity(stored)
         if row.record:  # a column that no select gives any more goes back to what it was
             row.was = {c: value for c, value in (row.record[1].was or {}).items() if c in local_row}
             row.values = dict(row.was)

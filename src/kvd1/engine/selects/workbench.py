@@ -3,6 +3,7 @@
 It also keeps, on disk, the rows that this run's selects give.
 """
 
+import json
 import pickle
 from collections.abc import Callable, Collection, Iterator, Sequence
 
@@ -11,9 +12,9 @@ import apsw
 from kvd1 import sql
 from kvd1.engine.selects.local_table import LocalTable
 from kvd1.engine.selects.rows import Row
-from kvd1.entry import to_json
 from kvd1.mapping.model.columns import columns_of
 from kvd1.mapping.model.rules import refuse
+from kvd1.outcomes import Outcome
 from kvd1.schema.layout import Layout
 from kvd1.schema.rehearsal import copy_tables
 from kvd1.schema.selects import missing_indexes
@@ -47,6 +48,7 @@ class Workbench:
             insert = "INSERT INTO _work.records (key, detail) VALUES (?, ?)"
             local.executemany(insert, selected.read(ledger))
         self._fires_triggers = True
+        self._has_triggers = any(map(layout.catalog.users_triggers, layout.catalog.tables))
 
     def _last_id(self, snapshot: apsw.Connection, name: str) -> int:
         table = self.in_d1[name].table
@@ -62,30 +64,20 @@ class Workbench:
         self.fire_triggers(False)
         matches = "SELECT DISTINCT detail ->> 0, detail ->> 1 FROM _work.records"
         with transaction(self._local):
-            self._follow_renamed_matches()
             for name, match in self._local.execute(matches).fetchall():
-                columns = [
-                    c for (c,) in self._local.execute("SELECT value FROM json_each(?)", (match,))
-                ]
                 if name in self.tables:
+                    columns = self._renamed(str(name), json.loads(str(match)))
                     self._take_back(str(name), columns, listed)
         self._local.execute("PRAGMA foreign_keys = ON")
 
-    def _follow_renamed_matches(self) -> None:
-        """Gives a select's match to the records whose own has a column that is no longer there."""
-        for step in self._layout.steps:
-            self._local.execute(
-                "UPDATE _work.records SET detail = json_set(detail, '$[1]', json(?2))"
-                " WHERE detail ->> 0 = ?1 AND json_array_length(detail, '$[1]') = ?3 AND EXISTS"
-                " (SELECT 1 FROM json_each(detail, '$[1]') WHERE value NOT IN"
-                " (SELECT value FROM json_each(?4)))",
-                (
-                    step.table.name.lower(),
-                    to_json(step.match),
-                    len(step.match),
-                    to_json(step.table.column_names),
-                ),
-            )
+    def _renamed(self, name: str, match: list[str]) -> list[str]:
+        """Gives a recorded match, with a select's new names for the columns that are gone."""
+        gone = [c for c in match if c not in self.tables[name].table.column_names]
+        for step in (step for step in self._layout.steps if step.table.name.lower() == name):
+            new = [column for column in step.match if column not in match]
+            if len(new) == len(gone) and len(step.match) == len(match):
+                return [new[gone.index(c)] if c in gone else c for c in match]
+        return match
 
     def _take_back(
         self, name: str, match: list[str], listed: Callable[[Sequence[str]], Collection[str]]
@@ -97,7 +89,9 @@ class Workbench:
             detail = self._local.execute(found, (key,)).get
             if not detail:
                 continue
-            written = selected.parse(detail)
+            written = selected.parse(detail)._replace(match=match)
+            if written.identity and written.identity != table.identity(row):
+                continue
             if written.entry and listed([written.entry]):
                 written = self._as_a_completion(name, written)
             place = "UPDATE OR IGNORE _work.records SET address = ?, detail = ? WHERE key = ?"
@@ -123,14 +117,43 @@ class Workbench:
 
     def refuse_rows_that_triggers_changed(self) -> None:
         """Raises if a later row's trigger has changed what a select gave."""
-        if not any(map(self._layout.catalog.users_triggers, self._layout.catalog.tables)):
+        if self._has_triggers:
+            self._refuse_changed(self.tables, (row for row in self.rows() if not row.problem))
+
+    def refuse_repairs_whose_triggers_harm(self, repairs: Collection[Outcome]) -> None:
+        """Tries the updates and deletes on the copy of D1, and raises if they change a given row.
+
+        The steps cannot show that, since they make such rows anew, with no triggers.
+        """
+        if not (self._has_triggers and {Outcome.DIFFERS, Outcome.EXTRA} & {*repairs}):
             return
-        for row in (row for row in self.rows() if not row.problem):
-            [now, *_] = [*self.tables[row.table.lower()].find(row.match), {}]
-            for column in (c for c, value in row.values.items() if now.get(c) != value):
+        tried = (row for row in self.rows() if row.outcome in repairs)
+        unwritten = {row.key for row in tried if row.stored and not self._repair(row, row.stored)}
+        given = (row for row in self.rows() if row.stored and row.key not in unwritten)
+        kept = {Outcome.SAME, *repairs} - {Outcome.EXTRA}
+        self._refuse_changed(self.in_d1, (row for row in given if row.outcome in kept))
+
+    def _repair(self, row: Row, stored: Values) -> bool:
+        """Writes a row to the copy of D1. False if it is refused, as it will be in D1."""
+        table = self.in_d1[row.table.lower()]
+        try:
+            if row.is_extra:
+                table.delete(stored)
+            else:
+                table.update(stored, {column: row.values[column] for column in row.changed})
+        except (apsw.ConstraintError, apsw.MismatchError, apsw.SQLError):
+            return False
+        return True
+
+    def _refuse_changed(self, tables: dict[str, LocalTable], rows: Iterator[Row]) -> None:
+        for row in rows:
+            [now, *_] = [*tables[row.table.lower()].find(row.match), {}]
+            for column in (
+                c for c, value in (row.match | row.values).items() if now.get(c) != value
+            ):
                 refuse(
                     self._layout.steps[row.step - 1].select.place,
-                    f'it gives "{column}", which a trigger then changes for another row',
+                    f'it gives "{column}", which a trigger then changes',
                     "Leave that column to the trigger, or drop the trigger for the copy.",
                 )
 
