@@ -12,12 +12,15 @@ ITEMS = 'children.items = { parent_key = { up = "id" }, columns = { sku = "text"
 
 def test_it_lists_the_calls_to_rewrite_and_never_replaces_an_edit(project):
     calls = "kv.get(`user:${id}`);\nkv.put('all', ids);\nkv.delete(`other:${id}`);"
-    calls += "\nkv.list({ prefix: `user:${id}` });"
+    calls += "\nkv.list({ prefix: `user:${id}` });\nkv.getWithMetadata(`user:${id}`);"
+    calls += "\nconst load = (key) => kv.getWithMetadata(key);\nload(`user:${id}`);"
     project.files({"a.js": calls}).spec(INDEX + USERS + 'rest = "extra"\n')
     said = project.run("code", "--source", ".").out
     assert "a.js:1  db.users.get({ id })" in said
     assert "a.js:2  remove it" in said
     assert "a.js:4  db.users.list({ id })" in said
+    assert "a.js:5  db.users.getWithMetadata({ id })" in said
+    assert "a.js:7  db.users.getWithMetadata({ id })" in said
     project.files({"db.ts": "// mine"})
     assert "--force" in project.run("code", expect=2).err
     assert (project.folder / "db.ts").read_text() == "// mine"

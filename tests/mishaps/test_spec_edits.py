@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from kvd1.clock import Clock
 from kvd1.engine.write.row_writer import RowWriter
+from kvd1.state.check_ins import wrapper_id
 from tests.mishaps.conftest import USERS
 from tests.support.project import record
 
@@ -267,6 +269,17 @@ def test_local_timings_hold_only_for_local_stores_and_never_reach_the_wrapper(si
     assert "(45 s)" in site.run("start").err
     site.spec(COLORED)
     assert "out of date" in site.run("worker", "--check", expect=1).out
+
+
+def test_start_copies_nothing_until_a_wrapper_with_longer_timings_has_noticed(site, monkeypatch):
+    site.up_to("start").run("rollback")
+    site.check_in(wrapper_id(lingers=1000))
+    site.bypass({"user:late": {"n": 1}})
+    late, waits = "SELECT n FROM users WHERE id = 'late'", []
+    monkeypatch.setattr(Clock, "sleep", lambda _, seconds: waits.append((seconds, site.sql(late))))
+    site.run("start")
+    assert sum(seconds for seconds, rows in waits if not rows) >= 1000
+    assert site.sql(late) == [(1,)]
 
 
 def test_empty_stores_at_the_end_of_the_spec_is_told_where_to_go(site):

@@ -68,7 +68,8 @@ def _to_rewrite(family: Family, access: Access) -> Iterator[str]:
             parts = parts[: sum(isinstance(piece, Hole) for piece in call.keys[0])]
         arguments = [f"{{ {', '.join(parts)} }}"] if parts else []
         arguments += ["value"] if call.operation == "write" else []
-        new = f"{member('db', family.name)}.{_METHODS[call.operation]}({', '.join(arguments)})"
+        method = "getWithMetadata" if call.reads_metadata else _METHODS[call.operation]
+        new = f"{member('db', family.name)}.{method}({', '.join(arguments)})"
         if call.operation in ("write", "delete") and isinstance(family, QueryFamily):
             new = "remove it: the query keeps this index"
         if family.key.parts or call.operation != "list":

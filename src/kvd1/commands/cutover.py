@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from kvd1.commands.rejects import recorded_rejects
-from kvd1.converge.claims import claim_run, require_upgradable
+from kvd1.converge.claims import claim_run, outlast_slower_wrappers, require_upgradable
 from kvd1.converge.conflicts import verify_or_refuse
 from kvd1.converge.gap import IDENTITY, Gap, Premise
 from kvd1.converge.gaps import add_problems, problems, require
@@ -20,12 +20,12 @@ from kvd1.protocol.ladder import Gate, Step, steps
 from kvd1.protocol.modes import Mode
 from kvd1.protocol.refit import refit
 from kvd1.protocol.relay import relay_once
-from kvd1.protocol.waits import lingering_seconds, settle_seconds, strict_seconds
+from kvd1.protocol.waits import settle_seconds, strict_seconds
 from kvd1.protocol.walk import Walk
 from kvd1.render.results import EXAMPLE_KEYS, Block, Checklist, Report, Result
 from kvd1.render.text import counts_grid, duration, when
 from kvd1.session import Session
-from kvd1.state import check_ins, findings, misfits, record, trust
+from kvd1.state import check_ins, findings, misfits, trust
 from kvd1.state.current import RunRecord
 from kvd1.state.options import Accept, Accepted, Lane, Options, parse_accepted
 from kvd1.words import counted
@@ -67,7 +67,7 @@ def cutover(session: Session, accepted: Accepted) -> Result:
         accepted = parse_accepted([*accepted, Accept.BYPASS])
 
     run, course = claim_run(wave, CutoverOptions(accept=accepted)), wave.course
-    _outlast_slower_wrappers(wave)
+    outlast_slower_wrappers(wave, check_ins.read(wave.ledger))  # `start` may not have seen them all
     walk = Walk(wave.engine, run, wave.waits, wave.mode)
     if wave.spec.to == "kv" and course.is_before_cutover(wave.mode):
         verify_or_refuse(wave, walk, accepted)  # the drain will overwrite what KV holds
@@ -111,22 +111,12 @@ def _turns_a_rollback_round(wave: Wave) -> bool:
     return is_between and wave.state.unfinished_command != "cutover"
 
 
-def _outlast_slower_wrappers(wave: Wave) -> None:
-    """Waits until no isolate can still be going by timings longer than the record's.
-
-    One that last read the record before `start` has only the timings that were built into it.
-    """
-    longest = max((seen.lingers for seen in check_ins.read(wave.ledger)), default=0)
-    if longest > lingering_seconds(wave.spec.timing):
-        wave.waits.for_slower_wrappers(longest - record.read(wave.ledger).active_for)
-
-
 def _with_misfit_warnings(result: _R, wave: Wave) -> _R:
     """Names each family that has had misfits, and whose next such put will throw."""
     had_misfits = misfits.families_that_had_any(wave.ledger) if wave.spec.to == "d1" else ()
     result.notes += [
         f"families.{name} has had values that do not fit its tables. After the cutover, such "
-        "a put throws. Change the mapping so that they fit; or add "
+        "a put throws. If your code may still put one, change the mapping so that it fits, or add "
         'misfits = "keep", which rules out `kvd1 code`. Then run `kvd1 remap`.'
         for name in wave.families
         if name in had_misfits and wave.spec.families[name].misfits == "throw"

@@ -57,8 +57,8 @@ def rollback(session: Session, accepted: Accepted) -> Result:
     result = after_a_move("rollback", "Rolled back", session.waves(), wave.name)
     if to == "d1" and not undoes_start:
         result.notes.append(
-            "Each put and delete through the module of `kvd1 code` now throws. Use the wrapper for "
-            "those until the next cutover."
+            "If you use a module from `kvd1 code`, each of its puts and deletes now throws. Use "
+            "the wrapper for those until the next cutover."
         )
     return result
 

@@ -1,6 +1,6 @@
 """`start`: makes the record live, and converges: schema, dual writes, backfill and verify."""
 
-from kvd1.converge.claims import claim_run, require_upgradable
+from kvd1.converge.claims import claim_run, require_current_wrappers
 from kvd1.converge.gap import IDENTITY, Premise
 from kvd1.converge.gaps import gaps, require
 from kvd1.converge.goal import Goal
@@ -21,7 +21,7 @@ from kvd1.render.passes import CHANGES_COUNT, FIND_THE_CAUSE, notes_on_traffic, 
 from kvd1.render.results import Report
 from kvd1.session import Session
 from kvd1.spec.questions import refuse_open_questions
-from kvd1.state import misfits, trust
+from kvd1.state import check_ins, misfits, trust
 from kvd1.state.checkpoint import Checkpoint
 from kvd1.state.current import RunRecord
 from kvd1.state.options import Lane, WriteOptions
@@ -84,7 +84,8 @@ def _begin(wave: Wave, options: StartOptions) -> Report:
     check_tables(tables.layout(), wave.spec.to)
     tables.require_exact_reals()
     tables.require_may_alter()
-    require_upgradable(wave, begins=True)
+    wrappers = check_ins.read_all(wave.ledger)
+    require_current_wrappers(wave, wrappers, begins=True)
     if not live and wave.state.unfinished_command != "start":
         refuse_slow_exact_reads(engine, wave.spec.direction)
     if live and not wave.has_the_recorded_mapping and not (options.overwrite and options.prune):
@@ -93,7 +94,8 @@ def _begin(wave: Wave, options: StartOptions) -> Report:
         engine.refuse_to_empty_a_family(wave.spec.direction)
     had_tables = not live and any(map(tables.catalog().table, wave.ledger.scope.tables))
 
-    verified = converge(wave, claim_run(wave, options), Goal(begins=options)).verification
+    goal = Goal(begins=options, wrappers=wrappers)
+    verified = converge(wave, claim_run(wave, options), goal).verification
     assert verified
     report = _started("Started", wave, verified.summary)
     report.notes += notes_on_traffic(report.counts, verified.bypassed)

@@ -12,7 +12,7 @@ from kvd1.converge.wave import Wave
 from kvd1.errors import GateError, Kvd1Error
 from kvd1.protocol.install import install, lacking_objects
 from kvd1.protocol.ladder import uses_the_tables
-from kvd1.protocol.waits import settle_seconds
+from kvd1.protocol.waits import lingering_seconds, settle_seconds
 from kvd1.render.results import Result
 from kvd1.state import check_ins, history, record
 from kvd1.state.check_ins import CheckIn
@@ -73,10 +73,15 @@ def _give_up(unreached: list[tuple[Wave, Run]]) -> None:
             run.finish(refused="an earlier wave refused")
 
 
-def require_upgradable(wave: Wave, begins: bool = False) -> None:
-    """Refuses if a change could stop a deployed wrapper. A `start` `begins` to use D1."""
+def require_upgradable(wave: Wave) -> None:
+    """Refuses if a change could stop a deployed wrapper."""
+    require_current_wrappers(wave, check_ins.read_all(wave.ledger))
+
+
+def require_current_wrappers(wave: Wave, wrappers: list[CheckIn], begins: bool = False) -> None:
+    """Refuses if a change could stop one of these wrappers. A `start` `begins` to use D1."""
     seen: dict[str, list[CheckIn]] = defaultdict(list)
-    for check_in in check_ins.read_all(wave.ledger):
+    for check_in in wrappers:
         seen[first_wave(check_in.migration)].append(check_in)
     own, found, settle = first_wave(wave.name), wave.state.record, settle_seconds(wave.spec.timing)
     # The control tables are shared, so their upgrade reaches every migration's wrappers.
@@ -102,6 +107,16 @@ def require_upgradable(wave: Wave, begins: bool = False) -> None:
             "An earlier kvd1 began this migration, and the spec has been edited since.",
             "Restore the spec and run `kvd1 repair`. Then make the edit again.",
         )
+
+
+def outlast_slower_wrappers(wave: Wave, wrappers: Sequence[CheckIn]) -> None:
+    """Waits until no isolate can still be going by timings longer than the record's.
+
+    One that last read the record before `start` has only the timings that were built into it.
+    """
+    longest = max((one.lingers for one in wrappers if one.migration == wave.name), default=0)
+    if longest > lingering_seconds(wave.spec.timing):
+        wave.waits.for_slower_wrappers(longest - record.read(wave.ledger).active_for)
 
 
 def _upgrade_the_record(wave: Wave, run: Run) -> None:

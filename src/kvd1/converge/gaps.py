@@ -55,5 +55,5 @@ def add_problems(result: Result, found: Sequence[Gap]) -> None:
     ]
     if found:
         result.blocks.append(Block(PROBLEMS, [gap.message for gap in found]))
-        otherwise = f" Otherwise: {result.next}" if found[0].can_wait else ""
+        otherwise = f" Or leave that for now. {result.next}" if found[0].can_wait else ""
         result.next = found[0].remedy + otherwise

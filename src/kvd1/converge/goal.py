@@ -1,6 +1,7 @@
 """What a command asks of `converge`, and what it is told was done."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from kvd1.direction import Store
 from kvd1.engine.summary import Summary
 from kvd1.errors import GateError
 from kvd1.mapping.sql.fill import NewColumns
+from kvd1.state.check_ins import CheckIn
 from kvd1.state.options import WriteOptions
 
 
@@ -19,6 +21,7 @@ class Goal:
     """What `converge` is to reach. With no field given, that is what the record describes."""
 
     begins: WriteOptions | None = None  # `start`, with its flags: make the record live
+    wrappers: Sequence[CheckIn] = ()  # those that were running before that
     edit: Edit | None = None  # `remap`: adopt this, if every entry allows it
     new_columns: NewColumns | None = None  # the edit's, which are all that need to be filled
     returns_to_cache: bool = False

@@ -5,6 +5,7 @@ on, or be replaced by one with another goal.
 """
 
 from kvd1.converge import entries
+from kvd1.converge.claims import outlast_slower_wrappers
 from kvd1.converge.conflicts import may_hold_only_copies, verify_or_refuse
 from kvd1.converge.edit_check import changes_in_d1, refusal_of
 from kvd1.converge.edits import Edit, by_the_recorded_mapping, storing_the_plan
@@ -163,6 +164,9 @@ class _Steps:
         walk.to(mode)
         if self.goal.begins:
             walk.publish_once()
+            outlast_slower_wrappers(
+                wave, self.goal.wrappers
+            )  # or their writes would seem to bypass
         if self.goal.adopts_the_spec:
             run.commit([record.set_timing(wave.name, wave.spec.timing)])
 

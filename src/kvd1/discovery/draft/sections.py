@@ -60,7 +60,8 @@ def from_keys(
             *odd[family.name], drafted[family.name] = (
                 [section] if section else drafter.sections(family, advice[family.name])
             )
-        staying = {f.name: kept(f, _why_it_stays(f, advice[f.name], only)) for f in families}
+        moved = [] if only else [family.name for family in to_move]
+        staying = {f.name: kept(f, _why_it_stays(f, advice[f.name], moved)) for f in families}
     else:  # whoever made those tables made none for the other keys
         drafted |= {f.name: section for f in left if (section := _as_an_index(f, drafted))}
         staying = {family.name: _without_a_table(family, now) for family in left}
@@ -109,9 +110,11 @@ def _as_an_index(family: Found, drafted: dict[str, DraftSection]) -> DraftSectio
     return target and as_a_query(family, target)
 
 
-def _why_it_stays(family: Found, advice: Advice, only: Collection[str]) -> str:
-    why = f"{advice.advice} ({advice.evidence})."
-    return "" if only else f"{why} `kvd1 init --force --only {family.name}` drafts a table for it."
+def _why_it_stays(family: Found, advice: Advice, moved: list[str]) -> str:
+    """`moved` are the families that the advice moves; none if the user has chosen."""
+    flags = f"--force --only {','.join([*moved, family.name])}"
+    why = f"{advice.advice} ({advice.evidence}). To move it too, repeat `kvd1 init` with `{flags}`."
+    return why if moved else ""
 
 
 def _without_a_table(family: Found, now: float) -> DraftSection:

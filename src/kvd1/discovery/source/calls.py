@@ -33,6 +33,7 @@ class Call:
     keys: tuple[Shape, ...]  # for a list, its prefixes
     functions: tuple[int, ...]  # where those around it begin, the nearest first
     is_certain: bool = True  # False if only a name suggests that it is on this binding
+    reads_metadata: bool = False
     is_a_helper: bool = False  # its keys come from its function's callers, which are calls too
     through: str = ""  # for such a caller: the place of the call on the binding
 
@@ -102,6 +103,7 @@ def _site(
     starts = tuple(function.start_byte for function in functions)
     line = at.node.start_point.row + 1
     call = Call(at.module.path, line, operation, tuple(keys), starts, is_certain)
+    call = replace(call, reads_metadata=text_of(at.node) == "getWithMetadata")
     return _Site(call, key, tuple((at, function) for function in functions))
 
 
@@ -157,7 +159,8 @@ def _made_by(project: Project, site: _Site, name: Expression, call: Expression) 
     # A method as common as `get` is this one only if its key turns out to be of some family.
     is_certain = site.call.is_certain and (is_that_helper or len(text_of(name.node)) > 6)
     made = _site(project, name, site.call.operation, key, is_certain)
-    made = replace(made, call=replace(made.call, through=site.call.through or site.call.place))
+    through, reads_metadata = site.call.through or site.call.place, site.call.reads_metadata
+    made = replace(made, call=replace(made.call, through=through, reads_metadata=reads_metadata))
     has_a_prefix = any(shape and isinstance(shape[0], str) for shape in made.call.keys)
     return made if is_certain or has_a_prefix else None
 
