@@ -49,7 +49,7 @@ def runtime(tmp_path_factory):
     kv, d1 = ({f"{kind.upper()}{n}": f"{kind}{n}" for n in range(STORES)} for kind in ("kv", "db"))
     (folder / "wrangler.json").write_text(json.dumps(wrangler_config(kv, d1)))
     (folder / "worker.js").write_text(IDLE_WORKER)
-    with serve(folder) as running:
+    with serve(folder, direct=True) as running:
         yield SharedRuntime(running)
 
 
@@ -81,7 +81,7 @@ def gateway(tmp_path_factory):
     project.spec().run("gateway")
     folder = project.folder / "kvd1-gateway"
     (project.folder / ".env").write_text((folder / ".dev.vars").read_text())
-    with serve(folder) as running:
+    with serve(folder, direct=True) as running:
         project.url, project.kv, project.d1 = (
             running.url,
             running.kv("state-id"),

@@ -52,7 +52,7 @@ def serve_gateway(folder):
     (served / "breakable.js").write_text(_WORKER)
     config = json.loads((served / "wrangler.json").read_text())
     (served / "wrangler.json").write_text(json.dumps(config | {"main": "breakable.js"}))
-    with serve(served) as running:
+    with serve(served, direct=True) as running:
         yield running
 
 

@@ -42,7 +42,7 @@ def server(tmp_path_factory):
     (folder / "limits.json").write_text(json.dumps(d1_limits.FOR_THE_WORKER))
     kv, d1 = ({f"{kind.upper()}{n}": f"{kind}{n}" for n in range(STORES)} for kind in ("kv", "db"))
     (folder / "wrangler.json").write_text(json.dumps(wrangler_config(kv, d1)))
-    with serve(folder) as runtime:
+    with serve(folder, direct=True) as runtime:
         yield runtime, count()
 
 

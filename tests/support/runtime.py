@@ -1,6 +1,8 @@
 """`wrangler dev`, and a way to read and write its stores that shares no code with kvd1."""
 
 import json
+import re
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,13 +32,26 @@ def wrangler_config(kv, d1, main="worker.js"):
 
 
 @contextmanager
-def serve(folder):
-    """Runs the project in `folder`."""
-    with (
-        dev_server(folder, [str(WRANGLER)], environment()) as url,
-        httpx.Client(base_url=url, trust_env=False, timeout=120) as client,
-    ):
-        yield Runtime(url, client, folder)
+def serve(folder, direct=False):
+    """Runs the project in `folder`.
+
+    Wrangler puts a proxy before the runtime, to hold requests during a reload. It doubles the cost
+    of a request, so a server that never reloads can be reached `direct`.
+    """
+    log = folder / "debug.log"
+    env = environment() | ({"WRANGLER_LOG_PATH": str(log)} if direct else {})
+    with dev_server(folder, [str(WRANGLER)], env) as proxy:
+        url = _behind_the_proxy(log) if direct else proxy
+        with httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
+            yield Runtime(url, client, folder)
+
+
+def _behind_the_proxy(log):
+    for _ in range(600):  # Wrangler writes its log in the background
+        if ports := re.findall(r'"userWorkerUrl":{[^}]*"port":"(\d+)"', log.read_text()):
+            return f"http://127.0.0.1:{ports[-1]}"
+        time.sleep(0.1)
+    raise AssertionError(f"{log} does not give the runtime's port")
 
 
 @dataclass
