@@ -78,7 +78,7 @@ MUTANTS = {
         "C3",
         38,
     ),
-    "KV's value is saved first": Mutant([giving(KvSaver, "save", None)], "C1", 31),
+    "KV's value is saved first": Mutant([giving(KvSaver, "save", None)], "C1", 51),
     "only the saving writers write": Mutant([patch.object(KeyWriter, "write", _unsaved)], "C1"),
     "a delete reaches D1": Mutant([in_wrapper("deleteEntry", "async () => {}")], "C2", 4),
     "an element keeps its row": Mutant([giving(matching, "_leaves", "random()")], "C5", 7),

@@ -62,6 +62,17 @@ def test_it_says_when_sql_may_not_write_yet(project):
             USERS + 'rest = "r"',
             'the trigger "low", which sets "r"',
         ),
+        *(
+            (
+                f"users (id PRIMARY KEY, r); CREATE TRIGGER no {when} ON users BEGIN {does}; END",
+                USERS + 'rest = "r"',
+                'the trigger "no"',
+            )
+            for when, does in [
+                ("BEFORE INSERT", "SELECT raise(IGNORE)"),
+                ("AFTER INSERT", "DELETE FROM users"),
+            ]
+        ),
         ("items (up, position, sku, note)", USERS + ITEMS, "note would stay behind"),
         ("reviews (item REFERENCES items (sku))", USERS + ITEMS, "reviews would stay behind"),
     ],

@@ -394,6 +394,32 @@ def test_your_row_is_not_pruned_for_having_a_match_that_a_select_once_wrote(proj
     project.run("verify")
 
 
+def test_nor_when_a_table_with_no_primary_key_gives_a_columns_name_to_another(project):
+    tables = ["CREATE TABLE t (slug)", "INSERT INTO t VALUES ('mine')"]
+    query = "SELECT key AS _key, id AS slug FROM kv.a"
+    with_select(project, tables, query, {"a:1": ""}, ["slug"]).run("copy")
+    edits = ["ALTER TABLE t RENAME slug TO old", "ALTER TABLE t ADD slug"]
+    edits += ["UPDATE t SET slug = '1' WHERE old = 'mine'"]
+    with_select(project, edits, query.replace("slug", "old"), {"a:1": ""}, ["old"])
+    project.run("copy", "--prune")
+    assert project.sql("SELECT old FROM t ORDER BY rowid") == [("mine",), ("1",)]
+
+
+@pytest.mark.parametrize("is_staged", [True, False])
+def test_a_prune_that_a_trigger_passes_over_is_rejected(project, is_staged):
+    soft = "CREATE TRIGGER soft BEFORE DELETE ON t WHEN old.id = 2 BEGIN SELECT raise(IGNORE); END"
+    entries = {"a:1": {}, "a:2": {}, "a:3": {}}
+    with_select(project, [PROFILES, soft], "SELECT key AS _key, id FROM kv.a", entries)
+    if not is_staged:
+        project.spec(OWNER.replace("p:", "a:"))
+    project.run("copy")
+    counts = holding(project, {"a:1": {}}).json("copy", "--prune", expect=1).counts
+    assert (counts["pruned"], counts["rejected"]) == (1, 1)
+    assert project.sql("SELECT id FROM t") == [("1",), ("2",)]
+    assert project.json("verify", expect=1).counts["extra"] == 1
+    assert is_staged or "can pass over a delete" in project.run("start", expect=3).err
+
+
 @pytest.mark.parametrize(
     ("trigger", "value", "flag"),
     [
@@ -406,7 +432,7 @@ def test_a_change_whose_trigger_would_harm_another_row_is_refused(project, trigg
     query = "SELECT key AS _key, id, value AS bio FROM kv.a"
     with_select(project, tables, query, {"a:1": "one", "a:2": "two"}).run("copy")
     holding(project, {"a:1": value, "a:2": "two"}).run("verify", expect=1)
-    assert "which a trigger then changes" in project.run("copy", flag, expect=2).err
+    assert "a trigger then" in project.run("copy", flag, expect=2).err
     assert project.sql("SELECT id, bio FROM t") == [("1", "one"), ("2", "two")]
 
 

@@ -229,7 +229,8 @@ def test_real_tables_change_no_value_and_no_other_entry(app):
     assert both.pages("years", {"year": 2026}, 5) == [[{"key": {"year": 2026}, "value": "1"}]]
     assert not fits(both.sql, "pages", "put", {"n": 1}, page | {"day": 10**15})
     assert not fits(both.sql, "texts", "get", {"a": "x:y", "b": "z"})
-    assert not fits(both.sql, "pages", "put", {"n": 1}, page, {"expirationTtl": "3600"})
+    for wrong in ("3600", 0):
+        assert not fits(both.sql, "pages", "put", {"n": 1}, page, {"expirationTtl": wrong})
     both.sql("pages", "put", {"n": 1}, page, {"expirationTtl": None, "expiration": FAR})
     assert both.sql("pages", "getWithMetadata", {"n": 1})["expiration"] == FAR
     both.sql("pairs", "put", {"a": "q", "b": ":1"}, "kept")

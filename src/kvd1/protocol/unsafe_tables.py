@@ -34,6 +34,7 @@ def refusals(layout: Layout, to: Target) -> Iterator[GateError]:
         )
     for family in layout.mapping.table_families:
         yield from _of_triggers(layout, family)
+        yield from _of_ignored_deletes(layout, family)
         yield from _of_unwatched_tables(layout, family, to)
         yield from _of_the_root(layout, family, to)
 
@@ -63,6 +64,17 @@ def _of_triggers(layout: Layout, family: TableFamily) -> Iterator[GateError]:
             "the application's back.",
             f"Drop it until `kvd1 finish`, {_OR_COPY}",
         )
+
+
+def _of_ignored_deletes(layout: Layout, family: TableFamily) -> Iterator[GateError]:
+    """With a `where`, such a trigger is a soft delete, which does end the entry."""
+    for trigger in layout.catalog.users_triggers(family.root.table):
+        if trigger.ignores_deletes and not (family.where or family.readonly):
+            yield GateError(
+                f'The trigger "{trigger.name}" can pass over a delete, so a deleted key could '
+                "stay in D1.",
+                f"Drop it until `kvd1 finish`, {_OR_COPY}",
+            )
 
 
 def _of_unwatched_tables(layout: Layout, family: TableFamily, to: Target) -> Iterator[GateError]:

@@ -33,6 +33,15 @@ class SchemaObject(NamedTuple):
     def is_own(self) -> bool:
         return self.name.startswith("_kvd1_")
 
+    @property
+    def ignores(self) -> bool:
+        """Whether it is a trigger that can pass over a write, with no error."""
+        return bool(re.search(r"RAISE\s*\(\s*IGNORE", self.sql, re.I))
+
+    @property
+    def ignores_deletes(self) -> bool:
+        return self.ignores and bool(re.search(r"\bDELETE\s+ON\b", self.sql, re.I))
+
 
 class TableColumn(NamedTuple):
     name: str

@@ -206,8 +206,10 @@ export function nothingLeft(document: Fields, name: string): void {
 }
 
 export function expiresAt({ expiration, expirationTtl }: Expiry): number | null {
-  const given = cell(expirationTtl ?? expiration, "real", "the expiration") as number | null;
+  const given = expirationTtl ?? expiration ?? null;
   if (given === null) return null;
+  if (typeof given !== "number" || given <= 0)
+    throw new TypeError("an expiry must be a number above 0");
   const at = typeof expirationTtl === "number" ? Date.now() / 1000 + given : given;
   return cell(Math.floor(at), "integer", "the expiration") as number;
 }

@@ -110,8 +110,17 @@ def _check_that_writes_hold(place: Place) -> None:
     for section, table in ((one.section, one.table) for one in (node, *node.lookups)):
         if place.layout.table(table).ignores:
             _refuse(section, f'the ON CONFLICT IGNORE of "{table}", which drops a row unseen')
-    for write in place.layout.overridden():
-        if write.table == node.table.lower():
+    layout, name = place.layout, node.table.lower()
+    adds_or_deletes = {
+        write.trigger
+        for write in layout.triggered[place.family.name]
+        if (write.table, write.column) == (name, None)
+    }
+    for trigger in layout.catalog.users_triggers(name):
+        if trigger.name in adds_or_deletes or trigger.ignores:
+            _refuse(node.section, f'the trigger "{trigger.name}", which may drop a row unseen')
+    for write in layout.overridden():
+        if write.table == name:
             _refuse(node.section, f'the trigger "{write.trigger}", which sets "{write.column}"')
 
 

@@ -83,6 +83,9 @@ class Workbench:
         self, name: str, match: list[str], listed: Callable[[Sequence[str]], Collection[str]]
     ) -> None:
         table = self.tables[name]
+        matches = [{*step.match} for step in self._layout.steps if step.table.name.lower() == name]
+        if not (table.table.primary_key or {*match} in matches):
+            return  # nothing could show that those names still mean the same columns
         for row in self.in_d1[name].every_row():
             key = selected.key_of(name, {column: row.get(column) for column in match})
             found = "SELECT detail FROM _work.records WHERE key = ? AND address IS NULL"
@@ -151,10 +154,12 @@ class Workbench:
             for column in (
                 c for c, value in (row.match | row.values).items() if now.get(c) != value
             ):
+                change = f'"{column}", which a trigger then changes'
                 refuse(
                     self._layout.steps[row.step - 1].select.place,
-                    f'it gives "{column}", which a trigger then changes',
-                    "Leave that column to the trigger, or drop the trigger for the copy.",
+                    f"it gives {change if now else 'a row that a trigger then removes'}",
+                    "Drop the trigger for the copy"
+                    + (", or leave that column to it." if now else "."),
                 )
 
     def fire_triggers(self, fires: bool) -> None:

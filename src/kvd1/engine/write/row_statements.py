@@ -17,6 +17,7 @@ from kvd1.engine.pairs import (
 from kvd1.engine.write import restrictions
 from kvd1.engine.write.selected_statements import for_selected_rows
 from kvd1.mapping import compiled
+from kvd1.mapping.check.guards import deleted_guard
 from kvd1.mapping.model.families import TableFamily
 from kvd1.mapping.sql import links, wire
 from kvd1.outcomes import Outcome
@@ -78,14 +79,18 @@ class RowStatements:
         for family in reversed(self._families):
             if members := deleted.get(family.name):
                 tables += family.tables
-                statements += _each(
-                    self._mapping.statements[family.name].delete, pack_keys(members)
-                )
+                statements += _each(self._deletes(family), pack_keys(members))
             if members := evicted.get(family.name):
                 evictions = misfits.evict_sql(self._name, self._to, self._mapping, family)
                 statements += _each(evictions, pack_keys(members))
         restricted = restrictions.around(self._on_removals, statements)
         return dependents.around(self._saving, tables, restricted)
+
+    def _deletes(self, family: TableFamily) -> list[str]:
+        triggers = self._layout.catalog.users_triggers(family.root.table)
+        may_stay = any(trigger.ignores_deletes for trigger in triggers)
+        checks = [deleted_guard(family)] if may_stay else []
+        return [*self._mapping.statements[family.name].delete, *checks]
 
     def _writes(self, written: _ByFamily, filled: _ByFamily) -> list[Statement]:
         statements, guards = [], []

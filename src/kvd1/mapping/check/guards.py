@@ -68,6 +68,13 @@ def unchanged_guard(family: TableFamily, word: str) -> str:
     )
 
 
+def deleted_guard(family: TableFamily) -> str:
+    """Aborts with `altered` if a key still has an entry."""
+    has_rows = f"SELECT _k FROM ({read.read_query(family)})"
+    offenders = f"SELECT '{ALTERED}:0:-1:' || group_concat(_i) FROM _e WHERE _k IN ({has_rows})"
+    return f"{wire.keys_table(family)} {sql.abort(offenders)}"
+
+
 def pointer_guards(family: TableFamily, node: Node, wanted: WantedRows, is_new: str) -> list[str]:
     """Gives guards that abort if an entry refers to a row that is not there.
 
