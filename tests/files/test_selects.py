@@ -407,7 +407,7 @@ def test_nor_when_a_table_with_no_primary_key_gives_a_columns_name_to_another(pr
 
 @pytest.mark.parametrize("is_staged", [True, False])
 def test_a_prune_that_a_trigger_passes_over_is_rejected(project, is_staged):
-    soft = "CREATE TRIGGER soft BEFORE DELETE ON t WHEN old.id = 2 BEGIN SELECT raise(IGNORE); END"
+    soft = "CREATE TRIGGER s BEFORE DELETE ON t WHEN old.id = '2' BEGIN SELECT raise(IGNORE); END"
     entries = {"a:1": {}, "a:2": {}, "a:3": {}}
     with_select(project, [PROFILES, soft], "SELECT key AS _key, id FROM kv.a", entries)
     if not is_staged:
