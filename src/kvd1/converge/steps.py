@@ -164,9 +164,8 @@ class _Steps:
         walk.to(mode)
         if self.goal.begins:
             walk.publish_once()
-            outlast_slower_wrappers(
-                wave, self.goal.wrappers
-            )  # or their writes would seem to bypass
+            # Otherwise their writes would count as a bypass.
+            outlast_slower_wrappers(wave, self.goal.wrappers)
         if self.goal.adopts_the_spec:
             run.commit([record.set_timing(wave.name, wave.spec.timing)])
 

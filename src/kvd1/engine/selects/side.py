@@ -7,6 +7,7 @@ from itertools import groupby
 
 from kvd1.engine.kv_side import KVSide
 from kvd1.engine.pairs import UNREADABLE, Pair, batches
+from kvd1.engine.selects import trigger_effects
 from kvd1.engine.selects.rows import Row, Selected
 from kvd1.engine.selects.showing import show_row
 from kvd1.engine.selects.staging import Staging
@@ -65,7 +66,7 @@ class SelectsSide:
         return min((table for table, _ in found if (table, True) not in found), default=None)
 
     def refuse_repairs_whose_triggers_harm(self, repairs: Collection[Outcome]) -> None:
-        self._bench.refuse_repairs_whose_triggers_harm(repairs)
+        trigger_effects.check_the_repairs(self._bench, self._layout, repairs)
 
     def pairs(self) -> Iterator[list[Pair]]:
         """Gives the keys; the rows; their late foreign keys; and last, what is no longer given."""
@@ -110,7 +111,7 @@ class SelectsSide:
             progress = partial(self._ledger.observer.progress, f"Running {step.select.place}")
             progress(0, None)
             StepRunner(step, self._layout, self._staging, bench).run(partial(progress, total=None))
-        bench.refuse_rows_that_triggers_changed()
+        trigger_effects.check_the_steps(bench, self._layout)
         bench.keep_those_no_longer_given()
         return bench
 

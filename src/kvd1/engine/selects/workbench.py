@@ -13,8 +13,6 @@ from kvd1 import sql
 from kvd1.engine.selects.local_table import LocalTable
 from kvd1.engine.selects.rows import Row
 from kvd1.mapping.model.columns import columns_of
-from kvd1.mapping.model.rules import refuse
-from kvd1.outcomes import Outcome
 from kvd1.schema.layout import Layout
 from kvd1.schema.rehearsal import copy_tables
 from kvd1.schema.selects import missing_indexes
@@ -48,7 +46,6 @@ class Workbench:
             insert = "INSERT INTO _work.records (key, detail) VALUES (?, ?)"
             local.executemany(insert, selected.read(ledger))
         self._fires_triggers = True
-        self._has_triggers = any(map(layout.catalog.users_triggers, layout.catalog.tables))
 
     def _last_id(self, snapshot: apsw.Connection, name: str) -> int:
         table = self.in_d1[name].table
@@ -117,50 +114,6 @@ class Workbench:
         }
         # Its `entry` stays, so that it never equals a completion's record, and is stored anew.
         return written._replace(was=was)
-
-    def refuse_rows_that_triggers_changed(self) -> None:
-        """Raises if a later row's trigger has changed what a select gave."""
-        if self._has_triggers:
-            self._refuse_changed(self.tables, (row for row in self.rows() if not row.problem))
-
-    def refuse_repairs_whose_triggers_harm(self, repairs: Collection[Outcome]) -> None:
-        """Tries the updates and deletes on the copy of D1, and raises if they change a given row.
-
-        The steps cannot show that, since they make such rows anew, with no triggers.
-        """
-        if not (self._has_triggers and {Outcome.DIFFERS, Outcome.EXTRA} & {*repairs}):
-            return
-        tried = (row for row in self.rows() if row.outcome in repairs)
-        unwritten = {row.key for row in tried if row.stored and not self._repair(row, row.stored)}
-        given = (row for row in self.rows() if row.stored and row.key not in unwritten)
-        kept = {Outcome.SAME, *repairs} - {Outcome.EXTRA}
-        self._refuse_changed(self.in_d1, (row for row in given if row.outcome in kept))
-
-    def _repair(self, row: Row, stored: Values) -> bool:
-        """Writes a row to the copy of D1. False if it is refused, as it will be in D1."""
-        table = self.in_d1[row.table.lower()]
-        try:
-            if row.is_extra:
-                table.delete(stored)
-            else:
-                table.update(stored, {column: row.values[column] for column in row.changed})
-        except (apsw.ConstraintError, apsw.MismatchError, apsw.SQLError):
-            return False
-        return True
-
-    def _refuse_changed(self, tables: dict[str, LocalTable], rows: Iterator[Row]) -> None:
-        for row in rows:
-            [now, *_] = [*tables[row.table.lower()].find(row.match), {}]
-            for column in (
-                c for c, value in (row.match | row.values).items() if now.get(c) != value
-            ):
-                change = f'"{column}", which a trigger then changes'
-                refuse(
-                    self._layout.steps[row.step - 1].select.place,
-                    f"it gives {change if now else 'a row that a trigger then removes'}",
-                    "Drop the trigger for the copy"
-                    + (", or leave that column to it." if now else "."),
-                )
 
     def fire_triggers(self, fires: bool) -> None:
         if fires != self._fires_triggers:
