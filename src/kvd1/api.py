@@ -50,7 +50,7 @@ class Migration:
         self.path = Path(spec)
         self.access, self.observer = access or Access(), observer or Observer()
         self._written = written = load_spec(self.path)
-        self._is_local = bool(written.kv.file or self.access.local or self.access.local_url)
+        self._is_local = bool(written.kv.file or self.access.is_local)
         self.spec = written.in_force(self._is_local)
         self.mapping = Mapping(self.spec)
         self._settings, self._announced = Settings(rate, exact), False

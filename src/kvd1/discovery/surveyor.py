@@ -38,7 +38,7 @@ class Surveyor:
 
     @property
     def is_on_wrangler_dev(self) -> bool:
-        return bool(self._access.local or self._access.local_url)
+        return self._access.is_local
 
     def code(self, kv: StoreSpec | None) -> Code | None:
         return read_code(self.source, self.connector(), kv)

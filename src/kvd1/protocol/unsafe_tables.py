@@ -68,8 +68,8 @@ def _of_triggers(layout: Layout, family: TableFamily) -> Iterator[GateError]:
 
 def _of_ignored_deletes(layout: Layout, family: TableFamily) -> Iterator[GateError]:
     """With a `where`, such a trigger is a soft delete, which does end the entry."""
-    for trigger in layout.catalog.users_triggers(family.root.table):
-        if trigger.ignores_deletes and not (family.where or family.readonly):
+    for trigger in layout.catalog.ignoring_deletes(family.root.table):
+        if not (family.where or family.readonly):
             yield GateError(
                 f'The trigger "{trigger.name}" can pass over a delete, so a deleted key could '
                 "stay in D1.",

@@ -38,10 +38,6 @@ class SchemaObject(NamedTuple):
         """Whether it is a trigger that can pass over a write, with no error."""
         return bool(re.search(r"RAISE\s*\(\s*IGNORE", self.sql, re.I))
 
-    @property
-    def ignores_deletes(self) -> bool:
-        return self.ignores and bool(re.search(r"\bDELETE\s+ON\b", self.sql, re.I))
-
 
 class TableColumn(NamedTuple):
     name: str
@@ -188,6 +184,11 @@ class Catalog:
         known = [table.name for table in (self.tables | self.views).values()]
         hint = f"{suggest(name, known)} {remedy}".strip()
         return UsageError(f'{place}: D1 has no table "{name}".', hint)
+
+    def ignoring_deletes(self, table: str) -> list[SchemaObject]:
+        """Gives the user's triggers that can pass over a delete from the table."""
+        ignoring = (trigger for trigger in self.users_triggers(table) if trigger.ignores)
+        return [one for one in ignoring if re.search(r"\bDELETE\s+ON\b", one.sql, re.I)]
 
     def users_triggers(self, table: str) -> list[SchemaObject]:
         triggers = (item for item in self.objects if item.type == "trigger" and not item.is_own)

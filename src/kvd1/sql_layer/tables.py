@@ -111,7 +111,7 @@ class Place:
         """
         if self.parent is None:
             return False
-        ids = {d.column.lower() for d in self.node.derived if expressions.is_random(d.sql)}
+        ids = set(map(str.lower, self.random_ids))
         moving = self.mapped - ids - set(map(str.lower, self.identity))
         may_collide = any(
             None in index.columns or moving & set(index.columns) for index in self.table.uniqueness
@@ -119,6 +119,10 @@ class Place:
         is_found = bool(self.child.place) and self.can_be_upserted
         would_swap_ids = bool(ids and self.child.position and not self.child.map)
         return self.parent.is_rewritten or may_collide or would_swap_ids or not is_found
+
+    @cached_property
+    def random_ids(self) -> list[str]:
+        return [d.column for d in self.node.derived if expressions.is_random(d.sql)]
 
     @cached_property
     def mapped(self) -> set[str]:

@@ -90,9 +90,8 @@ def _exactly(place: Place, column: str) -> str:
 
 def _changing(cells: Cells) -> list[str]:
     """Names the columns that a later put sets again. A random id is chosen once."""
-    place = cells.place
-    ids = [d.column for d in place.node.derived if expressions.is_random(d.sql)]
-    return [column for column in cells.values if column not in (*place.identity, *ids)]
+    fixed = (*cells.place.identity, *cells.place.random_ids)
+    return [column for column in cells.values if column not in fixed]
 
 
 def _insert_into(table: str, values: Values) -> Lines:

@@ -48,6 +48,11 @@ class Access:
     api_requests: int = limits.API_REQUESTS - limits.API_HEADROOM  # per five minutes
     config: str | Path | None = None  # the Wrangler config, if it is not the nearest one
 
+    @property
+    def is_local(self) -> bool:
+        """Whether the stores are those of `wrangler dev`."""
+        return self.local or self.local_url is not None
+
 
 def is_sql_export(spec: StoreSpec) -> bool:
     return (spec.file or "").lower().endswith(".sql")
@@ -77,10 +82,6 @@ class Connector:
     retry: Retry
     usage: Usage = field(default_factory=Usage)
 
-    @property
-    def is_local(self) -> bool:
-        return self.access.local or self.access.local_url is not None
-
     def kv(self, spec: StoreSpec, *, source: bool, writable: bool) -> KV:
         if spec.file:
             path = self._file(spec.file, source)
@@ -101,7 +102,9 @@ class Connector:
             return SqliteD1(scratch(), f"file {path} (not created yet)")
         if self.access.gateway:
             return RestD1(self.gateway, *self._behind_gateway("d1", spec))
-        return RestD1(self.api, *self._locate("d1", spec), None if self.is_local else self.retry)
+        return RestD1(
+            self.api, *self._locate("d1", spec), None if self.access.is_local else self.retry
+        )
 
     def _sql_export(self, path: Path, is_written: bool) -> D1:
         if is_written:
@@ -134,7 +137,7 @@ class Connector:
         # Without --remote, Wrangler would change only its local copy.
         words = [
             spec.binding or "DATABASE",
-            "--local" if self.is_local or spec.file else "--remote",
+            "--local" if self.access.is_local or spec.file else "--remote",
         ]
         words += ["--env", self.access.env] if self.access.env else []
         words += ["--config", str(self.access.config)] if self.access.config else []
@@ -165,7 +168,7 @@ class Connector:
             if given
             else WranglerConfig.find(self.folder, env)
         )
-        return found and (found.as_run_locally() if self.is_local else found.as_deployed())
+        return found and (found.as_run_locally() if self.access.is_local else found.as_deployed())
 
     def required_config(self) -> WranglerConfig:
         if self.config is None:
@@ -179,7 +182,7 @@ class Connector:
 
     @cached_property
     def api(self) -> Api:
-        if self.is_local:
+        if self.access.is_local:
             dev = self.config.top.get("dev") if self.config else None
             port = dev.get("port") if isinstance(dev, dict) else None
             url = self.access.local_url or f"http://127.0.0.1:{port or 8787}"
@@ -281,7 +284,7 @@ class Connector:
         found = spec.id or self._bound_id(store, spec.binding or "")
         name = f"{spec.binding} ({found})" if spec.binding not in (None, found) else found
         path = f"{_PATHS[store]}/{quote(found, safe='')}"
-        if self.is_local:
+        if self.access.is_local:
             self._check_served(store, found)
             return path, f"{name} on wrangler dev at {self.api.base_url.removesuffix(_LOCAL_API)}"
         at = (
@@ -298,7 +301,7 @@ class Connector:
         config = self.required_config()
         binding = config.binding(store, name)
         key = "id" if store == "kv" else "database_id"
-        if self.is_local:
+        if self.access.is_local:
             return str(binding.get(f"preview_{key}") or binding.get(key) or name)
         if binding.get(key):
             return str(binding[key])

@@ -126,8 +126,7 @@ class Drafter:
                     section.doubts.append(
                         f"In some keys, the part {part} is not what the field {repeat[0]} says, as "
                         "when an id contains the separator. Their rows will have the key's. Is "
-                        "that "
-                        "right? If not, first rename those keys."
+                        "that right? If not, first rename those keys."
                     )
                 repeated[repeat[0]] = (
                     part

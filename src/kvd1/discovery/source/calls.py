@@ -102,8 +102,8 @@ def _site(
         keys = reader.shapes(key)
     starts = tuple(function.start_byte for function in functions)
     line = at.node.start_point.row + 1
-    call = Call(at.module.path, line, operation, tuple(keys), starts, is_certain)
-    call = replace(call, reads_metadata=text_of(at.node) == "getWithMetadata")
+    reads_metadata = text_of(at.node) == "getWithMetadata"
+    call = Call(at.module.path, line, operation, tuple(keys), starts, is_certain, reads_metadata)
     return _Site(call, key, tuple((at, function) for function in functions))
 
 

@@ -87,8 +87,7 @@ class RowStatements:
         return dependents.around(self._saving, tables, restricted)
 
     def _deletes(self, family: TableFamily) -> list[str]:
-        triggers = self._layout.catalog.users_triggers(family.root.table)
-        may_stay = any(trigger.ignores_deletes for trigger in triggers)
+        may_stay = self._layout.catalog.ignoring_deletes(family.root.table)
         checks = [deleted_guard(family)] if may_stay else []
         return [*self._mapping.statements[family.name].delete, *checks]
 

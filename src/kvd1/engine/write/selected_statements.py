@@ -163,7 +163,7 @@ def _deletes(layout: Layout, members: _Numbered) -> Iterator[Statement]:
         address = ", ".join(map(given.column, table.row_order))
         rows = f"SELECT {address} FROM json_each(?1) AS _r {joined}"
         yield given.statement(f"DELETE FROM {given.table} WHERE ({address}) IN ({rows})")
-        if any(trigger.ignores_deletes for trigger in layout.catalog.users_triggers(table.name)):
+        if layout.catalog.ignoring_deletes(table.name):
             yield given.guard(ROW_ALTERED, "true", joined)
 
 
